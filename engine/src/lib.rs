@@ -1,0 +1,1 @@
+//! A durable storage engine for message brokers.
