@@ -1,0 +1,97 @@
+//! What can go wrong with a log.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::Position;
+
+/// The result of an operation on a log.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. Only after [`Error::Unconfirmed`] may it have taken effect.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The operating system refused a call.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// On which file or directory.
+        path: PathBuf,
+        /// The system's answer.
+        cause: Arc<io::Error>,
+    },
+    /// Bytes that were confirmed are no longer as they were written.
+    #[error("{} is damaged at offset {offset}: {problem}", path.display())]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// Where in it the damage begins, as closely as checksums can tell.
+        offset: u64,
+        /// Which check failed.
+        problem: &'static str,
+    },
+    /// A file that holds confirmed data is gone.
+    #[error("{} is missing; put it back, or restore the directory from a backup", path.display())]
+    Missing {
+        /// The file.
+        path: PathBuf,
+    },
+    /// The directory holds no log, and the options forbid making one.
+    #[error("there is no log in {}", path.display())]
+    NotFound {
+        /// The directory.
+        path: PathBuf,
+    },
+    /// Another handle, in this process or another, has the log open.
+    #[error("{} is in use; close the program or handle that has it open", path.display())]
+    InUse {
+        /// The directory.
+        path: PathBuf,
+    },
+    /// A later release wrote the log.
+    #[error("{} has format version {found}, and this release reads up to {supported}; upgrade", path.display())]
+    NewerFormat {
+        /// The manifest.
+        path: PathBuf,
+        /// Its version.
+        found: u32,
+        /// The latest that this release knows.
+        supported: u32,
+    },
+    /// More was appended at once than [`BATCH_BYTES_MAX`](crate::BATCH_BYTES_MAX).
+    #[error("a batch of {bytes} bytes is over the limit of {}; split it", crate::BATCH_BYTES_MAX)]
+    TooLarge {
+        /// The size of the batch.
+        bytes: usize,
+    },
+    /// The position was released, or is not durable yet.
+    #[error("position {position} is not in the log: it was released, or is not durable yet")]
+    OutOfRange {
+        /// The position asked for.
+        position: Position,
+    },
+    /// A write or flush failed while the records were on their way. They may or may not be in the log.
+    #[error("the write may or may not have reached the disk; reopen to find out ({0})")]
+    Unconfirmed(Arc<Error>),
+    /// An earlier write or flush failed, so the log takes no more until it is reopened.
+    #[error("writing has stopped; mend the cause and reopen ({0})")]
+    Stopped(Arc<Error>),
+    /// The log was closed.
+    #[error("the log is closed")]
+    Closed,
+}
+
+impl Error {
+    /// Whether the cause is a full disk or an exhausted disk quota.
+    pub fn is_disk_full(&self) -> bool {
+        match self {
+            Error::Io { cause, .. } => {
+                matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+            }
+            _ => false,
+        }
+    }
+}

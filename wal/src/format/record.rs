@@ -1,0 +1,127 @@
+//! Records: a length, a checksum and a payload.
+//!
+//! The costly part of the checksum, the CRC of the payload, is computed by the caller outside any
+//! lock. Appending only XORs it with a mask of the record's place, so a record read by itself still
+//! proves that it is the one that was written there.
+
+use bytes::Bytes;
+
+use super::Salt;
+
+/// What a record takes beyond its payload. A record's successor in a batch is this much, and the
+/// payload's length, further on.
+pub const RECORD_HEADER_BYTES: usize = 8;
+
+/// The most that one append takes, record headers included.
+pub const BATCH_BYTES_MAX: usize = 1 << 30;
+
+/// Records that enter the log together, or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    bytes: Vec<u8>,
+}
+
+impl Batch {
+    /// An empty batch.
+    pub const fn new() -> Batch {
+        Batch { bytes: Vec::new() }
+    }
+
+    /// An empty batch with room for `bytes`, record headers included.
+    pub fn with_capacity(bytes: usize) -> Batch {
+        Batch { bytes: Vec::with_capacity(bytes) }
+    }
+
+    /// Adds a record.
+    #[inline]
+    pub fn push(&mut self, payload: &[u8]) {
+        self.push_with(|bytes| bytes.extend_from_slice(payload));
+    }
+
+    /// Adds a record whose payload is what `write` appends to the vector. It must leave the rest alone.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(&[0; RECORD_HEADER_BYTES]);
+        write(&mut self.bytes);
+        let (header, payload) = self.bytes[start..].split_at_mut(RECORD_HEADER_BYTES);
+        // A length that does not fit is in a batch that `append` refuses.
+        header.copy_from_slice(
+            &Header { length: payload.len() as u32, checksum: crc32c::crc32c(payload) }.encode(),
+        );
+    }
+
+    /// The size of the records, headers included.
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Whether it has no record.
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// Removes the records and keeps the memory.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+    }
+
+    /// The records, each a header and its payload, without a copy.
+    pub fn into_bytes(self) -> Bytes {
+        self.bytes.into()
+    }
+
+    /// Copies the records to `place`, which lies at `offset` in its segment, and adds their CRCs to `crcs`.
+    pub(crate) fn copy_to(&self, place: &mut [u8], offset: u32, salt: Salt, crcs: &mut Vec<u8>) {
+        place.copy_from_slice(&self.bytes);
+        let mut at = 0;
+        while let Some(mut header) = Header::decode(&self.bytes[at..]) {
+            crcs.extend_from_slice(&header.checksum.to_le_bytes());
+            header.checksum ^= mask(salt, offset + at as u32, header.length);
+            place[at..at + RECORD_HEADER_BYTES].copy_from_slice(&header.encode());
+            at += RECORD_HEADER_BYTES + header.length as usize;
+        }
+    }
+}
+
+struct Header {
+    length: u32,
+    checksum: u32,
+}
+
+impl Header {
+    #[inline]
+    fn encode(&self) -> [u8; RECORD_HEADER_BYTES] {
+        (u64::from(self.checksum) << 32 | u64::from(self.length)).to_le_bytes()
+    }
+
+    #[inline]
+    fn decode(bytes: &[u8]) -> Option<Header> {
+        let bits = u64::from_le_bytes(*bytes.first_chunk()?);
+        Some(Header { length: bits as u32, checksum: (bits >> 32) as u32 })
+    }
+}
+
+#[inline]
+fn mask(salt: Salt, offset: u32, length: u32) -> u32 {
+    let place = u64::from(offset) << 32 | u64::from(length);
+    ((salt.0 ^ place).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
+}
+
+/// The length of the payload that the header at the start of `bytes` claims.
+pub(crate) fn claimed_length(bytes: &[u8]) -> Option<u32> {
+    Header::decode(bytes).map(|header| header.length)
+}
+
+/// The payload of the record at the start of `bytes`, unchecked.
+pub(crate) fn payload(bytes: &[u8]) -> Option<&[u8]> {
+    bytes.get(RECORD_HEADER_BYTES..)?.get(..claimed_length(bytes)? as usize)
+}
+
+/// The payload and its CRC, if `bytes` starts with the record that was written at `offset`.
+#[inline]
+pub(crate) fn verify(bytes: &[u8], offset: u32, salt: Salt) -> Option<(&[u8], u32)> {
+    let (header, payload) = (Header::decode(bytes)?, payload(bytes)?);
+    let crc = crc32c::crc32c(payload);
+    (header.checksum == crc ^ mask(salt, offset, header.length)).then_some((payload, crc))
+}

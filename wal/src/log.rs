@@ -1,0 +1,199 @@
+//! The open log.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use crate::disk::Directory;
+use crate::segments::{Listing, SegmentInfo, Spare, Spares};
+use crate::sync::unpoisoned;
+use crate::write::{Group, Tail, Writer};
+use crate::{Batch, Commit, Error, Options, Position, Reader, Result};
+
+/// What a close gives up.
+struct Running {
+    threads: Vec<JoinHandle<()>>,
+    _lock: Box<dyn Send + Sync>,
+}
+
+/// An open log. Share it between threads by reference or in an `Arc`. Dropping it closes it.
+pub struct Log {
+    directory: Directory,
+    listing: Arc<Listing>,
+    spares: Arc<Spares>,
+    group: Arc<Group>,
+    cut_bytes: u64,
+    running: Mutex<Option<Running>>,
+}
+
+impl Log {
+    pub(crate) fn start(
+        directory: Directory,
+        listing: Arc<Listing>,
+        spares: Arc<Spares>,
+        lock: Box<dyn Send + Sync>,
+        cut_bytes: u64,
+        options: &Options,
+    ) -> Result<Log> {
+        let newest = *listing.current().segments.last().expect("recovery made a segment");
+        let writer = Writer::new(directory.clone(), Arc::clone(&listing), Arc::clone(&spares))?;
+        let group = Arc::new(Group::new(Tail::new(&newest, Arc::clone(&spares), options), writer));
+        let running = Mutex::new(Some(Running { threads: Vec::new(), _lock: lock }));
+        let log = Log { directory, listing, spares, group, cut_bytes, running };
+        if options.background {
+            let (group, spares) = (Arc::clone(&log.group), Arc::clone(&log.spares));
+            log.spawn("restante-flush", move || group.run_flusher())?;
+            log.spawn("restante-spares", move || spares.keep_replenished())?;
+        }
+        Ok(log)
+    }
+
+    fn spawn(&self, name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(work).map_err(|cause| Error::Io {
+            action: "start a thread for",
+            path: self.directory.path().to_owned(),
+            cause: Arc::new(cause),
+        })?;
+        if let Some(running) = &mut *unpoisoned(self.running.lock()) {
+            running.threads.push(thread);
+        }
+        Ok(())
+    }
+
+    /// Adds the records to the log, all or none, and gives the positions from the first to the end of
+    /// the last. It copies them and returns; [`Log::commit`] tells when they are durable.
+    ///
+    /// It never waits for the disk, so a caller that does not either should watch [`Log::unwritten_bytes`].
+    #[inline]
+    pub fn append(&self, batch: &Batch) -> Result<Range<Position>> {
+        self.append_all(&[batch])
+    }
+
+    /// Appends several batches as if they were one.
+    #[inline]
+    pub fn append_all(&self, batches: &[&Batch]) -> Result<Range<Position>> {
+        self.group.append(batches)
+    }
+
+    /// The moment when everything before `position` is durable.
+    #[inline]
+    pub fn commit(&self, position: Position) -> Commit {
+        Commit { group: Arc::clone(&self.group), position }
+    }
+
+    /// Where the last append ended.
+    #[inline]
+    pub fn end(&self) -> Position {
+        self.group.end()
+    }
+
+    /// How far the log is durable.
+    #[inline]
+    pub fn durable(&self) -> Position {
+        self.group.durable()
+    }
+
+    /// How much was appended and is not durable yet.
+    #[inline]
+    pub fn unwritten_bytes(&self) -> u64 {
+        self.group.unwritten_bytes()
+    }
+
+    /// A reader of records by position.
+    pub fn reader(&self) -> Reader {
+        Reader::new(self.directory.clone(), Arc::clone(&self.listing), Arc::clone(&self.group))
+    }
+
+    /// Durably replaces the owner's root and gives up the segments with these numbers, in one step.
+    ///
+    /// The root is a few bytes that the next [`Recovery`](crate::Recovery) hands back, such as where a
+    /// checkpoint is. Any segments but the newest can be released, in any order; their files are recycled.
+    pub fn publish(&self, root: &[u8], release: &[u32]) -> Result<()> {
+        let release: std::collections::HashSet<u32> = release.iter().copied().collect();
+        let released: Vec<_> = self.listing.update(|manifest| {
+            manifest.root = root.to_vec();
+            let sealed = ..manifest.segments.len() - 1;
+            manifest.segments.extract_if(sealed, |segment| release.contains(&segment.number)).collect()
+        })?;
+        for segment in released {
+            // The step is done. A file that cannot be removed now is a spare at the next open.
+            if let Err(error) = self.spares.recycle(Spare { file: segment.file, capacity: segment.capacity })
+            {
+                tracing::warn!(%error, "a released segment stays on disk");
+            }
+        }
+        Ok(())
+    }
+
+    /// The segments on disk, oldest first.
+    pub fn segments(&self) -> Vec<SegmentInfo> {
+        self.listing.current().segments.iter().map(SegmentInfo::from).collect()
+    }
+
+    /// The size of the files that wait to become segments.
+    pub fn spare_bytes(&self) -> u64 {
+        self.spares.bytes()
+    }
+
+    /// The directory, for the owner's own files.
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    /// The random identity that the log got when it was made.
+    pub fn uuid(&self) -> [u8; 16] {
+        self.listing.current().uuid
+    }
+
+    /// How many times the log has been opened, this time included.
+    pub fn epoch(&self) -> u64 {
+        self.listing.current().epoch
+    }
+
+    /// The size of the torn, unconfirmed write that this open cut off. Zero if none left a header behind.
+    pub fn cut_bytes(&self) -> u64 {
+        self.cut_bytes
+    }
+
+    /// The failure that stopped the log, if one has.
+    pub fn failure(&self) -> Option<Arc<Error>> {
+        self.group.failure().or_else(|| self.listing.failure().cloned())
+    }
+
+    /// Does at once what the log's threads do when it is idle. See [`Options::background`].
+    pub fn maintain(&self) -> Result<()> {
+        self.group.mark()?;
+        self.spares.replenish()
+    }
+
+    /// Makes all appends durable, stops the threads and unlocks the directory. A second call does nothing.
+    pub fn close(&self) -> Result<()> {
+        let Some(mut running) = unpoisoned(self.running.lock()).take() else { return Ok(()) };
+        self.spares.close();
+        let closed = self.group.close();
+        for thread in running.threads.drain(..) {
+            // A task that the flusher woke and dropped may have held the last handle.
+            if thread.thread().id() != thread::current().id() && thread.join().is_err() {
+                tracing::error!("a thread of the log panicked");
+            }
+        }
+        self.listing.close();
+        self.directory.close_readers();
+        closed
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            tracing::error!(%error, "the log did not close cleanly");
+        }
+    }
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Log").field("directory", &self.directory).finish_non_exhaustive()
+    }
+}

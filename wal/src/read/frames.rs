@@ -1,0 +1,89 @@
+//! Walking the frames of one segment, through a window that is read ahead.
+
+use crate::disk::{BLOCK_BYTES, Buffer, Directory, OpenFile};
+use crate::format::frame::FrameHeader;
+use crate::format::manifest::Segment;
+use crate::{Error, Result};
+
+const WINDOW_BYTES_MIN: usize = 64 << 10;
+const WINDOW_BYTES_MAX: usize = 2 << 20;
+
+/// What lies at a block boundary.
+pub(crate) enum Found<'a> {
+    Frame {
+        header: FrameHeader,
+        checksum: u32,
+        bytes: &'a [u8],
+    },
+    /// A genuine header, and the offset of the first thing after it that is wrong.
+    BadRecords(FrameHeader, u32),
+    Nothing,
+}
+
+pub(crate) struct Frames {
+    segment: Segment,
+    file: OpenFile,
+    window: Buffer,
+    window_offset: u32,
+    window_bytes: usize,
+    crcs: Vec<u8>,
+}
+
+impl Frames {
+    pub(crate) fn open(directory: &Directory, segment: Segment) -> Result<Frames> {
+        let file = directory.open(segment.file_name(), crate::disk::Access::Read)?;
+        let window = Buffer::new(BLOCK_BYTES);
+        Ok(Frames { segment, file, window, window_offset: 0, window_bytes: 0, crcs: Vec::new() })
+    }
+
+    pub(crate) fn damaged(&self, offset: u32, problem: &'static str) -> Error {
+        self.file.damaged(offset.into(), problem)
+    }
+
+    /// The header at `offset` and its checksum, if there is one whose frame fits the segment.
+    pub(crate) fn header(&mut self, offset: u32) -> Result<Option<(FrameHeader, u32)>> {
+        let Segment { capacity, salt, .. } = self.segment;
+        if offset >= capacity {
+            return Ok(None);
+        }
+        let start = self.load(offset, BLOCK_BYTES)?;
+        let decoded = FrameHeader::decode(&self.window[start..], self.segment.position(offset), salt);
+        Ok(decoded.filter(|(header, _)| header.bytes() <= capacity - offset))
+    }
+
+    pub(crate) fn frame(&mut self, offset: u32) -> Result<Found<'_>> {
+        let Some((header, checksum)) = self.header(offset)? else { return Ok(Found::Nothing) };
+        let start = self.load(offset, header.bytes() as usize)?;
+        let bytes = &self.window[start..][..header.bytes() as usize];
+        Ok(match header.verify_records(bytes, self.segment.salt, &mut self.crcs) {
+            Ok(()) => Found::Frame { header, checksum, bytes },
+            Err(bad) => Found::BadRecords(header, bad),
+        })
+    }
+
+    /// Has the window cover `bytes` from `offset` on, and gives their place in it.
+    fn load(&mut self, offset: u32, bytes: usize) -> Result<usize> {
+        let start = offset.checked_sub(self.window_offset).map(|start| start as usize);
+        let kept = match start {
+            Some(start) if start + bytes <= self.window_bytes => return Ok(start),
+            Some(start) if start < self.window_bytes => start..self.window_bytes,
+            _ => 0..0,
+        };
+        // The window grows, so that a short tail costs one small read and a long one few large ones.
+        let ahead = (2 * self.window_bytes).clamp(WINDOW_BYTES_MIN, WINDOW_BYTES_MAX);
+        let wanted =
+            ahead.max(bytes.next_multiple_of(BLOCK_BYTES)).min((self.segment.capacity - offset) as usize);
+        if self.window.len() < wanted {
+            let mut larger = Buffer::new(wanted);
+            larger[..kept.len()].copy_from_slice(&self.window[kept.clone()]);
+            self.window = larger;
+        } else {
+            self.window.copy_within(kept.clone(), 0);
+        }
+        (self.window_offset, self.window_bytes) = (offset, 0);
+        self.file
+            .read_exactly(&mut self.window[kept.len()..wanted], u64::from(offset) + kept.len() as u64)?;
+        self.window_bytes = wanted;
+        Ok(0)
+    }
+}

@@ -1,0 +1,98 @@
+//! The manifest's two files. They are written in place, one after the other, so one is always whole
+//! and no update needs a new name or new space.
+
+use crate::disk::{Access, Buffer, Directory, FileName, OpenFile};
+use crate::format::manifest::{FORMAT_VERSION, Manifest, SEGMENT_KIND, Unreadable};
+use crate::{Error, Result};
+
+pub(crate) const MANIFEST_KIND: &str = "manifest";
+const NAMES: [FileName; 2] =
+    [FileName { kind: MANIFEST_KIND, number: 1 }, FileName { kind: MANIFEST_KIND, number: 2 }];
+
+/// What the two files held.
+pub(crate) struct Found {
+    /// `None` if the directory holds no log, or only the start of an attempt to make one.
+    pub(crate) manifest: Option<Manifest>,
+    /// The copy that is missing, damaged or older comes first.
+    order: [FileName; 2],
+}
+
+impl Found {
+    /// A killed writer may have left a copy in the drive's cache; `flush` makes what is read durable.
+    pub(crate) fn read(directory: &Directory, flush: bool) -> Result<Found> {
+        let [first, second] = NAMES.map(|name| read_copy(directory, name, flush));
+        let (first, second) = (first?, second?);
+        let generation = |copy: &Result<Manifest>| copy.as_ref().ok().map(|manifest| manifest.generation);
+        let (best, order) = match generation(&first) > generation(&second) {
+            true => (first, [NAMES[1], NAMES[0]]),
+            false => (second, NAMES),
+        };
+        let manifest = match best {
+            Ok(manifest) => Some(manifest),
+            // Segments are made only once both copies are whole.
+            Err(_) if directory.list(SEGMENT_KIND)?.is_empty() => None,
+            Err(damage) => return Err(damage),
+        };
+        Ok(Found { manifest, order })
+    }
+}
+
+/// The inner error is what the other copy can make up for.
+fn read_copy(directory: &Directory, name: FileName, flush: bool) -> Result<Result<Manifest>> {
+    let file = match directory.open(name, if flush { Access::Durable } else { Access::Read }) {
+        Err(missing @ Error::Missing { .. }) => return Ok(Err(missing)),
+        other => other?,
+    };
+    if flush {
+        file.sync()?;
+    }
+    match Manifest::decode(&file.read_all()?) {
+        Ok(manifest) => Ok(Ok(manifest)),
+        Err(Unreadable::Damaged) => {
+            Ok(Err(file.damaged(0, "neither copy of the manifest passes its checksum")))
+        }
+        Err(Unreadable::Newer(found)) => {
+            Err(Error::NewerFormat { path: directory.path_of(name), found, supported: FORMAT_VERSION })
+        }
+    }
+}
+
+pub(super) struct Copies {
+    /// In the order of writing, so that the only whole copy is never the one at risk.
+    files: [OpenFile; 2],
+    allocated_bytes: u64,
+}
+
+impl Copies {
+    pub(super) fn open(directory: &Directory, found: &Found) -> Result<Copies> {
+        let [first, second] = found.order.map(|name| match directory.open(name, Access::Durable) {
+            Err(Error::Missing { .. }) => {
+                directory.open(name, Access::Create)?;
+                directory.open(name, Access::Durable)
+            }
+            other => other,
+        });
+        let files = [first?, second?];
+        let allocated_bytes = files[0].size()?.min(files[1].size()?);
+        Ok(Copies { files, allocated_bytes })
+    }
+
+    /// Keeps the files well ahead of the manifest's size. A failure here harms nothing.
+    pub(super) fn make_room(&mut self, bytes: usize) -> Result<()> {
+        let wanted = (4 * bytes as u64).next_power_of_two().max(16 << 10);
+        if 2 * bytes as u64 <= self.allocated_bytes {
+            return Ok(());
+        }
+        match self.files.iter().try_for_each(|file| file.allocate(wanted)) {
+            Ok(()) => self.allocated_bytes = wanted,
+            Err(error) if error.is_disk_full() && bytes as u64 <= self.allocated_bytes => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    pub(super) fn write(&self, bytes: &[u8]) -> Result<()> {
+        let buffer = Buffer::copy_of(bytes);
+        self.files.iter().try_for_each(|file| file.write_at(&buffer, 0))
+    }
+}

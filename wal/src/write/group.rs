@@ -1,0 +1,291 @@
+//! Group commit: who writes the next frame, and who is woken when it is durable.
+//!
+//! One frame is in flight at a time. A thread that waits while none is takes the writer and leads,
+//! so a lone caller does its own I/O. Tasks, and appends that nobody waits for, leave it to the flusher.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Instant;
+
+use super::flusher::Flusher;
+use super::hold::Hold;
+use super::{Tail, Writer};
+use crate::sync::{AtomicBool, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, unpoisoned, yield_now};
+use crate::{BATCH_BYTES_MAX, Batch, Error, Position, Result};
+
+/// A waiter that is still runnable when its frame lands costs the leader no wake-up.
+const YIELDS_BEFORE_SLEEP: u32 = 4;
+/// With this much waiting and more arriving, the drive should not stand idle until someone waits.
+const EAGER_BYTES: u32 = 256 << 10;
+
+pub(super) struct State {
+    pub(super) tail: Tail,
+    /// `None` while a frame is in flight, and after a failure or a close.
+    pub(super) writer: Option<Writer>,
+    pub(super) flusher: Flusher,
+    pub(super) closed: bool,
+    failure: Option<Arc<Error>>,
+    /// Where the frame in flight ends.
+    in_flight: Position,
+    /// Which of the two groups waits for the frame in flight. The other waits for a later one.
+    turn: usize,
+    callers: [u32; 2],
+    sleepers: [u32; 2],
+    wakers: Vec<(Position, Waker)>,
+    hold: Hold,
+}
+
+impl State {
+    /// Whether there is work that no waiting thread is sure to do.
+    pub(super) fn needs_flusher(&self) -> bool {
+        !self.wakers.is_empty() || self.tail.holds(EAGER_BYTES)
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    fn group_of(&self, position: Position) -> usize {
+        if self.writer.is_some() || position <= self.in_flight { self.turn } else { self.turn ^ 1 }
+    }
+}
+
+pub(crate) struct Group {
+    state: Mutex<State>,
+    groups: [Condvar; 2],
+    pub(super) flusher_bell: Condvar,
+    // These change only under the lock, and are read without it.
+    durable: AtomicU64,
+    end: AtomicU64,
+    unwritten_bytes: AtomicU64,
+    writing: AtomicBool,
+}
+
+impl Group {
+    pub(crate) fn new(tail: Tail, writer: Writer) -> Group {
+        let end = tail.end();
+        let state = State {
+            tail,
+            writer: Some(writer),
+            flusher: Flusher::Busy,
+            closed: false,
+            failure: None,
+            in_flight: end,
+            turn: 0,
+            callers: [0; 2],
+            sleepers: [0; 2],
+            wakers: Vec::new(),
+            hold: Hold::default(),
+        };
+        Group {
+            state: Mutex::new(state),
+            groups: [Condvar::new(), Condvar::new()],
+            flusher_bell: Condvar::new(),
+            durable: AtomicU64::new(end.into()),
+            end: AtomicU64::new(end.into()),
+            unwritten_bytes: AtomicU64::new(0),
+            writing: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    #[inline]
+    pub(crate) fn durable(&self) -> Position {
+        self.durable.load(Ordering::Acquire).into()
+    }
+
+    #[inline]
+    pub(crate) fn end(&self) -> Position {
+        self.end.load(Ordering::Acquire).into()
+    }
+
+    #[inline]
+    pub(crate) fn unwritten_bytes(&self) -> u64 {
+        self.unwritten_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn failure(&self) -> Option<Arc<Error>> {
+        self.state().failure.clone()
+    }
+
+    pub(crate) fn append(&self, batches: &[&Batch]) -> Result<Range<Position>> {
+        let bytes: usize = batches.iter().map(|batch| batch.bytes()).sum();
+        if bytes > BATCH_BYTES_MAX {
+            return Err(Error::TooLarge { bytes });
+        }
+        let mut state = self.state();
+        if let Some(failure) = &state.failure {
+            return Err(Error::Stopped(Arc::clone(failure)));
+        } else if state.closed {
+            return Err(Error::Closed);
+        }
+        let eager = state.writer.is_some() && state.tail.holds(EAGER_BYTES);
+        let span = self.append_locked(&mut state, batches, bytes as u32);
+        if eager || state.flusher == Flusher::Asleep {
+            self.ring_flusher(state);
+        }
+        Ok(span)
+    }
+
+    pub(super) fn append_locked(&self, state: &mut State, batches: &[&Batch], bytes: u32) -> Range<Position> {
+        let span = state.tail.append(batches, bytes);
+        self.end.store(span.end.into(), Ordering::Release);
+        self.unwritten_bytes.store(self.unwritten_bytes() + u64::from(bytes), Ordering::Relaxed);
+        span
+    }
+
+    fn ring_flusher(&self, mut state: MutexGuard<'_, State>) {
+        let was = std::mem::replace(&mut state.flusher, Flusher::Busy);
+        drop(state);
+        if was != Flusher::Busy {
+            self.flusher_bell.notify_one();
+        }
+    }
+
+    /// The answer for a caller who waits for `position`, once there is one.
+    fn outcome(&self, state: &State, position: Position) -> Option<Result<()>> {
+        if self.durable() >= position {
+            Some(Ok(()))
+        } else if position > state.tail.end() {
+            Some(Err(Error::OutOfRange { position }))
+        } else {
+            state.failure.clone().map(|failure| Err(Error::Unconfirmed(failure)))
+        }
+    }
+
+    pub(crate) fn wait(&self, position: Position) -> Result<()> {
+        if self.durable() >= position {
+            return Ok(());
+        }
+        let mut state = self.state();
+        let group = state.group_of(position);
+        state.callers[group] += 1;
+        let mut yields = 0;
+        loop {
+            if let Some(outcome) = self.outcome(&state, position) {
+                return outcome;
+            }
+            if state.writer.is_some() {
+                self.lead(state);
+            } else if yields < YIELDS_BEFORE_SLEEP {
+                drop(state);
+                while yields < YIELDS_BEFORE_SLEEP && self.durable() < position {
+                    yield_now();
+                    yields += 1;
+                    if !self.writing.load(Ordering::Relaxed) {
+                        break;
+                    }
+                }
+            } else {
+                let group = state.group_of(position);
+                state.sleepers[group] += 1;
+                state = unpoisoned(self.groups[group].wait(state));
+                state.sleepers[group] -= 1;
+                continue;
+            }
+            if self.durable() >= position {
+                return Ok(());
+            }
+            state = self.state();
+        }
+    }
+
+    pub(crate) fn poll(&self, position: Position, waker: &Waker) -> Poll<Result<()>> {
+        if self.durable() >= position {
+            return Poll::Ready(Ok(()));
+        }
+        let waker = waker.clone();
+        let mut state = self.state();
+        if let Some(outcome) = self.outcome(&state, position) {
+            return Poll::Ready(outcome);
+        }
+        if !state.wakers.last().is_some_and(|(last, known)| *last == position && known.will_wake(&waker)) {
+            let group = state.group_of(position);
+            state.callers[group] += 1;
+            state.wakers.push((position, waker));
+        }
+        if state.writer.is_some() {
+            self.ring_flusher(state);
+        }
+        Poll::Pending
+    }
+
+    /// Writes the oldest frame, and wakes those who waited for it. The writer must be free.
+    pub(super) fn lead<'a>(&'a self, mut state: MutexGuard<'a, State>) {
+        let mut writer = state.writer.take().expect("the caller saw the writer");
+        self.writing.store(true, Ordering::Relaxed);
+        state.in_flight = Position::MAX;
+        while !state.tail.holds(EAGER_BYTES) && {
+            let callers = state.callers[state.turn];
+            state.hold.should_wait(callers)
+        } {
+            drop(state);
+            yield_now();
+            state = self.state();
+        }
+        let mut frame = state.tail.take().expect("what is neither durable nor in flight is in the tail");
+        state.in_flight = frame.end();
+        drop(state);
+
+        let began = Instant::now();
+        let written = writer.write(&mut frame);
+
+        let mut state = self.state();
+        let callers = state.callers[0] + state.callers[1];
+        state.hold.note_write(began, callers);
+        match written {
+            Ok(()) => {
+                state.writer = Some(writer);
+                self.durable.store(frame.end().into(), Ordering::Release);
+                self.unwritten_bytes.store(self.unwritten_bytes() - frame.records_bytes(), Ordering::Relaxed);
+            }
+            // What a failed write or flush left on the drive is unknown, and a retry that succeeds proves nothing.
+            Err(error) => {
+                tracing::error!(%error, "the log has stopped");
+                state.failure = Some(Arc::new(error));
+            }
+        }
+        let _freed_outside_the_lock = state.tail.reuse(frame);
+        self.end_turn(state);
+    }
+
+    fn end_turn(&self, mut state: MutexGuard<'_, State>) {
+        self.writing.store(false, Ordering::Relaxed);
+        let (done, next) = (state.turn, state.turn ^ 1);
+        state.turn = next;
+        state.callers[done] = 0;
+        let (failed, sleepers) = (state.failure.is_some(), state.sleepers);
+        let answered = if failed { Position::MAX } else { self.durable() };
+        let wakers: Vec<_> = state.wakers.extract_if(.., |(position, _)| *position <= answered).collect();
+        if state.needs_flusher() {
+            self.ring_flusher(state);
+        } else {
+            drop(state);
+        }
+        if failed {
+            self.groups[next].notify_all();
+        } else if sleepers[next] > 0 {
+            // One of them has to lead the next frame.
+            self.groups[next].notify_one();
+        }
+        if sleepers[done] > 0 {
+            self.groups[done].notify_all();
+        }
+        wakers.into_iter().for_each(|(_, waker)| waker.wake());
+    }
+
+    /// Refuses further appends, writes what there is, and records the end.
+    pub(crate) fn close(&self) -> Result<()> {
+        let mut state = self.state();
+        state.closed = true;
+        let end = state.tail.end();
+        self.ring_flusher(state);
+        self.wait(end)?;
+        let writer = self.state().writer.take();
+        writer.map_or(Ok(()), Writer::close)
+    }
+}

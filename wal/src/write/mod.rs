@@ -1,0 +1,14 @@
+//! The way to the disk: `tail` lays records out in frames, `group` decides who writes them and when,
+//! and `writer` does the I/O.
+
+mod commit;
+mod flusher;
+mod group;
+mod hold;
+mod tail;
+mod writer;
+
+pub use commit::Commit;
+pub(crate) use group::Group;
+pub(crate) use tail::Tail;
+pub(crate) use writer::Writer;

@@ -1,0 +1,127 @@
+//! The frames that are not written yet. A record's position is fixed here, when it is appended.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::disk::{BLOCK_BYTES, Buffer};
+use crate::format::Salt;
+use crate::format::frame::{FRAME_HEADER_BYTES, next_frame_offset};
+use crate::format::manifest::Segment;
+use crate::segments::{Spare, Spares};
+use crate::{Batch, Options, Position};
+
+/// A frame takes no more batches beyond this, so that one write cannot hold up the next for long.
+const FRAME_BYTES_MAX: u32 = 4 << 20;
+const IDLE_FRAMES_MAX: usize = 4;
+
+pub(super) struct Frame {
+    pub(super) buffer: Buffer,
+    pub(super) crcs: Vec<u8>,
+    pub(super) position: Position,
+    /// Its length so far, header included.
+    pub(super) bytes: u32,
+    pub(super) salt: Salt,
+    /// For the first frame of a segment: the file for it, or else the size to make one.
+    pub(super) opens: Option<Result<Spare, u32>>,
+}
+
+impl Frame {
+    pub(super) fn end(&self) -> Position {
+        self.position.advanced(self.bytes)
+    }
+
+    pub(super) fn records_bytes(&self) -> u64 {
+        u64::from(self.bytes) - FRAME_HEADER_BYTES as u64
+    }
+}
+
+pub(crate) struct Tail {
+    /// Oldest first. Only the last one takes more records.
+    frames: VecDeque<Frame>,
+    /// The memory of frames that were written.
+    idle: Vec<(Buffer, Vec<u8>)>,
+    end: Position,
+    salt: Salt,
+    capacity: u32,
+    frame_bytes_max: u32,
+    spares: Arc<Spares>,
+}
+
+impl Tail {
+    pub(crate) fn new(newest: &Segment, spares: Arc<Spares>, options: &Options) -> Tail {
+        Tail {
+            frames: VecDeque::new(),
+            idle: Vec::new(),
+            end: newest.position(newest.end),
+            salt: newest.salt,
+            capacity: newest.capacity,
+            frame_bytes_max: FRAME_BYTES_MAX.min(options.segment_bytes_max),
+            spares,
+        }
+    }
+
+    pub(super) fn end(&self) -> Position {
+        self.end
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    /// Whether at least `bytes` wait, or more than one frame does.
+    pub(super) fn holds(&self, bytes: u32) -> bool {
+        self.frames.len() > 1 || self.frames.front().is_some_and(|frame| frame.bytes >= bytes)
+    }
+
+    /// Copies the batches, `bytes` in all, into one frame.
+    pub(super) fn append(&mut self, batches: &[&Batch], bytes: u32) -> Range<Position> {
+        let fits_segment = bytes <= self.capacity - self.end.offset();
+        let fits_frame = |frame: &Frame| (frame.bytes + bytes) as usize <= frame.buffer.len();
+        if !fits_segment || !self.frames.back().is_some_and(fits_frame) {
+            self.begin_frame(FRAME_HEADER_BYTES as u32 + bytes);
+        }
+        let frame = self.frames.back_mut().expect("a frame was just begun");
+        let start = frame.end();
+        for batch in batches {
+            let offset = frame.end().offset();
+            let place = &mut frame.buffer[frame.bytes as usize..][..batch.bytes()];
+            batch.copy_to(place, offset, frame.salt, &mut frame.crcs);
+            frame.bytes += batch.bytes() as u32;
+        }
+        self.end = frame.end();
+        start..self.end
+    }
+
+    fn begin_frame(&mut self, bytes: u32) {
+        let mut position = Position::new(self.end.segment(), next_frame_offset(self.end.offset()));
+        let mut opens = None;
+        if bytes > self.capacity - position.offset() {
+            let file = self.spares.take(bytes.next_multiple_of(BLOCK_BYTES as u32));
+            position = Position::new(position.segment() + 1, 0);
+            self.capacity = file.map_or_else(|capacity| capacity, |spare| spare.capacity);
+            self.salt = Salt::random();
+            opens = Some(file);
+        }
+        let reused = if bytes <= self.frame_bytes_max { self.idle.pop() } else { None };
+        let (buffer, crcs) =
+            reused.unwrap_or_else(|| (Buffer::new(bytes.max(self.frame_bytes_max) as usize), Vec::new()));
+        let bytes = FRAME_HEADER_BYTES as u32;
+        self.frames.push_back(Frame { buffer, crcs, position, bytes, salt: self.salt, opens });
+    }
+
+    /// Hands the oldest frame over to be written. Later records go into another.
+    pub(super) fn take(&mut self) -> Option<Frame> {
+        self.frames.pop_front()
+    }
+
+    /// Keeps a written frame's memory, or gives the frame back to be freed outside the lock.
+    pub(super) fn reuse(&mut self, mut frame: Frame) -> Option<Frame> {
+        if frame.buffer.len() != self.frame_bytes_max as usize || self.idle.len() == IDLE_FRAMES_MAX {
+            return Some(frame);
+        }
+        frame.crcs.clear();
+        self.idle.push((frame.buffer, frame.crcs));
+        None
+    }
+}
