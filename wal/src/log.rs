@@ -14,7 +14,7 @@ use crate::{Batch, Commit, Error, Options, Position, Reader, Result};
 /// What a close gives up.
 struct Running {
     threads: Vec<JoinHandle<()>>,
-    _lock: Box<dyn Send + Sync>,
+    lock: Arc<dyn Send + Sync>,
 }
 
 /// An open log. Share it between threads by reference or in an `Arc`. Dropping it closes it.
@@ -39,7 +39,7 @@ impl Log {
         let newest = *listing.current().segments.last().expect("recovery made a segment");
         let writer = Writer::new(directory.clone(), Arc::clone(&listing), Arc::clone(&spares))?;
         let group = Arc::new(Group::new(Tail::new(&newest, Arc::clone(&spares), options), writer));
-        let running = Mutex::new(Some(Running { threads: Vec::new(), _lock: lock }));
+        let running = Mutex::new(Some(Running { threads: Vec::new(), lock: lock.into() }));
         let log = Log { directory, listing, spares, group, cut_bytes, running };
         if options.background {
             let (group, spares) = (Arc::clone(&log.group), Arc::clone(&log.spares));
@@ -61,6 +61,15 @@ impl Log {
         Ok(())
     }
 
+    /// Keeps the directory locked for a call that changes files, even if a close overtakes it.
+    fn keep_locked(&self) -> Result<Arc<dyn Send + Sync>> {
+        if let Some(failure) = self.failure() {
+            return Err(Error::Stopped(failure));
+        }
+        let running = unpoisoned(self.running.lock());
+        running.as_ref().map(|running| Arc::clone(&running.lock)).ok_or(Error::Closed)
+    }
+
     /// Adds the records to the log, all or none, and gives the positions from the first to the end of
     /// the last. It copies them and returns; [`Log::commit`] tells when they are durable.
     ///
@@ -73,6 +82,9 @@ impl Log {
     /// Appends several batches as if they were one.
     #[inline]
     pub fn append_all(&self, batches: &[&Batch]) -> Result<Range<Position>> {
+        if let Some(failure) = self.listing.failure() {
+            return Err(Error::Stopped(Arc::clone(failure)));
+        }
         self.group.append(batches)
     }
 
@@ -110,6 +122,7 @@ impl Log {
     /// The root is a few bytes that the next [`Recovery`](crate::Recovery) hands back, such as where a
     /// checkpoint is. Any segments but the newest can be released, in any order; their files are recycled.
     pub fn publish(&self, root: &[u8], release: &[u32]) -> Result<()> {
+        let _locked = self.keep_locked()?;
         let release: std::collections::HashSet<u32> = release.iter().copied().collect();
         let released: Vec<_> = self.listing.update(|manifest| {
             manifest.root = root.to_vec();
@@ -163,6 +176,7 @@ impl Log {
 
     /// Does at once what the log's threads do when it is idle. See [`Options::background`].
     pub fn maintain(&self) -> Result<()> {
+        let _locked = self.keep_locked()?;
         self.group.mark()?;
         self.spares.replenish()
     }

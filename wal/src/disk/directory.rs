@@ -34,12 +34,14 @@ impl fmt::Display for FileName {
     }
 }
 
+/// The files that are open for reading. The least recently used comes first.
+type Readers = VecDeque<(FileName, Arc<OpenFile>)>;
+
 /// The directory that holds a log. Clones share their open files.
 #[derive(Clone)]
 pub struct Directory {
     pub(super) disk: Arc<dyn Disk>,
-    /// The least recently used comes first.
-    readers: Arc<Mutex<VecDeque<(FileName, Arc<OpenFile>)>>>,
+    readers: Arc<Mutex<Readers>>,
 }
 
 impl Directory {

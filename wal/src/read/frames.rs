@@ -7,6 +7,8 @@ use crate::{Error, Result};
 
 const WINDOW_BYTES_MIN: usize = 64 << 10;
 const WINDOW_BYTES_MAX: usize = 2 << 20;
+/// How much is read at a time on the way back to the start of a frame.
+const BEHIND_BYTES: usize = 256 << 10;
 
 /// What lies at a block boundary.
 pub(crate) enum Found<'a> {
@@ -49,6 +51,22 @@ impl Frames {
         let start = self.load(offset, BLOCK_BYTES)?;
         let decoded = FrameHeader::decode(&self.window[start..], self.segment.position(offset), salt);
         Ok(decoded.filter(|(header, _)| header.bytes() <= capacity - offset))
+    }
+
+    /// The offset of the nearest header, going back from a block boundary. Zero if there is none.
+    pub(crate) fn header_at_or_before(&mut self, mut offset: u32) -> Result<u32> {
+        while offset > 0 {
+            if offset < self.window_offset {
+                // The window reads ahead, so left to itself it would be filled anew for each block.
+                self.window_bytes = 0;
+                self.load(offset.saturating_sub((BEHIND_BYTES - BLOCK_BYTES) as u32), BEHIND_BYTES)?;
+            }
+            if self.header(offset)?.is_some() {
+                break;
+            }
+            offset -= BLOCK_BYTES as u32;
+        }
+        Ok(offset)
     }
 
     pub(crate) fn frame(&mut self, offset: u32) -> Result<Found<'_>> {

@@ -88,13 +88,14 @@ impl Recovery {
             tracing::info!(bytes = end.cut_bytes, at = %end.position, "cut a write that was never confirmed");
         }
         let listing = Listing::open(&directory, &found, manifest)?;
+        // A copy that was just made must keep its name before the other is overwritten. This also
+        // covers the names of spares whose maker was killed.
+        directory.sync()?;
         listing.update(|manifest| {
             manifest.epoch += 1;
             manifest.closed = false;
             manifest.note_durable(end.position, end.last_frame);
         })?;
-        // This covers the manifest's names, and those of spares whose maker was killed.
-        directory.sync()?;
         let spares = Spares::adopt(&directory, &listing.current(), &options)?;
         if listing.current().segments.is_empty() {
             let spare = spares.first()?;

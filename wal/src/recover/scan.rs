@@ -117,11 +117,7 @@ impl<'a> Scan<'a> {
             return Ok(segment.end);
         }
         let block = BLOCK_BYTES as u32;
-        let mut offset = (self.from.offset().min(segment.capacity).max(1) - 1) / block * block;
-        while offset > 0 && frames.header(offset)?.is_none() {
-            offset -= block;
-        }
-        Ok(offset)
+        frames.header_at_or_before((self.from.offset().min(segment.capacity).max(1) - 1) / block * block)
     }
 }
 

@@ -3,7 +3,7 @@
 //! A durable write into blocks that were written before needs no commit of the filesystem's journal,
 //! and takes half the time. Spares are in no manifest: any segment file that is not listed is one.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -33,6 +33,8 @@ struct Pool {
     ready: VecDeque<Spare>,
     ready_bytes: u64,
     next_file: u32,
+    /// The files that were there at the open. A stray one can make `next_file` wrap around to them.
+    found_files: HashSet<u32>,
     /// The size of the files that are made now.
     segment_bytes: u32,
     last_taken: Instant,
@@ -41,6 +43,16 @@ struct Pool {
 impl Pool {
     fn wanted_bytes(&self) -> u64 {
         self.segment_bytes.into()
+    }
+
+    fn unused_file(&mut self) -> u32 {
+        loop {
+            let file = self.next_file;
+            self.next_file = file.wrapping_add(1);
+            if !self.found_files.contains(&file) {
+                return file;
+            }
+        }
     }
 
     fn remove(&mut self, index: usize) -> Option<Spare> {
@@ -72,11 +84,11 @@ impl Spares {
             ready: VecDeque::new(),
             ready_bytes: 0,
             next_file: names.last().map_or(1, |name| name.number.wrapping_add(1)),
+            found_files: names.iter().map(|name| name.number).collect(),
             segment_bytes: newest_bytes.clamp(options.segment_bytes_min(), options.segment_bytes_max),
             last_taken: Instant::now(),
         };
-        let listed: std::collections::HashSet<u32> =
-            manifest.segments.iter().map(|segment| segment.file).collect();
+        let listed: HashSet<u32> = manifest.segments.iter().map(|segment| segment.file).collect();
         for name in names.into_iter().filter(|name| !listed.contains(&name.number)) {
             let file = directory.open(name, Access::Durable)?;
             // Its maker may have been killed before it flushed the length.
@@ -134,10 +146,7 @@ impl Spares {
 
     /// Makes a file, durable in name and length.
     pub(crate) fn make(&self, capacity: u32, fill: bool) -> Result<Spare> {
-        let mut pool = self.pool();
-        let spare = Spare { file: pool.next_file, capacity };
-        pool.next_file = pool.next_file.wrapping_add(1);
-        drop(pool);
+        let spare = Spare { file: self.pool().unused_file(), capacity };
         self.write_file(spare, fill)
             .inspect_err(|_| drop(self.directory.remove(segment_file(spare.file))))?;
         Ok(spare)

@@ -246,7 +246,10 @@ impl Group {
             // What a failed write or flush left on the drive is unknown, and a retry that succeeds proves nothing.
             Err(error) => {
                 tracing::error!(%error, "the log has stopped");
-                state.failure = Some(Arc::new(error));
+                state.failure = Some(match error {
+                    Error::Unconfirmed(cause) | Error::Stopped(cause) => cause,
+                    cause => Arc::new(cause),
+                });
             }
         }
         let _freed_outside_the_lock = state.tail.reuse(frame);

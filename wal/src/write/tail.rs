@@ -77,7 +77,8 @@ impl Tail {
     /// Copies the batches, `bytes` in all, into one frame.
     pub(super) fn append(&mut self, batches: &[&Batch], bytes: u32) -> Range<Position> {
         let fits_segment = bytes <= self.capacity - self.end.offset();
-        let fits_frame = |frame: &Frame| (frame.bytes + bytes) as usize <= frame.buffer.len();
+        // An oversized frame has room to spare too, but filling it could pass the limit that readers check.
+        let fits_frame = |frame: &Frame| frame.bytes + bytes <= self.frame_bytes_max;
         if !fits_segment || !self.frames.back().is_some_and(fits_frame) {
             self.begin_frame(FRAME_HEADER_BYTES as u32 + bytes);
         }

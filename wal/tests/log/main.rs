@@ -1,0 +1,16 @@
+//! The log through its public API, on the simulated disk and on the real one.
+#![allow(clippy::unwrap_used)]
+
+mod crashes;
+mod damage;
+mod failures;
+mod model;
+#[cfg(target_os = "linux")]
+mod processes;
+#[cfg(target_os = "linux")]
+mod refusals;
+mod round_trips;
+mod segments;
+mod support;
+mod threads;
+mod torn_tails;
