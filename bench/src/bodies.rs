@@ -1,0 +1,53 @@
+//! Random message bodies, and a check of what comes back that costs a few nanoseconds a body.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+
+use crate::contestants::{Batch, Client, Workload};
+
+/// A body has a random word at its start and a seal at its end.
+pub const BODY_BYTES_MIN: usize = 16;
+
+/// Bodies are made ahead and sent over and over, too far apart for a compressor to notice.
+const POOL_BYTES: usize = 8 << 20;
+
+/// The batches that one client sends in rotation.
+pub fn batches(workload: Workload) -> Vec<Batch> {
+    let Workload { clients, batch_size, body_bytes, .. } = workload;
+    let count = POOL_BYTES.div_ceil(clients * batch_size * body_bytes);
+    (0..count).map(|_| (0..batch_size).map(|_| random_body(body_bytes)).collect::<Arc<_>>()).collect()
+}
+
+fn random_body(length: usize) -> Bytes {
+    let mut body = vec![0; length];
+    fastrand::fill(&mut body);
+    let seal = seal_of(&body);
+    body[length - 8..].copy_from_slice(&seal.to_le_bytes());
+    body.into()
+}
+
+/// Ties a body's end to its start and its length, so that any client can check any body.
+fn seal_of(body: &[u8]) -> u64 {
+    !body.first_chunk().map_or(0, |word| u64::from_le_bytes(*word)) ^ body.len() as u64
+}
+
+/// A sum over bodies in any order: sent and received agree unless some were lost or repeated.
+pub fn digest(bodies: &[Bytes]) -> u64 {
+    bodies.iter().map(|body| seal_of(body)).fold(0, u64::wrapping_add)
+}
+
+/// Receives exactly `count` intact bodies, and returns their [`digest`].
+pub fn receive_checked(client: &mut dyn Client, count: usize) -> Result<u64> {
+    let (mut received, mut damaged, mut digest) = (0, 0, 0_u64);
+    client.receive(count, &mut |body| {
+        let seal = seal_of(body);
+        received += 1;
+        damaged += usize::from(!body.ends_with(&seal.to_le_bytes()));
+        digest = digest.wrapping_add(seal);
+    })?;
+    ensure!(received == count, "asked for {count} messages and received {received}");
+    ensure!(damaged == 0, "{damaged} of {count} bodies came back damaged");
+    Ok(digest)
+}

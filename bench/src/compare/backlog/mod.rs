@@ -1,0 +1,125 @@
+//! The backlog rows. One child process fills a store and is killed; another reopens it with a cold page
+//! cache and drains it.
+
+mod drive;
+pub mod phases;
+mod system;
+
+use std::io::{BufRead, BufReader};
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::RangedU64ValueParser;
+use serde::de::DeserializeOwned;
+
+use self::drive::DriveTimes;
+use self::phases::{Drained, Filled};
+use super::Options;
+use super::figures::{Figure, Outcome, Sample};
+use crate::bodies::BODY_BYTES_MIN;
+use crate::contestants::{Contestant, Role};
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Backlog {
+    /// The number of messages in the backlog.
+    #[arg(long, default_value = "10000000")]
+    messages: NonZeroUsize,
+    /// The size of each body in the backlog.
+    #[arg(long, default_value_t = 256)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(BODY_BYTES_MIN as u64..))]
+    body_bytes: usize,
+    /// How long a drained store may tidy up before its files are measured.
+    #[arg(long, default_value_t = 5)]
+    idle_seconds: u64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Measure {
+    Fill,
+    Memory,
+    Restart,
+    Drain,
+    Disk,
+}
+
+/// Every round of every contestant, and of the bare drive.
+pub struct Runs {
+    messages: usize,
+    contestants: Vec<(&'static Contestant, Vec<(Filled, Drained)>)>,
+    drive: Vec<DriveTimes>,
+}
+
+impl Runs {
+    pub fn measure(options: &Options) -> Result<Self> {
+        let backlog = options.backlog;
+        let messages = backlog.messages.get();
+        let entrants = options.entrants().filter(|who| who.open_store.is_some() && who.role != Role::Floor);
+        let contestants = entrants.map(|entrant| (entrant, Vec::new())).collect();
+        let mut runs = Self { messages, contestants, drive: Vec::new() };
+        for _ in 0..options.rounds.get() {
+            let time_drive = |folder: &Path| drive::time(folder, messages * backlog.body_bytes);
+            runs.drive.push(options.in_fresh_folder("the bare drive", time_drive)?);
+            for (entrant, rounds) in &mut runs.contestants {
+                rounds.push(options.in_fresh_folder(entrant.name, |folder| backlog.run(entrant, folder))?);
+            }
+        }
+        Ok(runs)
+    }
+
+    pub fn outcome(&self, measure: Measure) -> Outcome {
+        let messages = self.messages as f64;
+        let value = |(filled, drained): &(Filled, Drained)| match measure {
+            Measure::Fill => filled.took.as_secs_f64(),
+            Measure::Memory => drained.resident_growth_bytes as f64 / f64::from(1 << 20),
+            Measure::Restart => drained.restart_took.as_secs_f64(),
+            Measure::Drain => messages / drained.took.as_secs_f64(),
+            Measure::Disk => drained.disk_bytes as f64 / 1e6,
+        };
+        let drive = match measure {
+            Measure::Fill => Some(figure(&self.drive, |times| times.write.as_secs_f64())),
+            Measure::Drain => Some(figure(&self.drive, |times| messages / times.read.as_secs_f64())),
+            Measure::Memory | Measure::Restart | Measure::Disk => None,
+        };
+        let figures = self.contestants.iter().map(|(who, rounds)| (*who, figure(rounds, value))).collect();
+        Outcome { figures, drive, messages: self.messages }
+    }
+}
+
+fn figure<T>(rounds: &[T], value: impl Fn(&T) -> f64) -> Figure {
+    Figure::of(&rounds.iter().map(|round| Sample { value: value(round), p99: None }).collect::<Vec<_>>())
+}
+
+impl Backlog {
+    fn run(self, contestant: &Contestant, folder: &Path) -> Result<(Filled, Drained)> {
+        let filled: Filled = self.run_phase("fill", contestant, folder)?;
+        system::evict_from_page_cache(folder)?;
+        let drained: Drained = self.run_phase("drain", contestant, folder)?;
+        ensure!(filled.digest == drained.digest, "other bodies were received than sent");
+        Ok((filled, drained))
+    }
+
+    /// Kills the child with SIGKILL as soon as it has reported, while its store is still open.
+    fn run_phase<T: DeserializeOwned>(
+        self,
+        phase: &str,
+        contestant: &Contestant,
+        folder: &Path,
+    ) -> Result<T> {
+        let mut child = Command::new(std::env::current_exe()?)
+            .args(["backlog-phase", phase, contestant.name])
+            .arg(std::path::absolute(folder)?)
+            .arg(format!("--messages={}", self.messages))
+            .arg(format!("--body-bytes={}", self.body_bytes))
+            .arg(format!("--idle-seconds={}", self.idle_seconds))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let report = child.stdout.take().and_then(|output| BufReader::new(output).lines().next());
+        child.kill()?;
+        let status = child.wait()?;
+        let report = report.with_context(|| format!("the {phase} ended without a report ({status})"))??;
+        Ok(serde_json::from_str(&report)?)
+    }
+}

@@ -1,0 +1,33 @@
+//! What a backlog run asks of the operating system.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rustix::fs::{Advice, fadvise};
+use walkdir::WalkDir;
+
+const STAT_BLOCK_BYTES: u64 = 512;
+
+pub fn evict_from_page_cache(folder: &Path) -> Result<()> {
+    for entry in WalkDir::new(folder) {
+        let file = File::open(entry?.path())?;
+        // The kernel drops only clean pages.
+        file.sync_all()?;
+        fadvise(&file, 0, None, Advice::DontNeed)?;
+    }
+    Ok(())
+}
+
+/// The space that a folder takes on the drive. Files that its store removes meanwhile are left out.
+pub fn allocated_bytes(folder: &Path) -> u64 {
+    let files = WalkDir::new(folder).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
+    files.map(|metadata| metadata.blocks() * STAT_BLOCK_BYTES).sum()
+}
+
+pub fn resident_bytes() -> Result<u64> {
+    let sizes = fs::read_to_string("/proc/self/statm")?;
+    let pages: u64 = sizes.split(' ').nth(1).context("/proc/self/statm has no resident size")?.parse()?;
+    Ok(pages * rustix::param::page_size() as u64)
+}

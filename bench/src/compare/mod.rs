@@ -1,0 +1,111 @@
+//! The `compare` command: chooses rows and contestants, alternates the runs, and reports medians.
+
+pub mod backlog;
+mod figures;
+mod report;
+mod rows;
+mod run;
+mod targets;
+
+use std::fs::{self, File};
+use std::io;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use self::backlog::Backlog;
+use self::figures::{Figure, Outcome, Sample};
+use self::rows::Work;
+use crate::contestants::{self, Contestant, Open, Workload};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The rows to run. Without any: all but `slow-drive` and the five that `backlog` stands for.
+    #[arg(value_name = "NAME", value_parser = rows::names())]
+    names: Vec<String>,
+    /// A folder on the drive to measure. Each run makes a folder in it, and removes that afterwards.
+    #[arg(long, default_value_os_t = std::env::temp_dir())]
+    dir: PathBuf,
+    /// Prints a line of JSON for each row, instead of tables.
+    #[arg(long)]
+    json: bool,
+    /// How many runs each median is taken from.
+    #[arg(long, default_value = "5")]
+    rounds: NonZeroUsize,
+    /// How long a run is timed, after a warm-up of a quarter as long.
+    #[arg(long = "seconds", value_name = "SECONDS", default_value = "2", value_parser = positive_seconds)]
+    duration: Duration,
+    /// Runs only these contestants.
+    #[arg(long, value_name = "CONTESTANT", value_delimiter = ',', value_parser = contestants::named)]
+    only: Vec<&'static Contestant>,
+    #[command(flatten)]
+    backlog: Backlog,
+}
+
+fn positive_seconds(text: &str) -> Result<Duration> {
+    let duration = Duration::try_from_secs_f64(text.parse()?)?;
+    ensure!(!duration.is_zero(), "must be above zero");
+    Ok(duration)
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    fs::create_dir_all(&options.dir).with_context(|| format!("cannot create {}", options.dir.display()))?;
+    let print = if options.json { report::json } else { report::table };
+    // One set of runs yields all the backlog rows.
+    let mut backlog_runs = None;
+    for row in rows::chosen(&options.names) {
+        let outcome = match row.work {
+            Work::Cycles(workload) => options.time(workload, |entrant| entrant.open_store, run::cycles)?,
+            Work::Appends(workload) => options.time(workload, |entrant| entrant.open_log, run::appends)?,
+            Work::Backlog(measure) => match &backlog_runs {
+                Some(runs) => backlog::Runs::outcome(runs, measure),
+                None => backlog_runs.insert(backlog::Runs::measure(options)?).outcome(measure),
+            },
+        };
+        print(&mut io::stdout(), row, &outcome)?;
+    }
+    Ok(())
+}
+
+impl Options {
+    fn entrants(&self) -> impl Iterator<Item = &'static Contestant> {
+        let is_chosen = |name| self.only.is_empty() || self.only.iter().any(|only| only.name == name);
+        contestants::ALL.iter().filter(move |contestant| is_chosen(contestant.name))
+    }
+
+    /// Times the entrants that have an `opener`. They alternate, so a drive's swings fall on all alike.
+    fn time<T: ?Sized>(
+        &self,
+        workload: Workload,
+        opener: fn(&Contestant) -> Option<Open<T>>,
+        run: impl Fn(&T, Workload, Duration) -> Result<Sample>,
+    ) -> Result<Outcome> {
+        let mut entrants: Vec<_> =
+            self.entrants().filter_map(|entrant| Some((entrant, opener(entrant)?, Vec::new()))).collect();
+        for _ in 0..self.rounds.get() {
+            for (entrant, open, samples) in &mut entrants {
+                samples.push(self.in_fresh_folder(entrant.name, |folder| {
+                    let opened = open(folder, workload)?;
+                    // Prefilled files may still be dirty, and their first sync would fall into the timed window.
+                    flush_filesystem(folder)?;
+                    run(&opened, workload, self.duration)
+                })?);
+            }
+        }
+        let figures = entrants.iter().map(|(entrant, _, samples)| (*entrant, Figure::of(samples))).collect();
+        Ok(Outcome { figures, drive: None, messages: 0 })
+    }
+
+    fn in_fresh_folder<T>(&self, name: &str, run: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        let folder = tempfile::TempDir::with_prefix_in("restante-bench-", &self.dir)?;
+        // What the run before left unwritten must not be charged to this one.
+        flush_filesystem(folder.path())?;
+        run(folder.path()).with_context(|| format!("the run of {name} failed"))
+    }
+}
+
+fn flush_filesystem(folder: &Path) -> Result<()> {
+    Ok(rustix::fs::syncfs(File::open(folder)?)?)
+}

@@ -1,0 +1,88 @@
+//! One timed run: a thread for each client, which repeats its step through a warm-up and a timed window.
+
+use std::panic::resume_unwind;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use hdrhistogram::Histogram;
+
+use super::figures::Sample;
+use crate::bodies;
+use crate::contestants::{Log, Store, Workload};
+
+const LATENCY_DIGITS: u8 = 2;
+
+pub fn cycles(store: &dyn Store, workload: Workload, duration: Duration) -> Result<Sample> {
+    // What each client sent less what it received. With a shared queue only the sum comes to zero.
+    let mut balances = vec![0_u64; workload.clients];
+    let steps = balances.iter_mut().enumerate().map(|(number, balance)| {
+        let mut client = store.client(number)?;
+        let batches: Vec<_> =
+            bodies::batches(workload).into_iter().map(|batch| (bodies::digest(&batch), batch)).collect();
+        Ok(move |turn: usize| {
+            let (sent, batch) = &batches[turn % batches.len()];
+            client.send(batch)?;
+            let received = bodies::receive_checked(&mut *client, batch.len())?;
+            *balance = balance.wrapping_add(*sent).wrapping_sub(received);
+            client.complete()
+        })
+    });
+    let sample = repeat_on_threads(steps.collect::<Result<_>>()?, workload.batch_size, duration)?;
+    ensure!(balances.into_iter().fold(0, u64::wrapping_add) == 0, "other bodies were received than sent");
+    Ok(sample)
+}
+
+pub fn appends(log: &dyn Log, workload: Workload, duration: Duration) -> Result<Sample> {
+    let steps = (0..workload.clients).map(|client| {
+        let records = bodies::batches(workload).concat();
+        move |turn: usize| log.append(client, &records[turn % records.len()])
+    });
+    repeat_on_threads(steps.collect(), 1, duration)
+}
+
+fn repeat_on_threads(
+    steps: Vec<impl FnMut(usize) -> Result<()> + Send>,
+    messages_per_step: usize,
+    duration: Duration,
+) -> Result<Sample> {
+    let start = Instant::now() + duration / 4;
+    let tallies: Result<Vec<_>> = thread::scope(|scope| {
+        let threads: Vec<_> = steps
+            .into_iter()
+            .map(|step| scope.spawn(move || repeat(step, start, start + duration)))
+            .collect();
+        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+    });
+    let (mut steps_done, mut latencies_ns) = (0, Histogram::<u64>::new(LATENCY_DIGITS)?);
+    for tally in tallies? {
+        steps_done += tally.steps_done;
+        latencies_ns.add(tally.latencies_ns)?;
+    }
+    Ok(Sample {
+        value: (steps_done * messages_per_step) as f64 / duration.as_secs_f64(),
+        p99: Some(Duration::from_nanos(latencies_ns.value_at_quantile(0.99))),
+    })
+}
+
+struct Tally {
+    steps_done: usize,
+    latencies_ns: Histogram<u64>,
+}
+
+/// Counts the steps that finish between `start` and `end`.
+fn repeat(mut step: impl FnMut(usize) -> Result<()>, start: Instant, end: Instant) -> Result<Tally> {
+    let mut tally = Tally { steps_done: 0, latencies_ns: Histogram::new(LATENCY_DIGITS)? };
+    let (mut turn, mut began) = (0, Instant::now());
+    while began < end {
+        step(turn)?;
+        let finished = Instant::now();
+        // A step that overruns the end still has its latency recorded, or a starved client would not show.
+        if finished >= start {
+            tally.latencies_ns.record((finished - began).as_nanos() as u64)?;
+            tally.steps_done += usize::from(finished < end);
+        }
+        (turn, began) = (turn + 1, finished);
+    }
+    Ok(tally)
+}
