@@ -46,5 +46,5 @@ pub use options::Options;
 pub use position::Position;
 pub use read::Reader;
 pub use recover::Recovery;
-pub use segments::SegmentInfo;
+pub use segments::{Room, SegmentInfo};
 pub use write::Commit;

@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use crate::disk::Directory;
+use crate::disk::{BLOCK_BYTES, Directory};
+use crate::format::frame::FRAME_HEADER_BYTES;
 use crate::segments::{Listing, SegmentInfo, Spare, Spares};
 use crate::sync::unpoisoned;
 use crate::write::{Group, Tail, Writer};
-use crate::{Batch, Commit, Error, Options, Position, Reader, Result};
+use crate::{BATCH_BYTES_MAX, Batch, Commit, Error, Options, Position, Reader, Result, Room};
 
 /// What a close gives up.
 struct Running {
@@ -24,6 +25,7 @@ pub struct Log {
     spares: Arc<Spares>,
     group: Arc<Group>,
     cut_bytes: u64,
+    segment_bytes_max: u32,
     running: Mutex<Option<Running>>,
 }
 
@@ -40,7 +42,8 @@ impl Log {
         let writer = Writer::new(directory.clone(), Arc::clone(&listing), Arc::clone(&spares))?;
         let group = Arc::new(Group::new(Tail::new(&newest, Arc::clone(&spares), options), writer));
         let running = Mutex::new(Some(Running { threads: Vec::new(), lock: lock.into() }));
-        let log = Log { directory, listing, spares, group, cut_bytes, running };
+        let segment_bytes_max = options.segment_bytes_max;
+        let log = Log { directory, listing, spares, group, cut_bytes, segment_bytes_max, running };
         if options.background {
             let (group, spares) = (Arc::clone(&log.group), Arc::clone(&log.spares));
             log.spawn("restante-flush", move || group.run_flusher())?;
@@ -131,7 +134,8 @@ impl Log {
         })?;
         for segment in released {
             // The step is done. A file that cannot be removed now is a spare at the next open.
-            if let Err(error) = self.spares.recycle(Spare { file: segment.file, capacity: segment.capacity })
+            if let Err(error) =
+                self.spares.recycle(Spare { file: segment.file, capacity: segment.capacity, written: true })
             {
                 tracing::warn!(%error, "a released segment stays on disk");
             }
@@ -142,6 +146,52 @@ impl Log {
     /// The segments on disk, oldest first.
     pub fn segments(&self) -> Vec<SegmentInfo> {
         self.listing.current().segments.iter().map(SegmentInfo::from).collect()
+    }
+
+    /// The size of those segments together.
+    pub fn segment_bytes(&self) -> u64 {
+        self.listing.bytes()
+    }
+
+    /// The size that segments grow to, as [`Options::segment_bytes`] set it.
+    pub fn segment_bytes_max(&self) -> u64 {
+        self.segment_bytes_max.into()
+    }
+
+    /// Keeps this much in spare files, beyond those that the next segments need.
+    ///
+    /// A write that meets a full disk stops the log. An owner that must keep going sets a reserve,
+    /// asks [`Log::room`] before it appends, and spends the reserve only on what frees space.
+    pub fn set_reserve(&self, bytes: u64) {
+        self.spares.set_reserve(bytes);
+    }
+
+    /// Whether an append of this size fits the newest segment.
+    #[inline]
+    pub fn fits(&self, bytes: usize) -> bool {
+        bytes as u64 <= self.group.free_bytes()
+    }
+
+    /// Whether the next append can take `bytes` of space that is set aside, and leave `leave` bytes
+    /// of spare files. If not, it has more made. It never waits for the disk.
+    #[inline]
+    pub fn room(&self, bytes: usize, leave: u64) -> Room {
+        if self.fits(bytes) && self.spares.bytes() >= leave {
+            return Room::Enough;
+        }
+        let segment_bytes = (bytes.min(BATCH_BYTES_MAX) + FRAME_HEADER_BYTES).next_multiple_of(BLOCK_BYTES);
+        self.spares.room((!self.fits(bytes)).then_some(segment_bytes as u32), leave)
+    }
+
+    /// Removes a spare file to make space for one of the owner's, unless less than `leave` bytes would
+    /// remain. Says whether it did. [`Log::set_reserve`] has the log make up for it.
+    pub fn surrender_spare(&self, leave: u64) -> bool {
+        self.keep_locked().is_ok_and(|_locked| self.spares.surrender(leave))
+    }
+
+    /// Whether the disk is too full for the spare files that the log should have.
+    pub fn is_starved(&self) -> bool {
+        self.spares.is_starved()
     }
 
     /// The size of the files that wait to become segments.

@@ -89,6 +89,8 @@ pub trait File: Send + Sync {
 pub enum Access {
     /// Reading.
     Read,
+    /// Writing.
+    Write,
     /// Writing, into a new and empty file that replaces any of that name.
     Create,
     /// Reading and writing, where each write is durable when it returns.

@@ -109,6 +109,10 @@ impl Manifest {
         self.segments.get(index)
     }
 
+    pub(crate) fn segment_bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| u64::from(segment.capacity)).sum()
+    }
+
     /// Records that the newest segment is durable up to `end`, where the frame with this checksum ends.
     pub(crate) fn note_durable(&mut self, end: Position, last_frame: u32) {
         if let Some(newest) = self.segments.last_mut() {

@@ -1,13 +1,17 @@
 //! The log's files: the manifest that lists the segments, and the spare files that become segments.
 
 mod copies;
+mod pool;
 mod spares;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use self::copies::Copies;
 pub(crate) use self::copies::{Found, MANIFEST_KIND};
-pub(crate) use self::spares::{Spare, Spares};
+pub(crate) use self::pool::Spare;
+pub use self::spares::Room;
+pub(crate) use self::spares::Spares;
 use crate::disk::{Directory, FileName};
 use crate::format::manifest::{Manifest, Segment};
 use crate::sync::unpoisoned;
@@ -37,6 +41,8 @@ pub(crate) struct Listing {
     copies: Mutex<Option<Copies>>,
     /// Held only to swap the pointer, so readers never wait for the disk.
     current: Mutex<Arc<Manifest>>,
+    /// The size of the listed files.
+    bytes: AtomicU64,
     /// After a failed write nobody knows which manifest the disk holds.
     failure: OnceLock<Arc<Error>>,
 }
@@ -45,6 +51,7 @@ impl Listing {
     pub(crate) fn open(directory: &Directory, found: &Found, manifest: Manifest) -> Result<Listing> {
         Ok(Listing {
             copies: Mutex::new(Some(Copies::open(directory, found)?)),
+            bytes: AtomicU64::new(manifest.segment_bytes()),
             current: Mutex::new(Arc::new(manifest)),
             failure: OnceLock::new(),
         })
@@ -54,6 +61,11 @@ impl Listing {
         unpoisoned(self.current.lock()).clone()
     }
 
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    #[inline]
     pub(crate) fn failure(&self) -> Option<&Arc<Error>> {
         self.failure.get()
     }
@@ -73,6 +85,7 @@ impl Listing {
         if let Err(error) = copies.write(&bytes) {
             return Err(Error::Unconfirmed(Arc::clone(self.failure.get_or_init(|| Arc::new(error)))));
         }
+        self.bytes.store(manifest.segment_bytes(), Relaxed);
         *unpoisoned(self.current.lock()) = Arc::new(manifest);
         Ok(result)
     }

@@ -3,74 +3,43 @@
 //! A durable write into blocks that were written before needs no commit of the filesystem's journal,
 //! and takes half the time. Spares are in no manifest: any segment file that is not listed is one.
 
-use std::collections::{HashSet, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
+use super::pool::{Chore, Pool, Spare};
 use crate::disk::{Access, BLOCK_BYTES, Buffer, Directory};
 use crate::format::manifest::{Manifest, SEGMENT_KIND, segment_file};
 use crate::sync::unpoisoned;
-use crate::{Options, Result};
+use crate::{Error, Options, Result};
 
 /// Short enough that a commit which queues behind one hardly notices.
 const FILL_BYTES: u32 = 256 << 10;
-/// Segments double in size when one fills faster than this, and halve when one takes longer than that.
-const BRISK: Duration = Duration::from_secs(10);
-const SLUGGISH: Duration = Duration::from_secs(600);
-const RETRY: Duration = Duration::from_millis(200);
-/// Owners release segments in bursts, so a few more than the next one are worth keeping.
-const RECYCLED_MAX: u64 = 2;
+/// How long a failure to make a file stands as the answer, before another try is made.
+const FAILURE_LIFE: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Spare {
-    pub(crate) file: u32,
-    pub(crate) capacity: u32,
-}
-
-struct Pool {
-    /// Recycled files come first, since their blocks are written.
-    ready: VecDeque<Spare>,
-    ready_bytes: u64,
-    next_file: u32,
-    /// The files that were there at the open. A stray one can make `next_file` wrap around to them.
-    found_files: HashSet<u32>,
-    /// The size of the files that are made now.
-    segment_bytes: u32,
-    last_taken: Instant,
-}
-
-impl Pool {
-    fn wanted_bytes(&self) -> u64 {
-        self.segment_bytes.into()
-    }
-
-    fn unused_file(&mut self) -> u32 {
-        loop {
-            let file = self.next_file;
-            self.next_file = file.wrapping_add(1);
-            if !self.found_files.contains(&file) {
-                return file;
-            }
-        }
-    }
-
-    fn remove(&mut self, index: usize) -> Option<Spare> {
-        self.ready.remove(index).inspect(|spare| self.ready_bytes -= u64::from(spare.capacity))
-    }
-
-    fn add(&mut self, spare: Spare, index: usize) {
-        self.ready_bytes += u64::from(spare.capacity);
-        self.ready.insert(index, spare);
-    }
+/// Whether the log has space for an append.
+#[derive(Clone, Debug)]
+pub enum Room {
+    /// The space is set aside, so the write cannot meet a full disk.
+    Enough,
+    /// A file is being made. Ask again in a moment.
+    Soon,
+    /// No file could be made, for this reason.
+    None(Error),
 }
 
 pub(crate) struct Spares {
     directory: Directory,
-    options: Options,
+    background: bool,
     pool: Mutex<Pool>,
     changed: Condvar,
+    /// The pool's size, for those who must not take its lock.
+    bytes: AtomicU64,
     closing: AtomicBool,
+    /// Somebody waits for a file, so filling one can wait.
+    hurry: AtomicBool,
     /// Zero-filling would halve the bandwidth of a bulk load, which gains little from it.
     commits_are_small: AtomicBool,
 }
@@ -80,14 +49,7 @@ impl Spares {
     pub(crate) fn adopt(directory: &Directory, manifest: &Manifest, options: &Options) -> Result<Spares> {
         let names = directory.list(SEGMENT_KIND)?;
         let newest_bytes = manifest.segments.last().map_or(0, |segment| segment.capacity);
-        let mut pool = Pool {
-            ready: VecDeque::new(),
-            ready_bytes: 0,
-            next_file: names.last().map_or(1, |name| name.number.wrapping_add(1)),
-            found_files: names.iter().map(|name| name.number).collect(),
-            segment_bytes: newest_bytes.clamp(options.segment_bytes_min(), options.segment_bytes_max),
-            last_taken: Instant::now(),
-        };
+        let mut pool = Pool::new(names.iter().map(|name| name.number).collect(), newest_bytes, options);
         let listed: HashSet<u32> = manifest.segments.iter().map(|segment| segment.file).collect();
         for name in names.into_iter().filter(|name| !listed.contains(&name.number)) {
             let file = directory.open(name, Access::Durable)?;
@@ -96,105 +58,213 @@ impl Spares {
             let usable = options.segment_bytes_min()..=options.segment_bytes_max;
             match u32::try_from(file.size()?) {
                 Ok(capacity) if usable.contains(&capacity) && capacity % BLOCK_BYTES as u32 == 0 => {
-                    pool.add(Spare { file: name.number, capacity }, 0);
+                    pool.add(Spare { file: name.number, capacity, written: true });
                 }
                 _ => directory.remove(name)?,
             }
         }
         Ok(Spares {
             directory: directory.clone(),
-            options: options.clone(),
+            background: options.background,
+            bytes: AtomicU64::new(pool.bytes),
             pool: Mutex::new(pool),
             changed: Condvar::new(),
             closing: AtomicBool::new(false),
+            hurry: AtomicBool::new(false),
             commits_are_small: AtomicBool::new(true),
         })
     }
 
+    fn with_pool<T>(&self, work: impl FnOnce(&mut Pool) -> T) -> T {
+        let mut pool = unpoisoned(self.pool.lock());
+        let result = work(&mut pool);
+        self.bytes.store(pool.bytes, Relaxed);
+        result
+    }
+
+    /// Changes the pool, and has the thread look at what that leaves to do.
+    fn change<T>(&self, work: impl FnOnce(&mut Pool) -> T) -> T {
+        let result = self.with_pool(work);
+        self.changed.notify_one();
+        result
+    }
+
     /// The file for a segment of at least `bytes`, or else the size to make one. Does no I/O.
     pub(crate) fn take(&self, bytes: u32) -> Result<Spare, u32> {
-        let mut pool = self.pool();
-        let lasted = std::mem::replace(&mut pool.last_taken, Instant::now()).elapsed();
-        if lasted < BRISK {
-            pool.segment_bytes = (pool.segment_bytes * 2).min(self.options.segment_bytes_max);
-        } else if lasted > SLUGGISH {
-            let half = (pool.segment_bytes / 2).next_multiple_of(BLOCK_BYTES as u32);
-            pool.segment_bytes = half.max(self.options.segment_bytes_min());
-        }
-        self.changed.notify_one();
-        let fitting = pool.ready.iter().position(|spare| spare.capacity >= bytes);
-        fitting.and_then(|index| pool.remove(index)).ok_or(pool.segment_bytes.max(bytes))
+        self.change(|pool| {
+            pool.adapt();
+            pool.take(bytes)
+        })
     }
 
     /// The file for a new log's first segment.
     pub(crate) fn first(&self) -> Result<Spare> {
-        let adopted = self.pool().remove(0);
-        adopted.map_or_else(|| self.make(self.options.segment_bytes_min(), true), Ok)
+        self.with_pool(|pool| pool.take(0)).or_else(|capacity| self.fill(self.make(capacity)?))
     }
 
     /// Keeps a file that the manifest no longer lists, or removes it.
     pub(crate) fn recycle(&self, spare: Spare) -> Result<()> {
-        let mut pool = self.pool();
-        let limit = pool.wanted_bytes() + RECYCLED_MAX * u64::from(pool.segment_bytes);
-        if spare.capacity == pool.segment_bytes && pool.ready_bytes < limit {
-            pool.add(spare, 0);
-            return Ok(());
+        let kept = self.change(|pool| pool.wants(&spare).then(|| pool.add(spare)).is_some());
+        if kept { Ok(()) } else { self.remove(spare) }
+    }
+
+    /// Whether `leave` bytes of spares remain, after a segment of at least `bytes` if one is needed.
+    pub(crate) fn room(&self, bytes: Option<u32>, leave: u64) -> Room {
+        let room = self.with_pool(|pool| {
+            if pool.can_give(bytes, leave) {
+                return Room::Enough;
+            }
+            match &pool.failure {
+                Some((error, at)) if self.background && at.elapsed() < FAILURE_LIFE => {
+                    Room::None(error.clone())
+                }
+                _ => {
+                    (pool.failure, pool.request) = (None, pool.request.max(bytes.unwrap_or(1)));
+                    Room::Soon
+                }
+            }
+        });
+        match room {
+            Room::Soon if self.background => {
+                self.hurry.store(true, Relaxed);
+                self.changed.notify_one();
+                Room::Soon
+            }
+            Room::Soon => {
+                let failure = self.replenish().err();
+                let enough = self.with_pool(|pool| pool.can_give(bytes, leave));
+                if enough { Room::Enough } else { failure.map_or(Room::Soon, Room::None) }
+            }
+            other => other,
         }
-        drop(pool);
+    }
+
+    /// The owner may have freed space, so a failure is tried again.
+    pub(crate) fn set_reserve(&self, bytes: u64) {
+        self.change(|pool| (pool.reserve_bytes, pool.failure) = (bytes, None));
+    }
+
+    /// Removes a file, if `leave` bytes remain without it.
+    pub(crate) fn surrender(&self, leave: u64) -> bool {
+        let least = self.with_pool(|pool| {
+            // The thread must not take the space straight back.
+            let full = std::io::Error::from(std::io::ErrorKind::StorageFull);
+            let error = Error::Io {
+                action: "keep a reserve in",
+                path: self.directory.path().to_owned(),
+                cause: full.into(),
+            };
+            pool.failure = Some((error, Instant::now()));
+            pool.take_least(leave)
+        });
+        // Some filesystems give the blocks back only once the removal is durable.
+        least.is_some_and(|spare| self.remove(spare).and_then(|()| self.directory.sync()).is_ok())
+    }
+
+    pub(crate) fn is_starved(&self) -> bool {
+        self.with_pool(|pool| {
+            pool.is_short() && pool.failure.as_ref().is_some_and(|(error, _)| error.is_disk_full())
+        })
+    }
+
+    fn remove(&self, spare: Spare) -> Result<()> {
         self.directory.remove(segment_file(spare.file))
     }
 
     /// Makes a file, durable in name and length.
-    pub(crate) fn make(&self, capacity: u32, fill: bool) -> Result<Spare> {
-        let spare = Spare { file: self.pool().unused_file(), capacity };
-        self.write_file(spare, fill)
-            .inspect_err(|_| drop(self.directory.remove(segment_file(spare.file))))?;
-        Ok(spare)
+    pub(crate) fn make(&self, capacity: u32) -> Result<Spare> {
+        let spare = Spare { file: self.with_pool(Pool::unused_file), capacity, written: false };
+        let made = self.directory.open(segment_file(spare.file), Access::Create).and_then(|file| {
+            file.allocate(capacity.into())?;
+            file.sync()?;
+            self.directory.sync()
+        });
+        made.map(|()| spare).inspect_err(|_| drop(self.remove(spare)))
     }
 
-    fn write_file(&self, spare: Spare, fill: bool) -> Result<()> {
-        let file = self.directory.open(segment_file(spare.file), Access::Create)?;
-        file.allocate(spare.capacity.into())?;
+    /// Writes zeros over a file, unless that stops being worth it.
+    fn fill(&self, spare: Spare) -> Result<Spare> {
+        let file = self.directory.open(segment_file(spare.file), Access::Write)?;
         let zeros = Buffer::new(FILL_BYTES as usize);
         for offset in (0..spare.capacity).step_by(FILL_BYTES as usize) {
-            if !fill || !self.commits_are_small.load(Relaxed) || self.closing.load(Relaxed) {
-                break;
+            if !self.may_fill() {
+                return Ok(spare);
             }
             file.write_at(&zeros[..FILL_BYTES.min(spare.capacity - offset) as usize], offset.into())?;
         }
-        file.sync()?;
-        self.directory.sync()
+        file.sync().map(|()| Spare { written: true, ..spare })
     }
 
-    /// Makes files until the pool holds what it should.
-    pub(crate) fn replenish(&self) -> Result<()> {
-        loop {
-            let pool = self.pool();
-            if pool.ready_bytes >= pool.wanted_bytes() || self.closing.load(Relaxed) {
-                return Ok(());
+    fn may_fill(&self) -> bool {
+        self.commits_are_small.load(Relaxed) && !self.hurry.load(Relaxed) && !self.closing.load(Relaxed)
+    }
+
+    fn next_chore(&self, pool: &mut Pool) -> Option<Chore> {
+        self.hurry.store(false, Relaxed);
+        let chore = if self.closing.load(Relaxed) { None } else { pool.next_chore(self.may_fill()) };
+        self.bytes.store(pool.bytes, Relaxed);
+        chore
+    }
+
+    fn perform(&self, chore: Chore) -> Result<()> {
+        match chore {
+            Chore::Make(capacity) => self.make_or_smaller(capacity),
+            Chore::Remove(spare) => self.remove(spare),
+            Chore::Fill(spare) => {
+                let filled = self.fill(spare);
+                // One that cannot be filled is still of use, and is not tried again.
+                let spare = filled.clone().unwrap_or(Spare { written: true, ..spare });
+                self.with_pool(|pool| pool.put_back(spare));
+                filled.map(drop)
             }
-            let capacity = pool.segment_bytes;
-            drop(pool);
-            let spare = self.make(capacity, true)?;
-            let mut pool = self.pool();
-            let last = pool.ready.len();
-            pool.add(spare, last);
         }
     }
 
-    /// The body of the thread that keeps the pool full.
-    pub(crate) fn keep_replenished(&self) {
+    /// What is left of a nearly full disk goes into smaller files.
+    fn make_or_smaller(&self, mut capacity: u32) -> Result<()> {
         loop {
-            let failed =
-                self.replenish().inspect_err(|error| tracing::warn!(%error, "no spare segment")).is_err();
-            let pool = self.pool();
-            if self.closing.load(Relaxed) {
-                return;
-            } else if failed {
-                drop(self.changed.wait_timeout(pool, RETRY));
-            } else if pool.ready_bytes >= pool.wanted_bytes() {
-                drop(self.changed.wait(pool));
+            let made = self.make(capacity);
+            let outcome = self.with_pool(|pool| match made {
+                Ok(spare) => {
+                    pool.add(spare);
+                    pool.request = if spare.capacity >= pool.request { 0 } else { pool.request };
+                    Some(Ok(()))
+                }
+                Err(error) if error.is_disk_full() && capacity > pool.segment_bytes_min.max(pool.request) => {
+                    capacity = pool.half_of(capacity).max(pool.request.next_multiple_of(BLOCK_BYTES as u32));
+                    None
+                }
+                Err(error) => {
+                    (pool.failure, pool.request) = (Some((error.clone(), Instant::now())), 0);
+                    Some(Err(error))
+                }
+            });
+            if let Some(outcome) = outcome {
+                return outcome;
             }
+        }
+    }
+
+    /// Does the chores that there are, on the calling thread.
+    pub(crate) fn replenish(&self) -> Result<()> {
+        self.with_pool(|pool| pool.failure = None);
+        std::iter::from_fn(|| self.with_pool(|pool| self.next_chore(pool)))
+            .try_for_each(|chore| self.perform(chore))
+    }
+
+    /// The body of the thread that does the chores.
+    pub(crate) fn keep_replenished(&self) {
+        let mut pool = unpoisoned(self.pool.lock());
+        while !self.closing.load(Relaxed) {
+            let Some(chore) = self.next_chore(&mut pool) else {
+                pool = unpoisoned(self.changed.wait(pool));
+                continue;
+            };
+            drop(pool);
+            if let Err(error) = self.perform(chore) {
+                tracing::warn!(%error, "a spare segment could not be prepared");
+            }
+            pool = unpoisoned(self.pool.lock());
         }
     }
 
@@ -202,17 +272,12 @@ impl Spares {
         self.commits_are_small.store(small, Relaxed);
     }
 
+    #[inline]
     pub(crate) fn bytes(&self) -> u64 {
-        self.pool().ready_bytes
+        self.bytes.load(Relaxed)
     }
 
     pub(crate) fn close(&self) {
-        let _pool = self.pool();
-        self.closing.store(true, Relaxed);
-        self.changed.notify_one();
-    }
-
-    fn pool(&self) -> MutexGuard<'_, Pool> {
-        unpoisoned(self.pool.lock())
+        self.change(|_| self.closing.store(true, Relaxed));
     }
 }

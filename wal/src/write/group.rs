@@ -59,12 +59,13 @@ pub(crate) struct Group {
     durable: AtomicU64,
     end: AtomicU64,
     unwritten_bytes: AtomicU64,
+    free_bytes: AtomicU64,
     writing: AtomicBool,
 }
 
 impl Group {
     pub(crate) fn new(tail: Tail, writer: Writer) -> Group {
-        let end = tail.end();
+        let (end, free_bytes) = (tail.end(), tail.free_bytes());
         let state = State {
             tail,
             writer: Some(writer),
@@ -85,6 +86,7 @@ impl Group {
             durable: AtomicU64::new(end.into()),
             end: AtomicU64::new(end.into()),
             unwritten_bytes: AtomicU64::new(0),
+            free_bytes: AtomicU64::new(free_bytes),
             writing: AtomicBool::new(false),
         }
     }
@@ -106,6 +108,11 @@ impl Group {
     #[inline]
     pub(crate) fn unwritten_bytes(&self) -> u64 {
         self.unwritten_bytes.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn free_bytes(&self) -> u64 {
+        self.free_bytes.load(Ordering::Relaxed)
     }
 
     pub(crate) fn failure(&self) -> Option<Arc<Error>> {
@@ -134,6 +141,7 @@ impl Group {
     pub(super) fn append_locked(&self, state: &mut State, batches: &[&Batch], bytes: u32) -> Range<Position> {
         let span = state.tail.append(batches, bytes);
         self.end.store(span.end.into(), Ordering::Release);
+        self.free_bytes.store(state.tail.free_bytes(), Ordering::Relaxed);
         self.unwritten_bytes.store(self.unwritten_bytes() + u64::from(bytes), Ordering::Relaxed);
         span
     }

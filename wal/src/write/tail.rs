@@ -65,6 +65,12 @@ impl Tail {
         self.end
     }
 
+    /// How much an append can take and stay in this segment, even if it has to begin a frame.
+    pub(super) fn free_bytes(&self) -> u64 {
+        u64::from(self.capacity - next_frame_offset(self.end.offset()))
+            .saturating_sub(FRAME_HEADER_BYTES as u64)
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.frames.is_empty()
     }

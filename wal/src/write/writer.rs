@@ -46,7 +46,7 @@ impl Writer {
             return Err(Error::clone(failure));
         }
         if let Some(file) = frame.opens {
-            let spare = file.or_else(|capacity| self.spares.make(capacity, false))?;
+            let spare = file.or_else(|capacity| self.spares.make(capacity))?;
             self.open_segment(frame, spare)?;
         }
         let header = FrameHeader {
