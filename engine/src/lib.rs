@@ -1,1 +1,58 @@
-//! A durable storage engine for message brokers.
+//! An embeddable storage engine for message brokers.
+//!
+//! What was confirmed survives a power cut, even on a drive with a write cache, and nothing is
+//! discarded in silence. Whatever touches the disk returns a [`Pending`], which a thread waits for
+//! and any async runtime awaits.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use restante::{Message, QueueOptions, Store};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path();
+//! let store = Store::open(path)?;
+//! let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+//! let sent = orders.send(Message::new("hello").priority(7)).wait()?; // or `.await?`
+//!
+//! let billing = orders.receiver("billing-1");
+//! if let Some(delivery) = billing.receive(Duration::from_secs(5)).wait()? {
+//!     assert_eq!((delivery.id(), &delivery.body()[..]), (sent.id, &b"hello"[..]));
+//!     delivery.complete().wait()?;
+//! }
+//! # Ok::<_, Box<dyn std::error::Error>>(())
+//! ```
+
+// Imports run one way: api → driver → rules, storage → state → table → format → model.
+mod api;
+mod driver;
+mod format;
+mod model;
+mod rules;
+mod state;
+mod storage;
+mod table;
+
+pub use bytes::Bytes;
+
+pub use self::api::browse::{Browse, Page};
+pub use self::api::delivery::Delivery;
+pub use self::api::options::Options;
+pub use self::api::pending::Pending;
+pub use self::api::queue::Queue;
+pub use self::api::receiver::{Receive, Receiver};
+pub use self::api::redrive::Redrive;
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub use self::api::simulation;
+pub use self::api::store::Store;
+pub use self::api::stored::{DeadLetter, JournalEntry, StoredMessage};
+pub use self::driver::clock::ManualClock;
+pub use self::model::entry::MessageState;
+pub use self::model::error::{Error, Result};
+pub use self::model::message::{Message, Sent, Value};
+pub use self::model::options::{QueueOptions, Retention, WhenFull};
+pub use self::model::remark::DeadLetterReason;
+pub use self::model::settlement::Settlement;
+pub use self::model::stats::{DiskStats, Held, Left, QueueStats, ReceiverStats, StoreStats};
+pub use self::model::token::Token;

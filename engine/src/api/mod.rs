@@ -1,0 +1,14 @@
+//! The public handles. They check what can be checked without the lock, and call the driver.
+
+pub(crate) mod browse;
+pub(crate) mod delivery;
+pub(crate) mod options;
+pub(crate) mod pending;
+pub(crate) mod queue;
+pub(crate) mod receiver;
+pub(crate) mod redrive;
+mod settle;
+#[cfg(feature = "simulation")]
+pub mod simulation;
+pub(crate) mod store;
+pub(crate) mod stored;

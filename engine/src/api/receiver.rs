@@ -1,0 +1,148 @@
+//! Receivers, and what a receive asks for.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::driver::receivers::{Ask, Seat};
+use crate::model::limits::{BATCH_BYTES_MAX, BATCH_OPERATIONS_MAX};
+use crate::model::time::{self, Lease};
+use crate::rules::select::Budget;
+use crate::{Delivery, Error, Pending, Queue, Result};
+
+/// How to receive. A `Duration` stands for one that waits that long.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let receive = restante::Receive::new().wait(Duration::from_secs(5)).lock(Duration::from_secs(300));
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Receive(Ask);
+
+impl Default for Receive {
+    #[inline]
+    fn default() -> Receive {
+        let budget = Budget { messages: 1, bytes: BATCH_BYTES_MAX as u64 };
+        Receive(Ask { budget, lease: Lease::UNSET, delete: false, wait: 0 })
+    }
+}
+
+impl Receive {
+    /// Locks what is there, and does not wait.
+    #[inline]
+    pub fn new() -> Receive {
+        Receive::default()
+    }
+
+    /// Waits this long for a message if there is none, or with `Duration::MAX` for ever.
+    #[inline]
+    pub fn wait(mut self, duration: Duration) -> Receive {
+        self.0.wait = time::millis(duration);
+        self
+    }
+
+    /// How long the lock lasts, in place of what the message or the queue says. `Duration::MAX` is no limit.
+    pub fn lock(mut self, duration: Duration) -> Receive {
+        self.0.lease = Lease::new(duration);
+        self
+    }
+
+    /// The most bytes in a batch of more than one message. 256 MiB by default, and never more.
+    pub fn max_bytes(mut self, bytes: u64) -> Receive {
+        self.0.budget.bytes = bytes.min(BATCH_BYTES_MAX as u64);
+        self
+    }
+
+    /// Removes the message, durably, before it is handed over. It needs no settling and is never
+    /// delivered twice, so a crash at that moment loses it.
+    pub fn delete(mut self) -> Receive {
+        self.0.delete = true;
+        self
+    }
+}
+
+impl From<Duration> for Receive {
+    #[inline]
+    fn from(wait: Duration) -> Receive {
+        Receive::new().wait(wait)
+    }
+}
+
+/// Takes messages from the queues that it watches, under a name.
+///
+/// Clones are the same receiver. When it and all its deliveries have been dropped, the locks that
+/// it still holds end as failed deliveries; [`Receiver::close`] ends them without that.
+#[derive(Clone)]
+pub struct Receiver {
+    pub(super) seat: Arc<Seat>,
+}
+
+impl Receiver {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.seat.name
+    }
+
+    /// Takes the next message, or gives `None` if there was none in time. Receivers that wait are served in turn.
+    #[inline]
+    pub fn receive(&self, receive: impl Into<Receive>) -> Pending<Option<Delivery>> {
+        Pending::messages(self.seat.receive(receive.into().0), Delivery::one)
+    }
+
+    /// Takes up to `max_messages`, and never more than 65,536. It waits only while there is none at all.
+    #[inline]
+    pub fn receive_batch(&self, max_messages: usize, receive: impl Into<Receive>) -> Pending<Vec<Delivery>> {
+        let Receive(mut ask) = receive.into();
+        ask.budget.messages = max_messages.min(BATCH_OPERATIONS_MAX);
+        Pending::messages(self.seat.receive(ask), Delivery::all)
+    }
+
+    /// Takes the message with that id, even if it is scheduled or deferred, unless another receiver
+    /// holds it. The queue need not be watched. It does not wait.
+    pub fn receive_id(&self, queue: &Queue, id: u64, receive: Receive) -> Pending<Delivery> {
+        if let Err(refusal) = self.check_same_store(queue) {
+            return Pending::refused(refusal);
+        }
+        let queue = queue.queue.clone();
+        let locked = self.seat.receive_id(queue.clone(), id, receive.0);
+        Pending::mapped(locked, move |handout| {
+            Delivery::one(handout)?.ok_or_else(|| queue.message_not_found(id))
+        })
+    }
+
+    /// Adds a queue to those that it takes from, also for receives that are waiting. Between queues,
+    /// the higher priority comes first, and then the lower id.
+    pub fn watch(&self, queue: &Queue) -> Result<()> {
+        self.check_same_store(queue).map(|()| self.seat.watch(&queue.queue))
+    }
+
+    /// Takes no more from a queue. Its locks there last.
+    pub fn unwatch(&self, queue: &Queue) -> Result<()> {
+        self.check_same_store(queue).map(|()| self.seat.unwatch(queue.queue.id))
+    }
+
+    /// Caps the locks that it holds at once. At the cap a receive finds nothing, or waits for a lock to end.
+    pub fn set_max_locks(&self, max_locks: impl Into<Option<u64>>) {
+        self.seat.set_max_locks(max_locks.into());
+    }
+
+    /// Gives back the messages that it holds, without counting their deliveries, and takes no more.
+    pub fn close(&self) -> Pending<()> {
+        Pending::new(self.seat.close())
+    }
+
+    fn check_same_store(&self, queue: &Queue) -> Result<()> {
+        if Arc::ptr_eq(&self.seat.handle, &queue.handle) {
+            return Ok(());
+        }
+        Err(Error::Invalid { problem: "the queue and the receiver are of different stores" })
+    }
+}
+
+impl fmt::Debug for Receiver {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Receiver").field(&self.name()).finish()
+    }
+}

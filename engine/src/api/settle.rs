@@ -1,0 +1,52 @@
+//! Settling and renewing by token, for the store and for deliveries.
+
+use crate::driver::reply::Reply;
+use crate::driver::{Driver, Urgency};
+use crate::model::limits::{self, BATCH_OPERATIONS_MAX};
+use crate::rules::settle::{self, Verdict};
+use crate::{Pending, Settlement, Token};
+
+/// `tokens` must be sorted.
+#[inline]
+pub(super) fn settle(
+    driver: &Driver,
+    tokens: impl AsRef<[Token]> + Send + 'static,
+    settlement: Settlement,
+) -> Pending<()> {
+    if let Err(refusal) = settlement.check() {
+        return Pending::refused(refusal);
+    }
+    Pending::new(driver.call(Urgency::Settlement, &(), move |turn, ()| {
+        let admitted = settle::admit_settlement(&turn.state().held, tokens.as_ref(), &settlement, turn.now);
+        let settled = admitted.map(|moves| moves.execute(&mut turn.step()));
+        turn.reply(settled)
+    }))
+}
+
+/// `tokens` must be sorted.
+pub(super) fn renew(driver: &Driver, tokens: impl AsRef<[Token]> + Send + 'static) -> Pending<()> {
+    Pending::new(driver.call(Urgency::Settlement, &(), move |turn, ()| {
+        match settle::admit(&turn.state().held, tokens.as_ref(), Verdict::Renew, turn.now) {
+            Ok(moves) => {
+                moves.execute(&mut turn.step());
+                // No lock outlives a crash, so there is nothing to wait for.
+                Reply::at_once(Ok(()))
+            }
+            Err(refusal) => turn.reply(Err(refusal)),
+        }
+    }))
+}
+
+/// Runs `call` on the tokens, sorted and each once, unless there are too many.
+#[inline]
+pub(super) fn with_many(
+    tokens: impl IntoIterator<Item = Token>,
+    call: impl FnOnce(Vec<Token>) -> Pending<()>,
+) -> Pending<()> {
+    let mut tokens: Vec<Token> = tokens.into_iter().collect();
+    if let Err(refusal) = limits::check("tokens in a batch", tokens.len(), BATCH_OPERATIONS_MAX) {
+        return Pending::refused(refusal);
+    }
+    settle::sort(&mut tokens);
+    call(tokens)
+}

@@ -1,0 +1,56 @@
+//! A store on any disk, with or without its threads, for this project's own tests. Not a stable API.
+
+use std::sync::Arc;
+
+pub use restante_wal::disk::{Disk, Fault, IoPath, SimulatedDisk, SystemDisk};
+
+use crate::format::codec::Codec;
+use crate::storage::upkeep::Urge;
+use crate::{Options, Result, Store};
+
+/// Opens a store with its threads on any disk.
+pub fn open_on(options: &Options, disk: impl Disk + 'static) -> Result<Store> {
+    options.open_on(Arc::new(disk))
+}
+
+/// Opens a store without threads, so that a run repeats exactly.
+///
+/// Writes happen when a reply is waited for, and reads at the call. A reply that needs the timer
+/// thread (a waiting receive's time-out, a long redrive, a call in line) needs [`tick`] first.
+pub fn open(options: &Options, disk: &SimulatedDisk) -> Result<Store> {
+    let mut options = options.clone();
+    options.settings.background = false;
+    options.open_on(Arc::new(disk.clone()))
+}
+
+/// Does what the timer thread and the log's threads would.
+pub fn tick(store: &Store) -> Result<()> {
+    store.handle.tick_by_hand()
+}
+
+/// One round of upkeep, which calls `interlude` between its steps. Says whether it got anywhere.
+pub fn upkeep(store: &Store, mut interlude: impl FnMut()) -> Result<bool> {
+    let urge = if store.handle.log.is_starved() { Urge::Starved } else { Urge::Untimed };
+    store
+        .handle
+        .round(urge, Some(&mut interlude))
+        .map(|outlook| outlook == crate::storage::upkeep::Outlook::Progressing)
+}
+
+/// The whole state as text, to compare what a replay gives with what was live.
+pub fn describe(store: &Store) -> Result<String> {
+    let held = store.handle.turn(|turn| turn.state().held.clone())?;
+    let queues = held.families.views().map(|view| {
+        let (queue, contents) = (view.queue, view.contents());
+        let counters =
+            (view.id, queue.next_arrival, queue.highest_id, queue.entered, queue.left, contents.express);
+        let places = contents.places.each_ref().map(|place| place.rows().collect::<Vec<_>>());
+        format!(
+            "{counters:?} {:?} {:?} {} {places:?}\n",
+            view.definition.to_bytes(),
+            contents.holds,
+            contents.index.len()
+        )
+    });
+    Ok(queues.collect())
+}

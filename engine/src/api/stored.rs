@@ -1,0 +1,202 @@
+//! A message as the store shows it.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+
+use crate::format;
+use crate::model::entry::{Flags, SCHEDULED_FOR_EVER};
+use crate::model::message::{Metadata, Terms};
+use crate::model::queue::Role;
+use crate::model::remark::Remark;
+use crate::model::time::{self, Lease};
+use crate::rules::Listed;
+use crate::{DeadLetterReason, Message, MessageState, Result, Value};
+
+/// A message with all that its queue knows about it, as of a peek, a browse or a delivery.
+#[derive(Clone)]
+pub struct StoredMessage {
+    /// Its record is cut down to the body.
+    pub(super) listed: Listed,
+    metadata: Option<Box<Metadata>>,
+}
+
+/// How a message came to be in a dead-letter queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeadLetter<'a> {
+    /// Why.
+    pub reason: &'a DeadLetterReason,
+    /// More about why.
+    pub description: &'a str,
+    /// When.
+    pub time: SystemTime,
+    /// The queue that it came from.
+    pub queue: &'a str,
+}
+
+/// How a message came to be in a journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JournalEntry<'a> {
+    /// The receiver that removed it.
+    pub receiver: &'a str,
+    /// When.
+    pub time: SystemTime,
+    /// The queue that it was removed from.
+    pub queue: &'a str,
+}
+
+macro_rules! metadata_texts {
+    ($($field:ident),*) => {$(
+        #[doc = concat!("What [`Message::", stringify!($field), "`] set.")]
+        pub fn $field(&self) -> Option<&str> {
+            self.metadata.as_ref()?.$field.as_deref()
+        }
+    )*};
+}
+
+impl StoredMessage {
+    #[inline]
+    pub(super) fn new(mut listed: Listed) -> Result<StoredMessage> {
+        // A damaged message has no record.
+        let decoded =
+            if listed.record.is_empty() { Ok(None) } else { format::message::decode(&mut listed.record) };
+        match decoded {
+            Ok(metadata) => Ok(StoredMessage { listed, metadata }),
+            Err(_) => Err(listed.queue.message_damaged(listed.entry.id)),
+        }
+    }
+
+    /// The id that its send was given. It keeps that wherever it moves.
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.listed.entry.id
+    }
+
+    /// The body.
+    #[inline]
+    pub fn body(&self) -> &Bytes {
+        &self.listed.record
+    }
+
+    /// The name of the queue that it is in.
+    pub fn queue(&self) -> &str {
+        &self.listed.queue.name
+    }
+
+    /// Its state in that queue.
+    pub fn state(&self) -> MessageState {
+        MessageState::of(self.listed.place, self.listed.entry.rank)
+    }
+
+    /// Its priority.
+    pub fn priority(&self) -> u32 {
+        self.listed.entry.priority
+    }
+
+    /// Whether it was sent as express.
+    pub fn is_express(&self) -> bool {
+        self.listed.entry.flags.has(Flags::EXPRESS)
+    }
+
+    /// Whether it was sent with [`Message::journal`].
+    pub fn wants_journal(&self) -> bool {
+        self.listed.entry.flags.has(Flags::SOURCE_JOURNAL)
+    }
+
+    /// What [`Message::lock`] set.
+    pub fn lock(&self) -> Option<Duration> {
+        Some(self.listed.entry.own_lease)
+            .filter(|lease| *lease != Lease::UNSET)
+            .map(|lease| time::duration(lease.millis()))
+    }
+
+    /// When it was sent.
+    pub fn sent_at(&self) -> SystemTime {
+        time::system_time(self.listed.entry.sent_at)
+    }
+
+    /// When it becomes ready, if it is scheduled for a time that comes.
+    pub fn due_at(&self) -> Option<SystemTime> {
+        let rank = self.listed.entry.rank;
+        (self.state() == MessageState::Scheduled && rank < SCHEDULED_FOR_EVER)
+            .then(|| time::system_time(rank))
+    }
+
+    /// How many of its deliveries have failed.
+    pub fn failed_deliveries(&self) -> u32 {
+        self.listed.entry.failures
+    }
+
+    /// The name of the receiver that holds it, if a peek or a browse found it locked.
+    pub fn locked_by(&self) -> Option<&str> {
+        self.listed.holder.as_deref()
+    }
+
+    /// The note of the last settlement that left one.
+    pub fn note(&self) -> Option<&str> {
+        self.listed.entry.remark.as_ref()?.note.as_deref()
+    }
+
+    /// Why and when it was dead-lettered, if it is a dead letter.
+    pub fn dead_lettered(&self) -> Option<DeadLetter<'_>> {
+        let (remark, time, queue) = self.arrival()?;
+        Some(DeadLetter { reason: remark.reason.as_ref()?, description: &remark.description, time, queue })
+    }
+
+    /// Who removed it and when, if it is in a journal.
+    pub fn journaled(&self) -> Option<JournalEntry<'_>> {
+        let (remark, time, queue) = self.arrival()?;
+        Some(JournalEntry { receiver: remark.receiver.as_deref()?, time, queue })
+    }
+
+    fn arrival(&self) -> Option<(&Remark, SystemTime, &str)> {
+        let remark = self.listed.entry.remark.as_deref()?;
+        let origin = remark.origin.as_deref().unwrap_or_else(|| Role::parse(self.queue()).0);
+        Some((remark, time::system_time(self.listed.entry.arrived_at), origin))
+    }
+
+    metadata_texts!(label, message_id, correlation_id, reply_to, content_type, session_id);
+
+    /// What [`Message::header`] set.
+    pub fn header(&self) -> Option<&Bytes> {
+        self.metadata.as_ref()?.header.as_ref()
+    }
+
+    /// The property with that name.
+    pub fn property(&self, name: &str) -> Option<&Value> {
+        self.metadata.as_ref()?.properties.get(name)
+    }
+
+    /// Its properties, in order of names.
+    pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.metadata
+            .iter()
+            .flat_map(|metadata| &metadata.properties)
+            .map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// A message to send that has the same body, priority and all else that its sender set.
+    pub fn to_message(&self) -> Message {
+        let entry = &self.listed.entry;
+        let terms = Terms {
+            priority: entry.priority,
+            flags: Flags(entry.flags.0 & Flags::OF_SENDER.0),
+            lease: entry.own_lease,
+        };
+        Message { body: self.body().clone(), terms, metadata: self.metadata.clone() }
+    }
+}
+
+impl fmt::Debug for StoredMessage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("StoredMessage");
+        fields.field("id", &self.id()).field("queue", &self.queue()).field("state", &self.state());
+        fields
+            .field("priority", &self.priority())
+            .field("body_bytes", &self.body().len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,279 @@
+//! The thread that runs upkeep: when the log moves to a new segment, once a second while the store
+//! is in use, and not at all once an idle store has caught up.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crossbeam_utils::sync::Parker;
+use restante_wal::Position;
+
+use super::reply::{Promise, Reply};
+use super::timer::Bell;
+use super::{Driver, lock};
+use crate::model::error::{Error, Result};
+use crate::model::stats::DiskStats;
+use crate::state::Contents;
+use crate::storage::Locations;
+use crate::storage::upkeep::{self, Host, Outlook, Survey, Upkeep, Urge};
+
+const ROUND_INTERVAL: Duration = Duration::from_secs(1);
+const STARVED_INTERVAL: Duration = Duration::from_millis(10);
+/// While commits flow, upkeep rests this many times as long as each of its steps took.
+const PAUSE_FACTOR: u32 = 3;
+const PAUSE_MAX: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+struct Tray {
+    garbage: Vec<Contents>,
+    compactions: Vec<Promise<()>>,
+    error: Option<Error>,
+    disk: DiskStats,
+}
+
+pub(super) struct Keeper {
+    bell: Arc<Bell>,
+    upkeep: Mutex<Upkeep>,
+    tray: Mutex<Tray>,
+    /// A call was refused or held up for want of space since the last round began.
+    starved: AtomicBool,
+    /// The last round for want of space freed none.
+    stuck: AtomicBool,
+}
+
+impl Keeper {
+    pub(super) fn new(bell: Arc<Bell>, upkeep: Upkeep) -> Keeper {
+        Keeper {
+            bell,
+            upkeep: Mutex::new(upkeep),
+            tray: Mutex::default(),
+            starved: false.into(),
+            stuck: false.into(),
+        }
+    }
+
+    pub(super) fn ring(&self) {
+        self.bell.ring();
+    }
+
+    pub(super) fn starve(&self) {
+        if !self.starved.swap(true, Ordering::Relaxed) {
+            self.ring();
+        }
+    }
+
+    pub(super) fn is_stuck(&self) -> bool {
+        self.stuck.load(Ordering::Relaxed)
+    }
+
+    /// Frees the tables of purged queues on the keeper's time.
+    pub(super) fn discard(&self, garbage: Vec<Contents>) {
+        lock(&self.tray).garbage.extend(garbage);
+        self.ring();
+    }
+
+    pub(super) fn note_error(&self, error: Option<Error>) {
+        lock(&self.tray).error = error;
+    }
+}
+
+/// The store as one round of upkeep sees it.
+struct Visit<'a> {
+    driver: &'a Driver,
+    /// Called between the steps, in place of resting.
+    interlude: Option<&'a mut dyn FnMut()>,
+    may_rest: bool,
+    may_give_up: bool,
+    step_began: Instant,
+    log_end: Position,
+    first_segment: u32,
+}
+
+impl Host for Visit<'_> {
+    fn survey(&mut self) -> Result<Survey> {
+        // A close has ended the calls by then, and still wants its checkpoint.
+        let core = if self.may_give_up { self.driver.core()? } else { self.driver.core_regardless() };
+        Ok(Survey {
+            held: core.state.held.clone(),
+            locations: core.locations.clone(),
+            position: self.driver.log.end(),
+            departures: core.state.departures(),
+            state_bytes: core.state.memory_bytes(),
+        })
+    }
+
+    fn relocate(&mut self, change: &dyn Fn(&mut Locations)) {
+        let mut core = self.driver.core_regardless();
+        let _freed_outside_the_lock = core.locations.clone();
+        change(&mut core.locations);
+        drop(core);
+        drop(self.driver.fetcher.pins.write());
+    }
+
+    fn pause(&mut self) -> Result<()> {
+        if self.may_give_up && self.driver.closing.load(Ordering::Acquire) {
+            return Err(Error::Closed);
+        }
+        let log_end = self.driver.log.end();
+        if let Some(interlude) = &mut self.interlude {
+            interlude();
+        } else if self.may_rest && std::mem::replace(&mut self.log_end, log_end) != log_end {
+            // Once the log has run on by two segments, falling further behind is the greater harm.
+            let behind = log_end.segment() >= self.first_segment + 2;
+            std::thread::sleep(if behind {
+                Duration::ZERO
+            } else {
+                (self.step_began.elapsed() * PAUSE_FACTOR).min(PAUSE_MAX)
+            });
+        }
+        self.step_began = Instant::now();
+        Ok(())
+    }
+
+    fn report(&mut self, error: Error) {
+        self.driver.report(&error);
+    }
+}
+
+impl Driver {
+    pub(super) fn run_keeper(&self, parker: &Parker) {
+        let mut next_round = Some(Instant::now() + ROUND_INTERVAL);
+        let mut last_round = Instant::now();
+        while !self.closing.load(Ordering::Acquire) && self.failure.get().is_none() {
+            let (garbage, compactions) = {
+                let mut tray = lock(&self.keeper.tray);
+                (std::mem::take(&mut tray.garbage), std::mem::take(&mut tray.compactions))
+            };
+            drop(garbage);
+            let starved = self.keeper.starved.swap(false, Ordering::Relaxed);
+            let rolled = self.watch_log(false);
+            if !compactions.is_empty()
+                || starved
+                || rolled
+                || next_round.is_some_and(|due| Instant::now() >= due)
+            {
+                std::thread::sleep(if starved {
+                    STARVED_INTERVAL.saturating_sub(last_round.elapsed())
+                } else {
+                    Duration::ZERO
+                });
+                last_round = Instant::now();
+                next_round = self.keep(compactions, starved).map(|rest| Instant::now() + rest);
+            } else if let Some(due) = next_round {
+                parker.park_deadline(due);
+            } else if self.watch_log(true) {
+                next_round = Some(Instant::now() + ROUND_INTERVAL);
+            } else {
+                parker.park();
+            }
+        }
+    }
+
+    /// Does the work that is wanted, and gives how long to rest before the next round, if there is to be one.
+    fn keep(&self, compactions: Vec<Promise<()>>, starved: bool) -> Option<Duration> {
+        let mut outcome = Ok(Outlook::Later);
+        self.guarded(|| {
+            outcome = match (compactions.is_empty(), starved || self.log.is_starved()) {
+                (false, _) => self.compact_fully().map(|()| Outlook::Later),
+                (true, true) => self.round(Urge::Starved, None),
+                (true, false) => self.round(Urge::Routine, None),
+            };
+        });
+        let answer = self.core().map(drop).and(outcome.clone().map(drop));
+        compactions.into_iter().for_each(|promise| promise.keep(Reply::at_once(answer.clone())));
+        match outcome {
+            Ok(Outlook::Progressing) => Some(Duration::ZERO),
+            Ok(Outlook::Settled) => None,
+            Ok(Outlook::Later) | Err(_) => Some(ROUND_INTERVAL),
+        }
+    }
+
+    /// Asks to be rung at the next append, or some way into the next segment, when the messages that
+    /// were in flight at the turn have gone. Says whether that has happened already.
+    fn watch_log(&self, any_append: bool) -> bool {
+        let seen = lock(&self.keeper.upkeep).last_position();
+        let lead = self.log.segments().last().map_or(0, |newest| newest.bytes / 8) as u32;
+        let due = if any_append { seen.advanced(1) } else { Position::new(seen.segment().max(1) + 1, lead) };
+        let mut core = self.core_regardless();
+        core.keeper_due = due;
+        self.log.end() >= due
+    }
+
+    /// One round, and what follows from it for the reserve and the figures.
+    pub(crate) fn round(&self, urge: Urge, interlude: Option<&mut dyn FnMut()>) -> Result<Outlook> {
+        let mut upkeep = lock(&self.keeper.upkeep);
+        let mut visit = Visit {
+            driver: self,
+            interlude: interlude.map(|interlude| interlude as &mut dyn FnMut()),
+            may_rest: urge == Urge::Routine,
+            may_give_up: urge != Urge::Closing,
+            step_began: Instant::now(),
+            log_end: self.log.end(),
+            first_segment: self.log.end().segment(),
+        };
+        let outcome = upkeep.round(&self.log, &mut visit, urge);
+        self.measure(&upkeep);
+        drop(upkeep);
+        let stuck = urge == Urge::Starved && !matches!(outcome, Ok(Outlook::Progressing));
+        self.keeper.stuck.store(stuck, Ordering::Relaxed);
+        match &outcome {
+            Ok(_) => drop(lock(&self.keeper.tray).error.take_if(|error| !error.is_damage())),
+            Err(Error::Closed) => {}
+            Err(error @ (Error::Unconfirmed(_) | Error::Stopped(_))) => drop(self.stop(error.clone())),
+            Err(error) => self.report(error),
+        }
+        outcome
+    }
+
+    pub(super) fn measure_files(&self) {
+        self.measure(&lock(&self.keeper.upkeep));
+    }
+
+    fn measure(&self, upkeep: &Upkeep) {
+        let files = upkeep.files();
+        lock(&self.keeper.tray).disk = files;
+        let state_bytes = self.core_regardless().state.memory_bytes();
+        let reserve = upkeep::reserve(&self.log, state_bytes);
+        self.log.set_reserve(reserve.bytes);
+        let mut core = self.core_regardless();
+        (core.reserve, core.files_bytes) = (reserve, files.total());
+    }
+
+    fn compact_fully(&self) -> Result<()> {
+        // Under traffic there is always more, so only what was there at the start counts.
+        let segment = self.log.end().segment();
+        while self.round(Urge::Thorough, None)? == Outlook::Progressing {
+            if self.log.end().segment() > segment + 2 && !lock(&self.keeper.upkeep).compacted_last_round() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs upkeep until nothing is left to gain.
+    pub(crate) fn compact(&self) -> Reply<()> {
+        if !self.settings.background {
+            return Reply::at_once(self.compact_fully());
+        }
+        let (promise, reply) = Reply::later();
+        lock(&self.keeper.tray).compactions.push(promise);
+        self.keeper.ring();
+        // If the keeper has ended meanwhile, nobody else would answer.
+        if let Err(error) = self.core().map(drop) {
+            self.refuse_compactions(&error);
+        }
+        reply
+    }
+
+    pub(super) fn refuse_compactions(&self, error: &Error) {
+        let compactions = std::mem::take(&mut lock(&self.keeper.tray).compactions);
+        compactions.into_iter().for_each(|promise| promise.keep(Reply::at_once(Err(error.clone()))));
+    }
+
+    /// The space that the store takes, and what went wrong in the background last.
+    pub(crate) fn health(&self) -> (DiskStats, Option<Error>) {
+        let (log, reserve) = (self.log.segment_bytes(), self.log.spare_bytes());
+        let tray = lock(&self.keeper.tray);
+        (DiskStats { log: tray.disk.log + log, reserve, ..tray.disk }, tray.error.clone())
+    }
+}

@@ -1,0 +1,166 @@
+//! The thin layer between the pure state and the world: the one lock, the log, the threads, the waiters.
+//!
+//! Encoding and checksums of bodies happen before the lock is taken; wake-ups and frees after it is
+//! released; disk reads on another thread.
+
+mod admission;
+pub(crate) mod clock;
+mod fetcher;
+pub(crate) mod handout;
+mod keeper;
+mod open;
+mod read_ahead;
+pub(crate) mod receivers;
+pub(crate) mod reply;
+pub(crate) mod send;
+mod timer;
+pub(crate) mod turn;
+mod waiters;
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use restante_wal::{Batch, Log, Position};
+
+use self::admission::Line;
+pub(crate) use self::admission::Urgency;
+use self::clock::Clock;
+use self::fetcher::Fetcher;
+use self::keeper::Keeper;
+pub(crate) use self::open::Handle;
+use self::read_ahead::ReadAhead;
+use self::receivers::Receivers;
+use self::timer::{Bell, Job};
+use self::waiters::Waiters;
+use crate::model::error::{Error, Result};
+use crate::model::time::Now;
+use crate::state::State;
+use crate::storage::Locations;
+use crate::storage::cache::Cache;
+use crate::storage::upkeep::Reserve;
+
+pub(crate) type ErrorHook = Arc<dyn Fn(&Error) + Send + Sync>;
+
+/// What a store was opened with.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) create: bool,
+    pub(crate) cache_bytes: usize,
+    pub(crate) message_bytes_max: usize,
+    pub(crate) state_bytes_max: u64,
+    pub(crate) disk_bytes_max: Option<u64>,
+    pub(crate) segment_bytes_max: u32,
+    /// Without threads, callers do the reads and the long jobs, and the rest waits to be asked for.
+    pub(crate) background: bool,
+    pub(crate) clock: Option<clock::ManualClock>,
+    pub(crate) on_error: Option<ErrorHook>,
+}
+
+/// All that the lock guards.
+struct Core {
+    state: State,
+    locations: Locations,
+    cache: Cache,
+    read_ahead: ReadAhead,
+    receivers: Receivers,
+    waiters: Waiters,
+    line: Line,
+    jobs: VecDeque<Job>,
+    reserve: Reserve,
+    /// The size of the store's files other than the log's, as upkeep last measured it.
+    files_bytes: u64,
+    /// The events of the present turn, and the batch that carries them to the log.
+    record: Vec<u8>,
+    batch: Batch,
+    /// The end of the last record that made an entry ready other than by a send.
+    returned_at: Position,
+    /// Reservations of ids that may not be durable yet: the first id of each, and where its record ends.
+    reservations: VecDeque<(u64, Position)>,
+    /// When the timer thread will next look of its own accord.
+    timer_due: Now,
+    /// The keeper wants to hear when the log reaches this.
+    keeper_due: Position,
+    closed: bool,
+}
+
+pub(crate) struct Driver {
+    core: Mutex<Core>,
+    pub(crate) log: Log,
+    pub(crate) settings: Settings,
+    pub(crate) clock: Clock,
+    timer: Arc<Bell>,
+    fetcher: Fetcher,
+    keeper: Keeper,
+    /// Set once the state in memory can no longer be trusted to match the log.
+    failure: OnceLock<Arc<Error>>,
+    closing: AtomicBool,
+}
+
+impl Driver {
+    /// Takes the lock, unless the store has stopped or closed.
+    #[inline]
+    fn core(&self) -> Result<MutexGuard<'_, Core>> {
+        let core = self
+            .core
+            .lock()
+            .map_err(|_| self.stop(Error::Internal { problem: "a call panicked".to_owned() }))?;
+        match self.failure.get() {
+            _ if core.closed => Err(Error::Closed),
+            Some(failure) => Err(Error::Stopped(Arc::clone(failure))),
+            None => Ok(core),
+        }
+    }
+
+    /// Takes the lock for what must go on whatever has happened: failing the waiters, and closing.
+    fn core_regardless(&self) -> MutexGuard<'_, Core> {
+        self.core.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Stops the store, and gives the error that calls get from now on. It may be called under the lock.
+    #[cold]
+    fn stop(&self, cause: Error) -> Error {
+        let cause = match cause {
+            Error::Stopped(cause) | Error::Unconfirmed(cause) => cause,
+            other => Arc::new(other),
+        };
+        let failure = Arc::clone(self.failure.get_or_init(|| cause));
+        // The timer thread fails whoever waits, and tells the host.
+        self.timer.ring();
+        Error::Stopped(failure)
+    }
+
+    /// Tells the host of a failure that no call is there to return. Never under the lock.
+    fn report(&self, error: &Error) {
+        tracing::error!(%error, "a failure in the background");
+        self.keeper.note_error(Some(error.clone()));
+        if let Some(hook) = &self.settings.on_error {
+            // The host's panic has been printed, and must not take a thread of ours with it.
+            let _ = catch_unwind(AssertUnwindSafe(|| hook(error)));
+        }
+    }
+
+    /// Runs a background thread's work. A panic in it stops the store, so it never goes unseen.
+    fn guarded(&self, work: impl FnOnce()) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
+            self.stop(Error::Internal {
+                problem: format!("a background thread panicked: {}", panic_text(&*panic)),
+            });
+        }
+    }
+}
+
+fn panic_text(panic: &(dyn Any + Send)) -> &str {
+    panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref::<&str>().copied())
+        .unwrap_or("no message")
+}
+
+/// For locks whose data no panic can leave half-changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

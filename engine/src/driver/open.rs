@@ -1,0 +1,173 @@
+//! Opening and closing a store.
+
+use std::collections::VecDeque;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, JoinHandle};
+
+use restante_wal::disk::Disk;
+use restante_wal::{Batch, Position};
+
+use super::clock::Clock;
+use super::fetcher::Fetcher;
+use super::keeper::Keeper;
+use super::read_ahead::ReadAhead;
+use super::reply::Reply;
+use super::timer::Bell;
+use super::{Core, Driver, Settings, Urgency, lock};
+use crate::model::error::{Error, Result};
+use crate::model::time::Now;
+use crate::rules::lifecycle;
+use crate::storage::cache::Cache;
+use crate::storage::restart::{self, Restarted};
+use crate::storage::upkeep::Urge;
+
+/// Keeps a store open. When the last share of it goes, the store closes.
+pub(crate) struct Handle {
+    driver: Arc<Driver>,
+    /// `None` once it has closed.
+    threads: Mutex<Option<Vec<JoinHandle<()>>>>,
+}
+
+impl Deref for Handle {
+    type Target = Driver;
+
+    #[inline]
+    fn deref(&self) -> &Driver {
+        &self.driver
+    }
+}
+
+impl Handle {
+    pub(crate) fn open(disk: Arc<dyn Disk>, settings: Settings) -> Result<Arc<Handle>> {
+        let options = restante_wal::Options::new().create(settings.create).background(settings.background);
+        let mut recovery = options.segment_bytes(settings.segment_bytes_max).recover_on(disk)?;
+        let Restarted { state, locations, upkeep, fallback } = restart::restart(&mut recovery)?;
+        let log = recovery.finish().map_err(|error| Error::from(error).into_refusal())?;
+
+        let ((timer_parker, timer), (keeper_parker, keeper)) = (Bell::new(), Bell::new());
+        let quarter = settings.cache_bytes / 4;
+        let core = Core {
+            state,
+            locations,
+            cache: Cache::new(2 * quarter, quarter),
+            read_ahead: ReadAhead::new(quarter),
+            receivers: Default::default(),
+            waiters: Default::default(),
+            line: Default::default(),
+            jobs: VecDeque::new(),
+            reserve: Default::default(),
+            files_bytes: 0,
+            record: Vec::new(),
+            batch: Batch::new(),
+            returned_at: Position::ZERO,
+            reservations: VecDeque::new(),
+            timer_due: Now::default(),
+            keeper_due: Position::from(u64::MAX),
+            closed: false,
+        };
+        let driver = Arc::new(Driver {
+            core: Mutex::new(core),
+            clock: Clock::new(settings.clock.as_ref(), &timer),
+            fetcher: Fetcher::new(&log, quarter),
+            keeper: Keeper::new(keeper, upkeep),
+            failure: OnceLock::new(),
+            closing: AtomicBool::new(false),
+            log,
+            settings,
+            timer,
+        });
+        driver.measure_files();
+        driver.begin_epoch()?;
+        fallback.iter().for_each(|damage| driver.report(damage));
+
+        let handle = Handle { driver, threads: Mutex::new(Some(Vec::new())) };
+        if handle.settings.background {
+            handle.spawn("restante-timer", move |driver| driver.run_timer(&timer_parker))?;
+            handle.spawn("restante-read", Driver::run_fetcher)?;
+            handle.spawn("restante-upkeep", move |driver| driver.run_keeper(&keeper_parker))?;
+        }
+        Ok(Arc::new(handle))
+    }
+
+    fn spawn(&self, name: &str, work: impl FnOnce(&Driver) + Send + 'static) -> Result<()> {
+        let driver = Arc::clone(&self.driver);
+        let spawned =
+            thread::Builder::new().name(name.to_owned()).spawn(move || driver.guarded(|| work(&driver)));
+        let path = self.log.directory().path();
+        let thread = spawned.map_err(|cause| Error::Io {
+            action: "start a thread for",
+            path: path.to_owned(),
+            cause: cause.into(),
+        })?;
+        lock(&self.threads).get_or_insert_default().push(thread);
+        Ok(())
+    }
+
+    /// A second call does nothing.
+    pub(crate) fn close(&self) -> Result<()> {
+        let Some(threads) = lock(&self.threads).take() else { return Ok(()) };
+        self.finish_waiting_calls(&threads);
+        let ended = self.begin().and_then(|mut turn| {
+            lifecycle::close(&mut turn.step());
+            turn.core.closed = true;
+            turn.append(&Batch::new())
+        });
+        self.closing.store(true, Ordering::Release);
+        self.core_regardless().closed = true;
+        self.fail_all(ended.as_ref().err().unwrap_or(&Error::Closed));
+        self.fetcher.close();
+        self.timer.ring();
+        self.keeper.ring();
+        // One of them may have dropped the last handle, along with a receive that nobody wanted any more.
+        let (own, others): (Vec<_>, Vec<_>) = threads.into_iter().partition(is_current);
+        others.into_iter().for_each(|thread| drop(thread.join()));
+        if ended.is_ok() && own.is_empty() {
+            // It only makes the next open quicker, and a failure of it has been reported.
+            let _ = self.round(Urge::Closing, None);
+        }
+        let closed = self.log.close().map_err(Error::from);
+        ended.and(closed)
+    }
+
+    /// Calls that wait in line were made before the close, so they come first.
+    fn finish_waiting_calls(&self, threads: &[JoinHandle<()>]) {
+        if self.settings.background && !threads.is_empty() && !threads.iter().any(is_current) {
+            let _ = self.call(Urgency::InOrder, &(), |_, ()| Reply::at_once(Ok(()))).wait();
+        }
+    }
+}
+
+fn is_current(thread: &JoinHandle<()>) -> bool {
+    thread.thread().id() == thread::current().id()
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            tracing::error!(%error, "the store did not close cleanly");
+        }
+    }
+}
+
+impl Driver {
+    fn begin_epoch(&self) -> Result<()> {
+        let epoch = self.log.epoch();
+        let begun = self.turn(|turn| {
+            lifecycle::open(&mut turn.step(), epoch);
+            turn.reply(Ok(()))
+        })?;
+        begun.wait().map_err(Error::into_refusal)
+    }
+
+    /// Does what the timer thread and the log's threads would, for a store that has none.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn tick_by_hand(&self) -> Result<()> {
+        while self.turn(|turn| turn.tick() == Some(super::timer::BREATH))? {}
+        match self.log.maintain() {
+            Err(error) if !error.is_disk_full() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The thread for what happens without a call: timers, time-outs, long jobs, and the calls that wait in line.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::{Poll, Wake};
+use std::time::Duration;
+
+use crossbeam_utils::sync::{Parker, Unparker};
+
+use super::Driver;
+use super::reply::{Promise, Reply};
+use super::turn::Turn;
+use crate::model::error::{Error, Result};
+use crate::model::time::{NEVER, Now};
+use crate::rules::Step;
+use crate::state::Timeline;
+
+/// Between two slices, so that callers get the lock: a mutex alone would hand it straight back.
+pub(super) const BREATH: Duration = Duration::from_micros(50);
+/// How soon a call that waits for room is looked at again.
+const ROOM_INTERVAL: Duration = Duration::from_micros(250);
+/// How soon a step of the wall clock is noticed, while anything waits for that clock.
+const WALL_INTERVAL_MILLIS: u64 = 500;
+
+/// Wakes a parked thread.
+pub(super) struct Bell(Unparker);
+
+impl Bell {
+    pub(super) fn new() -> (Parker, Arc<Bell>) {
+        let parker = Parker::new();
+        let bell = Arc::new(Bell(parker.unparker().clone()));
+        (parker, bell)
+    }
+
+    pub(super) fn ring(&self) {
+        self.0.unpark();
+    }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Bell>) {
+        self.ring();
+    }
+}
+
+type Slice = Box<dyn FnMut(&mut Step<'_>) -> Poll<Result<u64>> + Send>;
+
+/// Work that is done in slices, and counts the messages that it dealt with.
+pub(super) struct Job {
+    slice: Slice,
+    promise: Promise<u64>,
+}
+
+impl Turn<'_> {
+    /// Does a job's first slice now, and leaves the rest to the timer thread.
+    pub(crate) fn start_job(
+        &mut self,
+        mut slice: impl FnMut(&mut Step<'_>) -> Poll<Result<u64>> + Send + 'static,
+    ) -> Reply<u64> {
+        if let Poll::Ready(result) = slice(&mut self.step()) {
+            return self.reply(result);
+        }
+        let (promise, reply) = Reply::later();
+        self.core.jobs.push_back(Job { slice: Box::new(slice), promise });
+        self.ring_timer();
+        reply
+    }
+
+    fn advance_job(&mut self) {
+        let Some(mut job) = self.core.jobs.pop_front() else { return };
+        match (job.slice)(&mut self.step()) {
+            Poll::Pending => self.core.jobs.push_back(job),
+            Poll::Ready(result) => {
+                let reply = self.reply(result);
+                self.keep(job.promise, reply);
+            }
+        }
+    }
+
+    /// Does a slice of everything, and gives how long the thread can sleep.
+    pub(super) fn tick(&mut self) -> Option<Duration> {
+        // Nothing that happens in this turn needs to ring.
+        self.core.timer_due = Now::default();
+        self.catch_up();
+        self.time_out_waiters();
+        let line_is_ready = self.serve_line();
+        let has_room = self.has_room_to_settle();
+        if has_room {
+            self.advance_job();
+        }
+        self.serve_waiters();
+
+        let (core, now) = (&mut *self.core, self.now);
+        let busy = core.state.alarms.any_due(now) || !core.jobs.is_empty();
+        if line_is_ready || (busy && has_room) {
+            return Some(BREATH);
+        } else if busy || !core.line.is_empty() {
+            return Some(if has_room { ROOM_INTERVAL } else { 20 * ROOM_INTERVAL });
+        }
+        let wall = core.state.alarms.earliest(Timeline::Wall);
+        let steady = core.state.alarms.earliest(Timeline::Steady).min(core.waiters.next_deadline());
+        core.timer_due = Now { wall, steady };
+        let wall_sleep = (wall != NEVER).then(|| (wall - now.wall).min(WALL_INTERVAL_MILLIS));
+        let steady_sleep = (steady != NEVER).then(|| steady.saturating_sub(now.steady));
+        wall_sleep.into_iter().chain(steady_sleep).min().map(Duration::from_millis)
+    }
+}
+
+impl Driver {
+    pub(super) fn run_timer(&self, parker: &Parker) {
+        while !self.closing.load(Ordering::Acquire) {
+            let mut sleep = Ok(Some(Duration::ZERO));
+            self.guarded(|| sleep = self.turn(|turn| turn.tick()));
+            match sleep {
+                Ok(Some(sleep)) => parker.park_timeout(sleep),
+                Ok(None) => parker.park(),
+                Err(Error::Closed) => return,
+                Err(error) => {
+                    self.report(&error);
+                    return self.fail_all(&error);
+                }
+            }
+        }
+    }
+
+    /// Answers everybody who waits, once the store has stopped or closed.
+    pub(super) fn fail_all(&self, error: &Error) {
+        let mut core = self.core_regardless();
+        let (waiters, calls, jobs) =
+            (core.waiters.take_all(), core.line.refuse_all(error), std::mem::take(&mut core.jobs));
+        drop(core);
+        waiters.into_iter().for_each(|promise| promise.keep(Reply::at_once(Err(error.clone()))));
+        calls.into_iter().for_each(|refuse| refuse());
+        self.refuse_compactions(error);
+        for job in jobs {
+            job.promise.keep(Reply::at_once(Err(Error::Unconfirmed(Arc::new(error.clone())))));
+        }
+    }
+}

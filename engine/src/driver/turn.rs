@@ -1,0 +1,139 @@
+//! One hold of the lock: a command, its events on their way to the log, and what follows from them.
+
+use std::ops::Range;
+use std::sync::MutexGuard;
+
+use restante_wal::{Batch, Position};
+
+use super::reply::{Promise, Reply};
+use super::{Core, Driver};
+use crate::model::error::Result;
+use crate::model::time::Now;
+use crate::rules::{Step, timers};
+use crate::state::{State, Timeline};
+use crate::storage::cache::Dropped;
+
+/// Work that waits until the lock is released.
+#[derive(Default)]
+pub(super) struct Afterwards {
+    pub(super) dropped: Dropped,
+    tasks: Vec<Task>,
+}
+
+type Task = Box<dyn FnOnce(&Driver)>;
+
+pub(crate) struct Turn<'a> {
+    pub(super) driver: &'a Driver,
+    pub(crate) now: Now,
+    pub(super) core: MutexGuard<'a, Core>,
+    /// After `core`, so that even a panic drops it outside the lock.
+    pub(super) afterwards: Afterwards,
+}
+
+impl Driver {
+    /// Runs `work` under the lock, out of turn. For what reads the state, or frees space.
+    #[inline]
+    pub(crate) fn turn<T>(&self, work: impl FnOnce(&mut Turn<'_>) -> T) -> Result<T> {
+        let mut turn = self.begin()?;
+        let result = work(&mut turn);
+        turn.end();
+        Ok(result)
+    }
+
+    #[inline]
+    pub(super) fn begin(&self) -> Result<Turn<'_>> {
+        let now = self.clock.now();
+        Ok(Turn { driver: self, now, core: self.core()?, afterwards: Afterwards::default() })
+    }
+}
+
+impl<'a> Turn<'a> {
+    #[inline]
+    pub(crate) fn state(&self) -> &State {
+        &self.core.state
+    }
+
+    #[inline]
+    pub(crate) fn step(&mut self) -> Step<'_> {
+        let core = &mut *self.core;
+        Step { state: &mut core.state, now: self.now, record: &mut core.record }
+    }
+
+    /// Appends the events so far, behind the bodies that they give ids to, and gives their place.
+    #[inline]
+    pub(super) fn append(&mut self, bodies: &Batch) -> Result<Range<Position>> {
+        let (core, log) = (&mut *self.core, &self.driver.log);
+        if core.record.is_empty() {
+            return Ok(log.end()..log.end());
+        }
+        core.batch.clear();
+        core.batch.push(&core.record);
+        core.record.clear();
+        let span = log.append_all(&[bodies, &core.batch]).map_err(|error| self.driver.stop(error.into()))?;
+        if std::mem::take(&mut core.state.effects.returned) {
+            core.returned_at = span.end;
+        }
+        if span.end >= core.keeper_due {
+            core.keeper_due = Position::from(u64::MAX);
+            self.later(|driver| driver.keeper.ring());
+        }
+        Ok(span)
+    }
+
+    /// Answers once everything so far is durable: the command's events, and the state that it saw.
+    #[inline]
+    pub(crate) fn reply<T>(&mut self, result: Result<T>) -> Reply<T> {
+        match self.append(&Batch::new()) {
+            Ok(span) => Reply::after(result, &self.driver.log, span.end),
+            Err(error) => Reply::at_once(Err(error)),
+        }
+    }
+
+    pub(super) fn later(&mut self, task: impl FnOnce(&Driver) + 'static) {
+        self.afterwards.tasks.push(Box::new(task));
+    }
+
+    pub(super) fn keep<T: 'static>(&mut self, promise: Promise<T>, reply: Reply<T>) {
+        self.later(move |_| promise.keep(reply));
+    }
+
+    /// Deals with a slice of the timers that are due, so that a command sees time as it is.
+    #[inline]
+    pub(super) fn catch_up(&mut self) {
+        if self.core.state.alarms.any_due(self.now) && self.has_room_to_settle() {
+            timers::run(&mut self.step());
+            // A failure has stopped the store, which the caller finds out at its own append.
+            let _ = self.append(&Batch::new());
+            self.serve_waiters();
+        }
+    }
+
+    #[inline]
+    pub(super) fn end(mut self) {
+        self.serve_waiters();
+        let _ = self.append(&Batch::new());
+        let core = &mut *self.core;
+        for departed in core.state.effects.departed.drain(..) {
+            core.cache.depart(departed, &mut self.afterwards.dropped);
+        }
+        let alarms = &core.state.alarms;
+        if alarms.earliest(Timeline::Wall) < core.timer_due.wall
+            || alarms.earliest(Timeline::Steady) < core.timer_due.steady
+        {
+            self.ring_timer();
+        }
+        if !self.core.state.effects.garbage.is_empty() {
+            let garbage = std::mem::take(&mut self.core.state.effects.garbage);
+            self.later(|driver| driver.keeper.discard(garbage));
+        }
+        let Turn { driver, core, afterwards, .. } = self;
+        drop(core);
+        afterwards.tasks.into_iter().for_each(|task| task(driver));
+    }
+
+    pub(super) fn ring_timer(&mut self) {
+        if std::mem::take(&mut self.core.timer_due) != Now::default() {
+            self.later(|driver| driver.timer.ring());
+        }
+    }
+}

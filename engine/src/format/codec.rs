@@ -1,0 +1,301 @@
+//! The building blocks of the engine's formats: variable-length integers, and types made of them.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+/// Bytes that passed their checksum and still make no sense.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Malformed(pub(crate) &'static str);
+
+pub(crate) type Decoded<T> = Result<T, Malformed>;
+
+const TRUNCATED: Malformed = Malformed("a value is cut short");
+pub(crate) const OUT_OF_RANGE: Malformed = Malformed("a value is out of range");
+
+/// Seven bits a byte, the lowest first.
+#[inline]
+pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+/// The wrapping difference between two values, folded so that a small one of either sign is short.
+#[inline]
+pub(crate) fn put_delta(out: &mut Vec<u8>, from: u64, to: u64) {
+    let delta = to.wrapping_sub(from) as i64;
+    put_varint(out, ((delta << 1) ^ (delta >> 63)) as u64);
+}
+
+pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_varint(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+/// Bytes that are being decoded.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Input<'a> {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn byte(&mut self) -> Decoded<u8> {
+        self.0.split_off_first().copied().ok_or(TRUNCATED)
+    }
+
+    #[inline]
+    pub(crate) fn varint(&mut self) -> Decoded<u64> {
+        let mut value = 0;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(OUT_OF_RANGE)
+    }
+
+    #[inline]
+    pub(crate) fn delta(&mut self, from: u64) -> Decoded<u64> {
+        let folded = self.varint()?;
+        Ok(from.wrapping_add((folded >> 1) ^ (folded & 1).wrapping_neg()))
+    }
+
+    /// A number of items that each take at least a byte, so that no allocation outgrows the input.
+    pub(crate) fn count(&mut self) -> Decoded<usize> {
+        let count = self.varint()?;
+        if count <= self.0.len() as u64 { Ok(count as usize) } else { Err(TRUNCATED) }
+    }
+
+    pub(crate) fn bytes(&mut self) -> Decoded<&'a [u8]> {
+        let length = self.count()?;
+        self.0.split_off(..length).ok_or(TRUNCATED)
+    }
+
+    pub(crate) fn text(&mut self) -> Decoded<&'a str> {
+        str::from_utf8(self.bytes()?).map_err(|_| Malformed("a text is not UTF-8"))
+    }
+
+    #[inline]
+    pub(crate) fn get<T: Codec>(&mut self) -> Decoded<T> {
+        T::decode(self)
+    }
+
+    /// Decodes a value that takes all of the input.
+    pub(crate) fn whole<T: Codec>(mut self) -> Decoded<T> {
+        let value = self.get()?;
+        if self.is_empty() { Ok(value) } else { Err(Malformed("bytes are left over")) }
+    }
+}
+
+pub(crate) trait Codec: Sized {
+    fn encode(&self, out: &mut Vec<u8>);
+    fn decode(input: &mut Input<'_>) -> Decoded<Self>;
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.encode(&mut out);
+        out
+    }
+}
+
+/// Implements [`Codec`] for a struct as its fields, in the order given.
+macro_rules! codec_for_struct {
+    ($name:ident { $($field:tt),* $(,)? }) => {
+        impl $crate::format::codec::Codec for $name {
+            #[inline]
+            fn encode(&self, out: &mut Vec<u8>) {
+                $($crate::format::codec::Codec::encode(&self.$field, out);)*
+            }
+
+            #[inline]
+            fn decode(input: &mut $crate::format::codec::Input<'_>) -> $crate::format::codec::Decoded<Self> {
+                Ok($name { $($field: input.get()?),* })
+            }
+        }
+    };
+}
+
+/// Implements [`Codec`] for an enum as a tag byte, and then the variant's fields.
+macro_rules! codec_for_enum {
+    ($name:ident { $($tag:literal => $variant:ident $(($($field:ident),*))?),* $(,)? }) => {
+        impl $crate::format::codec::Codec for $name {
+            #[inline]
+            fn encode(&self, out: &mut Vec<u8>) {
+                match self {
+                    $($name::$variant $(($($field),*))? => {
+                        out.push($tag);
+                        $($($crate::format::codec::Codec::encode($field, out);)*)?
+                    })*
+                }
+            }
+
+            #[inline]
+            fn decode(input: &mut $crate::format::codec::Input<'_>) -> $crate::format::codec::Decoded<Self> {
+                match input.byte()? {
+                    $($tag => Ok($name::$variant $(($({ let $field = input.get()?; $field }),*))?),)*
+                    _ => Err($crate::format::codec::Malformed(concat!("an unknown kind of ", stringify!($name)))),
+                }
+            }
+        }
+    };
+}
+
+pub(crate) use {codec_for_enum, codec_for_struct};
+
+macro_rules! codec_for_unsigned {
+    ($($integer:ty),*) => {$(
+        impl Codec for $integer {
+            #[inline]
+            fn encode(&self, out: &mut Vec<u8>) {
+                put_varint(out, u64::from(*self));
+            }
+
+            #[inline]
+            fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+                input.varint()?.try_into().map_err(|_| OUT_OF_RANGE)
+            }
+        }
+    )*};
+}
+codec_for_unsigned!(u16, u32, u64);
+
+impl Codec for i64 {
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_delta(out, 0, *self as u64);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        Ok(input.delta(0)? as i64)
+    }
+}
+
+impl Codec for f64 {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.to_le_bytes());
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        let (bits, rest) = input.0.split_first_chunk().ok_or(TRUNCATED)?;
+        input.0 = rest;
+        Ok(f64::from_le_bytes(*bits))
+    }
+}
+
+impl Codec for bool {
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.push(u8::from(*self));
+    }
+
+    #[inline]
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        input.byte()?.try_into().map_err(|_| OUT_OF_RANGE)
+    }
+}
+
+macro_rules! codec_for_text {
+    ($($text:ty),*) => {$(
+        impl Codec for $text {
+            #[inline]
+            fn encode(&self, out: &mut Vec<u8>) {
+                put_bytes(out, self.as_bytes());
+            }
+
+            fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+                input.text().map(Into::into)
+            }
+        }
+    )*};
+}
+codec_for_text!(String, Arc<str>);
+
+impl Codec for Bytes {
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_bytes(out, self);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        input.bytes().map(Bytes::copy_from_slice)
+    }
+}
+
+impl<T: Codec> Codec for Option<T> {
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.is_some().encode(out);
+        if let Some(value) = self {
+            value.encode(out);
+        }
+    }
+
+    #[inline]
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        if input.get()? { input.get().map(Some) } else { Ok(None) }
+    }
+}
+
+impl<T: Codec> Codec for Arc<T> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        T::encode(self, out);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        input.get().map(Arc::new)
+    }
+}
+
+impl<A: Codec, B: Codec> Codec for (A, B) {
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.0.encode(out);
+        self.1.encode(out);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        Ok((input.get()?, input.get()?))
+    }
+}
+
+#[inline]
+pub(crate) fn put_list<T: Codec>(out: &mut Vec<u8>, items: &[T]) {
+    put_varint(out, items.len() as u64);
+    items.iter().for_each(|item| item.encode(out));
+}
+
+impl<T: Codec> Codec for Vec<T> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_list(out, self);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        (0..input.count()?).map(|_| input.get()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn deltas_round_trip_between_any_two_extremes() {
+        let extremes = [0, 1, 127, 128, u64::MAX / 2, u64::MAX / 2 + 1, u64::MAX - 1, u64::MAX];
+        for (from, to) in extremes.iter().flat_map(|&from| extremes.map(|to| (from, to))) {
+            let mut out = Vec::new();
+            put_delta(&mut out, from, to);
+            assert_eq!(Input(&out).delta(from), Ok(to));
+        }
+    }
+
+    #[test]
+    fn a_count_beyond_the_input_is_refused_before_any_allocation() {
+        assert_eq!(Input(&u64::MAX.to_bytes()).get::<Vec<u64>>(), Err(TRUNCATED));
+    }
+}

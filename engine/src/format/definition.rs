@@ -1,0 +1,47 @@
+//! Queue definitions and counters.
+
+use std::time::Duration;
+
+use super::codec::{Codec, Decoded, Input, codec_for_enum, codec_for_struct};
+use crate::model::options::{QueueOptions, Retention, WhenFull};
+use crate::model::queue::{Definition, QueueId};
+use crate::model::stats::Left;
+use crate::model::time;
+
+codec_for_struct!(QueueId { 0 });
+codec_for_struct!(Definition { name, options, sends_paused_until, deliveries_paused_until });
+codec_for_struct!(QueueOptions {
+    lock,
+    max_deliveries,
+    backoff,
+    backoff_max,
+    order_by_id,
+    max_messages,
+    max_bytes,
+    when_full,
+    journal,
+    journal_retention,
+    dead_letter_retention,
+});
+codec_for_struct!(Retention { max_age, max_bytes });
+codec_for_enum!(WhenFull { 0 => Refuse, 1 => DiscardOldest });
+codec_for_struct!(Left {
+    completed,
+    dead_lettered,
+    redriven,
+    removed,
+    purged,
+    evicted,
+    trimmed,
+    express_discarded
+});
+
+impl Codec for Duration {
+    fn encode(&self, out: &mut Vec<u8>) {
+        time::millis(*self).encode(out);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Duration> {
+        input.get().map(time::duration)
+    }
+}

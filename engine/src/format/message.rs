@@ -1,0 +1,91 @@
+//! A message's record: a kind, the metadata if there is any, and the body.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use bytes::{Buf, Bytes};
+
+use super::codec::{
+    Codec, Decoded, Input, Malformed, OUT_OF_RANGE, codec_for_enum, codec_for_struct, put_varint,
+};
+use super::kind;
+use crate::model::message::{Message, Metadata, Value};
+
+/// What a record takes beyond the size that its entry shows.
+pub(crate) const KIND_BYTES: u32 = 1;
+
+/// Writes the record's start, and gives the size of the metadata. The body goes after it.
+#[inline]
+pub(crate) fn encode_head(message: &Message, out: &mut Vec<u8>) -> usize {
+    let Some(metadata) = &message.metadata else {
+        out.push(kind::BODY);
+        return 0;
+    };
+    out.push(kind::BODY_WITH_METADATA);
+    let start = out.len();
+    metadata.encode(out);
+    out.len() - start
+}
+
+/// Gives a record's metadata, and cuts the record down to the body.
+#[inline]
+pub(crate) fn decode(record: &mut Bytes) -> Decoded<Option<Box<Metadata>>> {
+    let mut input = Input(record);
+    let metadata = match input.byte()? {
+        kind::BODY => None,
+        kind::BODY_WITH_METADATA => Some(Box::new(input.get()?)),
+        _ => return Err(Malformed("a record is not a message")),
+    };
+    record.advance(record.len() - input.0.len());
+    Ok(metadata)
+}
+
+codec_for_struct!(Metadata {
+    label,
+    message_id,
+    correlation_id,
+    reply_to,
+    content_type,
+    session_id,
+    header,
+    properties
+});
+codec_for_enum!(Value {
+    0 => Text(text),
+    1 => Integer(integer),
+    2 => Float(float),
+    3 => Boolean(boolean),
+    4 => Bytes(bytes),
+    5 => Time(time),
+});
+
+impl<K: Codec + Ord, V: Codec> Codec for BTreeMap<K, V> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_varint(out, self.len() as u64);
+        for (key, value) in self {
+            key.encode(out);
+            value.encode(out);
+        }
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        (0..input.count()?).map(|_| input.get::<(K, V)>()).collect()
+    }
+}
+
+/// Whether it lies before the Unix epoch, and how far from it in seconds and nanoseconds.
+impl Codec for SystemTime {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let since = self.duration_since(SystemTime::UNIX_EPOCH);
+        since.is_err().encode(out);
+        let distance = since.unwrap_or_else(|before| before.duration());
+        (distance.as_secs(), distance.subsec_nanos()).encode(out);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<SystemTime> {
+        let (before, (seconds, nanoseconds)): (bool, (u64, u32)) = input.get()?;
+        let distance = Duration::from_secs(seconds).checked_add(Duration::from_nanos(nanoseconds.into()));
+        let shift = if before { SystemTime::checked_sub } else { SystemTime::checked_add };
+        distance.and_then(|distance| shift(&SystemTime::UNIX_EPOCH, distance)).ok_or(OUT_OF_RANGE)
+    }
+}

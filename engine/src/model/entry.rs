@@ -1,0 +1,172 @@
+//! An entry: a message as one queue holds it. It has the message's id, and never its location.
+
+use std::sync::Arc;
+
+use super::remark::Remark;
+use super::time::{Lease, Millis, NEVER};
+
+/// Where in its queue an entry is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    #[default]
+    Ready,
+    Locked,
+    Parked,
+}
+
+impl Place {
+    pub(crate) const ALL: [Place; 3] = [Place::Ready, Place::Locked, Place::Parked];
+}
+
+/// Parked entries are ranked by when they are due. These ranks lie beyond every time.
+pub(crate) const SCHEDULED_FOR_EVER: u64 = NEVER - 8;
+pub(crate) const DEFERRED: u64 = NEVER - 2;
+pub(crate) const DAMAGED: u64 = NEVER - 1;
+
+/// The state of a message that a queue holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MessageState {
+    /// It waits for a receiver.
+    Ready,
+    /// A receiver holds it.
+    Locked,
+    /// It becomes ready at a set time.
+    Scheduled,
+    /// It is delivered only by id.
+    Deferred,
+    /// Its stored bytes failed their checksum. It is never delivered.
+    Damaged,
+}
+
+impl MessageState {
+    #[inline]
+    pub(crate) fn of(place: Place, rank: u64) -> MessageState {
+        match (place, rank) {
+            (Place::Ready, _) => MessageState::Ready,
+            (Place::Locked, _) => MessageState::Locked,
+            (Place::Parked, DEFERRED) => MessageState::Deferred,
+            (Place::Parked, DAMAGED) => MessageState::Damaged,
+            (Place::Parked, _) => MessageState::Scheduled,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Flags(pub(crate) u16);
+
+impl Flags {
+    pub(crate) const NONE: Flags = Flags(0);
+    pub(crate) const EXPRESS: Flags = Flags(1);
+    /// Its queue finds it by id through an index, since its neighbours' ids do not lead to it.
+    pub(crate) const INDEXED: Flags = Flags(1 << 1);
+    /// Within its rank it is ordered by id.
+    pub(crate) const BY_ID: Flags = Flags(1 << 2);
+    /// It is locked for a receive-and-delete, so a crash removes it.
+    pub(crate) const TAKEN: Flags = Flags(1 << 3);
+    pub(crate) const SOURCE_JOURNAL: Flags = Flags(1 << 4);
+    /// Those that a sender sets.
+    pub(crate) const OF_SENDER: Flags = Flags(Flags::EXPRESS.0 | Flags::SOURCE_JOURNAL.0);
+
+    #[inline]
+    pub(crate) fn has(self, flag: Flags) -> bool {
+        self.0 & flag.0 != 0
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, flag: Flags, on: bool) {
+        self.0 = if on { self.0 | flag.0 } else { self.0 & !flag.0 };
+    }
+}
+
+/// The order of the entries in one place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key {
+    pub(crate) rank: u64,
+    /// The id if the entry is ordered by id, and otherwise zero.
+    pub(crate) tie: u64,
+    pub(crate) arrival: u64,
+}
+
+impl Key {
+    /// Before every key of this rank.
+    #[inline]
+    pub(crate) fn first_of(rank: u64) -> Key {
+        Key { rank, tie: 0, arrival: 0 }
+    }
+
+    /// The least key that is greater.
+    pub(crate) fn successor(self) -> Key {
+        Key { arrival: self.arrival.saturating_add(1), ..self }
+    }
+}
+
+/// A field that is the same as in the entry before it takes no space in a page.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    /// Ready: lower for higher priorities. Locked: the delivery's serial number. Parked: when it is due.
+    pub(crate) rank: u64,
+    /// Counts the arrivals in its queue.
+    pub(crate) arrival: u64,
+    pub(crate) id: u64,
+    pub(crate) sent_at: Millis,
+    /// When it last became due or moved in. Zero if it never has.
+    pub(crate) arrived_at: Millis,
+    pub(crate) expires_at: Millis,
+    /// While it is locked: when the lock ends, on the steady clock.
+    pub(crate) deadline: Millis,
+    /// While it is locked: the rank that it was parked at, or zero if it was ready.
+    pub(crate) parked_rank: u64,
+    /// Of the body with its metadata.
+    pub(crate) bytes: u32,
+    pub(crate) priority: u32,
+    pub(crate) failures: u32,
+    /// While it is locked: the receiver's number.
+    pub(crate) holder: u32,
+    /// What the message asks for, and what its present lock got.
+    pub(crate) own_lease: Lease,
+    pub(crate) lease: Lease,
+    pub(crate) flags: Flags,
+    pub(crate) remark: Option<Arc<Remark>>,
+}
+
+impl Default for Entry {
+    #[inline]
+    fn default() -> Entry {
+        Entry {
+            rank: 0,
+            arrival: 0,
+            id: 0,
+            sent_at: 0,
+            arrived_at: 0,
+            expires_at: NEVER,
+            deadline: NEVER,
+            parked_rank: 0,
+            bytes: 0,
+            priority: 0,
+            failures: 0,
+            holder: 0,
+            own_lease: Lease::UNSET,
+            lease: Lease::UNSET,
+            flags: Flags::NONE,
+            remark: None,
+        }
+    }
+}
+
+impl Entry {
+    #[inline]
+    pub(crate) fn key(&self) -> Key {
+        Key {
+            rank: self.rank,
+            tie: if self.flags.has(Flags::BY_ID) { self.id } else { 0 },
+            arrival: self.arrival,
+        }
+    }
+}
+
+/// The rank of a ready entry in a queue that delivers by priority.
+#[inline]
+pub(crate) fn rank_of_priority(priority: u32) -> u64 {
+    u64::from(!priority)
+}

@@ -1,0 +1,227 @@
+//! What can go wrong, and what to do about it.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::token::Token;
+
+/// The result of an operation on a store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. It surely did not happen, unless [`Error::may_have_happened`] says otherwise.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No queue has that name, or the one that a handle stood for was deleted.
+    #[error("there is no queue named {name:?}; create it first")]
+    #[non_exhaustive]
+    QueueNotFound {
+        /// The name asked for.
+        name: String,
+    },
+    /// A queue of that name exists, with other options.
+    #[error("queue {name:?} exists with other options ({differences}); ask for the same, or change them")]
+    #[non_exhaustive]
+    QueueExists {
+        /// The queue.
+        name: String,
+        /// Each option that differs, with both values.
+        differences: String,
+    },
+    /// A queue that was to be deleted only if empty is not.
+    #[error("queue {name:?} is not empty: it holds {messages}, with its dead letters and journal")]
+    #[non_exhaustive]
+    QueueNotEmpty {
+        /// The queue.
+        name: String,
+        /// How many messages it holds.
+        messages: u64,
+    },
+    /// The send would take the queue past its quota.
+    #[error("queue {name:?} is full: its quota is {quota} {unit}; receive from it, or raise the quota")]
+    #[non_exhaustive]
+    QueueFull {
+        /// The queue.
+        name: String,
+        /// The quota that was reached.
+        quota: u64,
+        /// "messages" or "bytes".
+        unit: &'static str,
+    },
+    /// The queue's sends or deliveries are paused.
+    #[error("{what} are paused on queue {name:?}; resume them, or wait")]
+    #[non_exhaustive]
+    Paused {
+        /// The queue.
+        name: String,
+        /// "sends" or "deliveries".
+        what: &'static str,
+    },
+    /// The operation does not apply to that queue.
+    #[error("{name:?}: {problem}")]
+    #[non_exhaustive]
+    NotAllowed {
+        /// The queue.
+        name: String,
+        /// What stands in the way.
+        problem: &'static str,
+    },
+    /// The queue does not hold a message with that id.
+    #[error("message {id} is not in queue {queue:?}: it has left, or was never there")]
+    #[non_exhaustive]
+    MessageNotFound {
+        /// The queue.
+        queue: String,
+        /// The id asked for.
+        id: u64,
+    },
+    /// A receiver holds the message's lock.
+    #[error("message {id} is locked by {holder:?}; try again when its lock has ended")]
+    #[non_exhaustive]
+    MessageLocked {
+        /// The message.
+        id: u64,
+        /// The receiver's name.
+        holder: String,
+    },
+    /// The message's stored bytes failed their checksum, so it is never delivered.
+    #[error(
+        "message {id} in queue {queue:?} is damaged and is not delivered; have it sent again, and remove it"
+    )]
+    #[non_exhaustive]
+    MessageDamaged {
+        /// The queue.
+        queue: String,
+        /// The message.
+        id: u64,
+    },
+    /// The token's lock has ended, so nothing was settled.
+    #[error("the lock on message {} has ended, and the message {}", token.id(),
+        if *still_held { "is still in its queue, to be delivered again" } else { "has left its queue" })]
+    #[non_exhaustive]
+    LockLost {
+        /// The token.
+        token: Token,
+        /// Whether the queue still holds the message.
+        still_held: bool,
+        /// The other tokens of the call whose locks have ended. Leave these out too, and call again.
+        others: Vec<Token>,
+    },
+    /// Something is larger or more numerous than the store allows.
+    #[error("{found} {what} is over the limit of {limit}")]
+    #[non_exhaustive]
+    LimitExceeded {
+        /// What was counted, such as "bytes in a message".
+        what: &'static str,
+        /// How many there were.
+        found: u64,
+        /// How many are allowed.
+        limit: u64,
+    },
+    /// An argument makes no sense.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Invalid {
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// The disk is full, or the store has reached its size limit. What frees space still works.
+    #[error("the store in {} is full: {cause}; receive or purge messages, or make room", path.display())]
+    #[non_exhaustive]
+    StoreFull {
+        /// The store's directory.
+        path: PathBuf,
+        /// Which of the two.
+        cause: &'static str,
+    },
+    /// A job of many steps stopped part of the way. The steps that it made stand.
+    #[error("stopped after {done} messages: {cause}")]
+    #[non_exhaustive]
+    Interrupted {
+        /// How many messages it had dealt with.
+        done: u64,
+        /// Why it stopped.
+        cause: Arc<Error>,
+    },
+    /// The directory holds no store, and the options forbid making one.
+    #[error("there is no store in {}; check the path, or create one", path.display())]
+    #[non_exhaustive]
+    StoreNotFound {
+        /// The directory.
+        path: PathBuf,
+    },
+    /// Another handle, in this process or another, has the store open.
+    #[error("the store in {} is in use; close the program or handle that has it open", path.display())]
+    #[non_exhaustive]
+    InUse {
+        /// The directory.
+        path: PathBuf,
+    },
+    /// A later release wrote the store.
+    #[error("{} has format version {found}, and this release reads up to {supported}; upgrade", path.display())]
+    #[non_exhaustive]
+    NewerFormat {
+        /// The file that says so.
+        path: PathBuf,
+        /// Its version.
+        found: u32,
+        /// The latest that this release knows.
+        supported: u32,
+    },
+    /// Bytes that were confirmed are no longer as they were written.
+    #[error("{} is damaged at offset {offset}: {problem}", path.display())]
+    #[non_exhaustive]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// Where in it the damage begins, as closely as checksums can tell.
+        offset: u64,
+        /// Which check failed.
+        problem: &'static str,
+    },
+    /// A file of the store is gone.
+    #[error("{} is missing; put it back, or restore the store from a backup", path.display())]
+    #[non_exhaustive]
+    Missing {
+        /// The file.
+        path: PathBuf,
+    },
+    /// The operating system refused a call.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// On which file or directory.
+        path: PathBuf,
+        /// The system's answer.
+        cause: Arc<io::Error>,
+    },
+    /// A write or flush failed while the operation was on its way to the disk.
+    #[error("the operation may or may not have reached the disk; reopen the store to find out ({0})")]
+    Unconfirmed(Arc<Error>),
+    /// An earlier failure has stopped the store until it is reopened.
+    #[error("the store has stopped; mend the cause and reopen it ({0})")]
+    Stopped(Arc<Error>),
+    /// A fault in restante itself. What was confirmed is safe.
+    #[error("a fault in restante, which deserves a report: {problem}")]
+    #[non_exhaustive]
+    Internal {
+        /// What happened.
+        problem: String,
+    },
+    /// The receiver was closed.
+    #[error("the receiver is closed")]
+    ReceiverClosed,
+    /// The store was closed.
+    #[error("the store is closed")]
+    Closed,
+}
+
+impl Error {
+    /// Whether the operation, or a part of it, may have taken effect all the same.
+    pub fn may_have_happened(&self) -> bool {
+        matches!(self, Error::Unconfirmed(_) | Error::Interrupted { .. })
+    }
+}

@@ -1,0 +1,14 @@
+//! The vocabulary: plain values that every other module shares. It calls nothing else.
+
+pub(crate) mod entry;
+pub(crate) mod error;
+pub(crate) mod event;
+pub(crate) mod limits;
+pub(crate) mod message;
+pub(crate) mod options;
+pub(crate) mod queue;
+pub(crate) mod remark;
+pub(crate) mod settlement;
+pub(crate) mod stats;
+pub(crate) mod time;
+pub(crate) mod token;

@@ -1,0 +1,181 @@
+//! The options of a queue.
+
+use std::time::Duration;
+
+use super::error::{Error, Result};
+use super::time;
+
+/// How a queue behaves. Durations count in whole milliseconds, and `Duration::MAX` is no limit.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let options = restante::QueueOptions::new().max_deliveries(3).lock(Duration::from_secs(30));
+/// assert_eq!(options.max_deliveries, Some(3));
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct QueueOptions {
+    /// How long a lock lasts, unless the message or the receive says otherwise. 60 s by default.
+    pub lock: Duration,
+    /// After this many failed deliveries a message is dead-lettered. 10 by default; `None` is no limit.
+    pub max_deliveries: Option<u32>,
+    /// How long a message waits after its first failed delivery. Zero by default.
+    pub backoff: Duration,
+    /// The wait doubles with each further failure, up to this. By default it does not grow.
+    pub backoff_max: Duration,
+    /// Whether messages of one priority are delivered by id, even those that become due or move in
+    /// later. Off by default: they go by arrival. A change applies to later arrivals.
+    pub order_by_id: bool,
+    /// The most messages that the queue holds, in any state. No limit by default.
+    pub max_messages: Option<u64>,
+    /// The most bytes that its messages take together. No limit by default.
+    pub max_bytes: Option<u64>,
+    /// What a send past either quota does. By default it is refused.
+    pub when_full: WhenFull,
+    /// Whether each message that a receiver removes is kept in the queue's journal. Off by default.
+    pub journal: bool,
+    /// How much the journal keeps. Everything by default.
+    pub journal_retention: Retention,
+    /// How much each of the two dead-letter queues keeps. Everything by default.
+    pub dead_letter_retention: Retention,
+}
+
+/// What a send past a queue's quota does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// It is refused with [`Error::QueueFull`].
+    #[default]
+    Refuse,
+    /// The oldest ready message of the lowest priority is discarded, and counted. That may be the new one.
+    DiscardOldest,
+}
+
+/// Bounds on a journal or a dead-letter queue. The earliest arrivals go first, and are counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Retention {
+    /// How long a message stays after it has arrived.
+    pub max_age: Option<Duration>,
+    /// The most bytes that the messages take together.
+    pub max_bytes: Option<u64>,
+}
+
+impl Default for QueueOptions {
+    fn default() -> QueueOptions {
+        QueueOptions {
+            lock: Duration::from_secs(60),
+            max_deliveries: Some(10),
+            backoff: Duration::ZERO,
+            backoff_max: Duration::ZERO,
+            order_by_id: false,
+            max_messages: None,
+            max_bytes: None,
+            when_full: WhenFull::Refuse,
+            journal: false,
+            journal_retention: Retention::new(),
+            dead_letter_retention: Retention::new(),
+        }
+    }
+}
+
+/// Writes a builder method for each field, and a list of the fields that differ between two values.
+macro_rules! builders {
+    ($name:ident { $($field:ident: $argument:ty),* $(,)? }) => {
+        impl $name {
+            /// The defaults.
+            pub fn new() -> $name {
+                $name::default()
+            }
+
+            $(
+                #[doc = concat!("Sets [`", stringify!($field), "`](Self#structfield.", stringify!($field), ").")]
+                #[must_use]
+                pub fn $field(mut self, $field: $argument) -> $name {
+                    self.$field = $field.into();
+                    self
+                }
+            )*
+
+            #[allow(dead_code, reason = "options within options are compared as a whole")]
+            pub(crate) fn differences(&self, asked: &$name) -> String {
+                let mut differences = Vec::new();
+                $(if self.$field != asked.$field {
+                    let (found, asked) = (self.$field.describe(), asked.$field.describe());
+                    differences.push(format!("{} is {found}, not {asked}", stringify!($field).replace('_', " ")));
+                })*
+                differences.join("; ")
+            }
+        }
+    };
+}
+
+builders!(QueueOptions {
+    lock: Duration,
+    max_deliveries: impl Into<Option<u32>>,
+    backoff: Duration,
+    backoff_max: Duration,
+    order_by_id: bool,
+    max_messages: impl Into<Option<u64>>,
+    max_bytes: impl Into<Option<u64>>,
+    when_full: WhenFull,
+    journal: bool,
+    journal_retention: Retention,
+    dead_letter_retention: Retention,
+});
+
+builders!(Retention { max_age: impl Into<Option<Duration>>, max_bytes: impl Into<Option<u64>> });
+
+impl QueueOptions {
+    pub(crate) fn check(&self) -> Result<()> {
+        let problem = if self.lock.is_zero() {
+            "a queue's lock cannot last no time"
+        } else if self.max_deliveries == Some(0) {
+            "max deliveries must be at least 1"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Invalid { problem })
+    }
+}
+
+/// An option's value as a message shows it.
+trait Describe {
+    fn describe(&self) -> String;
+}
+
+impl Describe for Duration {
+    fn describe(&self) -> String {
+        if time::millis(*self) == time::NEVER { "unlimited".to_owned() } else { format!("{self:?}") }
+    }
+}
+
+impl Describe for bool {
+    fn describe(&self) -> String {
+        if *self { "on" } else { "off" }.to_owned()
+    }
+}
+
+impl<T: Describe> Describe for Option<T> {
+    fn describe(&self) -> String {
+        self.as_ref().map_or_else(|| "unlimited".to_owned(), T::describe)
+    }
+}
+
+impl Describe for Retention {
+    fn describe(&self) -> String {
+        format!("(age {}, bytes {})", self.max_age.describe(), self.max_bytes.describe())
+    }
+}
+
+macro_rules! describe_as_debug {
+    ($($kind:ty),*) => {$(
+        impl Describe for $kind {
+            fn describe(&self) -> String {
+                format!("{self:?}")
+            }
+        }
+    )*};
+}
+describe_as_debug!(u32, u64, WhenFull);

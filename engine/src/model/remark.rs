@@ -1,0 +1,35 @@
+//! What is said about a message after it was sent.
+
+use std::fmt;
+
+/// Why a message was dead-lettered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeadLetterReason {
+    /// Its last allowed delivery failed.
+    MaxDeliveries,
+    /// A receiver dead-lettered it, with this reason.
+    Rejected(String),
+}
+
+impl fmt::Display for DeadLetterReason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            DeadLetterReason::MaxDeliveries => "max-deliveries",
+            DeadLetterReason::Rejected(reason) => reason,
+        })
+    }
+}
+
+/// The texts that an entry can carry. Neighbours with the same ones store them once.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Remark {
+    /// From the last settlement that gave one.
+    pub(crate) note: Option<String>,
+    pub(crate) reason: Option<DeadLetterReason>,
+    pub(crate) description: String,
+    /// In a journal: the receiver that removed the message.
+    pub(crate) receiver: Option<String>,
+    /// In the store's own queues: where the message came from. Elsewhere that is the family's main queue.
+    pub(crate) origin: Option<String>,
+}

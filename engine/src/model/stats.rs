@@ -1,0 +1,139 @@
+//! Figures about a store and its queues.
+
+use super::error::Error;
+
+/// Figures about one queue. At every moment `entered` = `held.total()` + `left.total()`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueStats {
+    /// The queue.
+    pub name: String,
+    /// How many messages have ever entered it.
+    pub entered: u64,
+    /// What it holds now.
+    pub held: Held,
+    /// What has left it.
+    pub left: Left,
+    /// The size of what it holds: bodies and metadata.
+    pub bytes: u64,
+    /// Whether sends are paused.
+    pub sends_paused: bool,
+    /// Whether deliveries are paused.
+    pub deliveries_paused: bool,
+}
+
+/// Writes a struct of counts, with their sum and their names.
+macro_rules! counts {
+    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $field:ident),* $(,)? }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct $name {
+            $($(#[$doc])* pub $field: u64,)*
+        }
+
+        impl $name {
+            #[allow(dead_code, reason = "only some counts are part of the state")]
+            pub(crate) const ZERO: $name = $name { $($field: 0),* };
+
+            /// All of them together.
+            pub fn total(&self) -> u64 {
+                self.counts().map(|(_, count)| count).sum()
+            }
+
+            /// Each count with the name of its field, for tables and metrics.
+            pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+                [$((stringify!($field), self.$field)),*].into_iter()
+            }
+        }
+    };
+}
+
+counts! {
+    /// The messages that a queue holds, by state.
+    Held {
+        /// Waiting for a receiver.
+        ready,
+        /// Held by a receiver.
+        locked,
+        /// Waiting for their time.
+        scheduled,
+        /// Delivered only by id.
+        deferred,
+        /// Set aside because their stored bytes are bad.
+        damaged,
+    }
+}
+
+counts! {
+    /// The messages that have left a queue, by reason.
+    Left {
+        /// Completed, or received and deleted.
+        completed,
+        /// Moved to a dead-letter queue.
+        dead_lettered,
+        /// Moved out of this dead-letter queue.
+        redriven,
+        /// Removed by id.
+        removed,
+        /// Purged.
+        purged,
+        /// Discarded to make room under the quota.
+        evicted,
+        /// Discarded by the retention of this journal or dead-letter queue.
+        trimmed,
+        /// Express messages that were discarded when the store was opened.
+        express_discarded,
+    }
+}
+
+/// Figures about a store.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StoreStats {
+    /// Every queue in order of names, each followed by those of its dead-letter queues and journal
+    /// that have been used.
+    pub queues: Vec<QueueStats>,
+    /// The space that the store takes.
+    pub disk: DiskStats,
+    /// The memory that the queues take, without the caches.
+    pub state_bytes: u64,
+    /// Whether I/O bypasses the page cache. The promises are the same if it does not.
+    pub direct_io: bool,
+    /// Whether scattered reads go through io_uring.
+    pub io_uring: bool,
+    /// The size of the torn, unconfirmed write that was cut off when the store was opened.
+    pub cut_bytes: u64,
+    /// What went wrong in the background last, unless that work has succeeded since.
+    pub background_error: Option<Error>,
+}
+
+counts! {
+    /// The space that a store takes, in bytes.
+    DiskStats {
+        /// The log's segments, with their id tables.
+        log,
+        /// Compacted messages of queues.
+        queue_packs,
+        /// Compacted messages of journals.
+        journal_packs,
+        /// Compacted dead letters.
+        dead_letter_packs,
+        /// Checkpoints.
+        checkpoints,
+        /// Files that are kept ready, so that the store can be drained on a full disk.
+        reserve,
+    }
+}
+
+/// An open receiver.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ReceiverStats {
+    /// Its name.
+    pub name: String,
+    /// How many locks it holds in the queue.
+    pub locks: u64,
+    /// Whether one of its receives is waiting.
+    pub waiting: bool,
+}

@@ -1,0 +1,58 @@
+//! Looking at messages without changing anything.
+
+use super::Listed;
+use super::select::Budget;
+use crate::model::entry::{DAMAGED, DEFERRED, Entry, Key, MessageState, Place};
+use crate::model::error::Result;
+use crate::model::queue::QueueRef;
+use crate::state::{Snapshot, View};
+
+/// Where a browse goes on. Keys do not shift, so no message that stays put is missed or seen twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Bookmark(Place, Key);
+
+impl Bookmark {
+    fn start_of(state: MessageState) -> Bookmark {
+        match state {
+            MessageState::Ready => Bookmark(Place::Ready, Key::default()),
+            MessageState::Locked => Bookmark(Place::Locked, Key::default()),
+            MessageState::Scheduled => Bookmark(Place::Parked, Key::default()),
+            MessageState::Deferred => Bookmark(Place::Parked, Key::first_of(DEFERRED)),
+            MessageState::Damaged => Bookmark(Place::Parked, Key::first_of(DAMAGED)),
+        }
+    }
+}
+
+fn list(view: View<'_>, queue: &QueueRef, place: Place, entry: Entry) -> Listed {
+    let holder = view.contents().holder_name(&entry).filter(|_| place == Place::Locked).cloned();
+    Listed { holder, ..Listed::new(queue, place, entry) }
+}
+
+/// A page of messages in one state or in all, and where the next page begins if there is one.
+pub(crate) fn page(
+    held: &Snapshot,
+    queue: &QueueRef,
+    (state, from): (Option<MessageState>, Bookmark),
+    mut budget: Budget,
+) -> Result<(Vec<Listed>, Option<Bookmark>)> {
+    let view = held.view(queue)?;
+    let from = state.map_or(from, |state| from.max(Bookmark::start_of(state)));
+    let mut page = Vec::new();
+    for place in Place::ALL.into_iter().filter(|place| *place >= from.0) {
+        for entry in view.place(place).from(if place == from.0 { from.1 } else { Key::default() }) {
+            if state.is_some_and(|state| state != MessageState::of(place, entry.rank)) {
+                return Ok((page, None));
+            } else if !budget.spend(&entry, page.is_empty()) {
+                return Ok((page, Some(Bookmark(place, entry.key()))));
+            }
+            page.push(list(view, queue, place, entry));
+        }
+    }
+    Ok((page, None))
+}
+
+pub(crate) fn by_id(held: &Snapshot, queue: &QueueRef, id: u64) -> Result<Listed> {
+    let view = held.view(queue)?;
+    let (place, entry) = view.contents().find(id).ok_or_else(|| queue.message_not_found(id))?;
+    Ok(list(view, queue, place, entry))
+}

@@ -1,0 +1,76 @@
+//! Creating, changing, purging and deleting queues.
+
+use std::sync::Arc;
+
+use super::Step;
+use crate::format::codec::{Codec, Input};
+use crate::model::error::{Error, Result};
+use crate::model::event::Event;
+use crate::model::limits::{self, QUEUES_MAX};
+use crate::model::options::QueueOptions;
+use crate::model::queue::{Definition, QueueId, QueueRef, check_queue_name};
+
+/// The options as they will be after a restart, so that comparing them gives the same answer then.
+fn as_stored(options: &QueueOptions) -> Result<QueueOptions> {
+    options.check()?;
+    Ok(Input(&options.to_bytes()).whole().expect("options decode as they were encoded"))
+}
+
+pub(crate) fn create(step: &mut Step<'_>, name: &str, options: &QueueOptions) -> Result<QueueRef> {
+    check_queue_name(name)?;
+    let options = as_stored(options)?;
+    if let Some(queue) = step.state.find(name) {
+        let differences = step.state.held.view(&queue)?.options().differences(&options);
+        return if differences.is_empty() {
+            Ok(queue)
+        } else {
+            Err(Error::QueueExists { name: name.to_owned(), differences })
+        };
+    }
+    limits::check("queues in a store", step.state.queue_count() + 1, QUEUES_MAX)?;
+    let queue = QueueRef { id: QueueId::of_family(step.state.held.next_family), name: name.into() };
+    let definition = Definition { name: Arc::clone(&queue.name), options, ..Definition::default() };
+    step.emit(&Event::Define(queue.id, Some(Arc::new(definition))));
+    Ok(queue)
+}
+
+fn check_is_main(queue: &QueueRef) -> Result<()> {
+    if queue.id.is_main() {
+        return Ok(());
+    }
+    Err(queue.not_allowed("a dead-letter queue or journal is set up and deleted with its queue"))
+}
+
+pub(crate) fn redefine(
+    step: &mut Step<'_>,
+    queue: &QueueRef,
+    change: impl FnOnce(&mut Definition),
+) -> Result<()> {
+    check_is_main(queue)?;
+    let mut definition = Definition::clone(step.state.held.view(queue)?.definition);
+    change(&mut definition);
+    definition.options = as_stored(&definition.options)?;
+    step.emit(&Event::Define(queue.id, Some(Arc::new(definition))));
+    Ok(())
+}
+
+/// Gives the number of messages that it removed.
+pub(crate) fn purge(step: &mut Step<'_>, queue: &QueueRef) -> Result<u64> {
+    let messages = step.state.held.view(queue)?.contents().totals().rows;
+    if messages > 0 {
+        step.emit(&Event::Clear(queue.id));
+    }
+    Ok(messages)
+}
+
+/// Gives the number of messages that went with the queue, its dead letters and journal included.
+pub(crate) fn delete(step: &mut Step<'_>, queue: &QueueRef, only_if_empty: bool) -> Result<u64> {
+    check_is_main(queue)?;
+    let family = step.state.held.families.get(queue.id).ok_or_else(|| queue.not_found())?;
+    let messages = family.members().map(|(_, member)| member.contents.totals().rows).sum();
+    if only_if_empty && messages > 0 {
+        return Err(Error::QueueNotEmpty { name: queue.name.to_string(), messages });
+    }
+    step.emit(&Event::Define(queue.id, None));
+    Ok(messages)
+}

@@ -1,0 +1,127 @@
+//! Moving dead letters back, or on to another queue.
+
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::moves::Moves;
+use super::route::{self, Influx};
+use super::{SLICE_ENTRIES, Step, receive};
+use crate::model::entry::{Entry, Key, MessageState, Place};
+use crate::model::error::{Error, Result};
+use crate::model::event::{Cause, Failures, Fate, To};
+use crate::model::queue::{QueueId, QueueRef, Role};
+use crate::model::remark::DeadLetterReason;
+use crate::model::time::Now;
+use crate::state::{State, View};
+
+/// Which dead letters to move, and where.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selection {
+    pub(crate) count: Option<u64>,
+    pub(crate) id: Option<u64>,
+    pub(crate) reason: Option<DeadLetterReason>,
+    pub(crate) target: Option<String>,
+}
+
+/// A redrive that is under way.
+pub(crate) struct Job {
+    source: QueueRef,
+    selection: Selection,
+    next: Key,
+    /// Later arrivals are left alone, or a message that fails again at once would go round for ever.
+    arrival_end: Option<u64>,
+    moved: u64,
+}
+
+/// Moves into one queue that are yet to be executed.
+#[derive(Default)]
+struct Slice {
+    moves: Moves,
+    target: Option<QueueId>,
+    influx: Influx,
+}
+
+impl Job {
+    pub(crate) fn new(source: QueueRef, selection: Selection) -> Job {
+        Job { source, selection, next: Key::default(), arrival_end: None, moved: 0 }
+    }
+
+    /// Does a slice. In the end it gives the number of messages that it moved.
+    pub(crate) fn advance(&mut self, step: &mut Step<'_>) -> Poll<Result<u64>> {
+        let mut slice = Slice::default();
+        let finished = self.admit(step.state, &mut slice, step.now);
+        slice.moves.execute(step);
+        if let Some(target) = slice.target {
+            route::make_room(step, target, slice.influx);
+        }
+        self.moved += slice.influx.messages;
+        match finished {
+            Ok(false) => Poll::Pending,
+            Ok(true) => Poll::Ready(Ok(self.moved)),
+            Err(error) if self.moved == 0 => Poll::Ready(Err(error)),
+            Err(error) => Poll::Ready(Err(Error::Interrupted { done: self.moved, cause: Arc::new(error) })),
+        }
+    }
+
+    fn admit(&mut self, state: &State, slice: &mut Slice, now: Now) -> Result<bool> {
+        let view = state.held.view(&self.source)?;
+        if matches!(view.id.role(), Role::Main | Role::Journal) {
+            return Err(self.source.not_allowed("only a dead-letter queue can be redriven"));
+        }
+        if let Some(id) = self.selection.id {
+            let listed = receive::unlocked(view, &self.source, id)?;
+            if MessageState::of(listed.place, listed.entry.rank) == MessageState::Damaged {
+                return Err(self.source.message_damaged(id));
+            }
+            return self.admit_entry(state, (view, listed.place, &listed.entry), slice, now).map(|_| true);
+        }
+        let arrival_end = *self.arrival_end.get_or_insert(view.queue.next_arrival);
+        let mut cursor = view.place(Place::Ready).from(self.next);
+        for _ in 0..SLICE_ENTRIES {
+            let wanted = self.selection.count.is_none_or(|count| self.moved + slice.influx.messages < count);
+            let Some(entry) = cursor.row().filter(|entry| wanted && entry.arrival < arrival_end) else {
+                return Ok(true);
+            };
+            if !self.admit_entry(state, (view, Place::Ready, entry), slice, now)? {
+                break;
+            }
+            self.next = entry.key().successor();
+            cursor.advance();
+        }
+        Ok(false)
+    }
+
+    /// Gives `false` if the entry is for another queue than the slice, and must wait for the next.
+    fn admit_entry(
+        &self,
+        state: &State,
+        found: (View<'_>, Place, &Entry),
+        slice: &mut Slice,
+        now: Now,
+    ) -> Result<bool> {
+        let (view, place, entry) = found;
+        let remark = entry.remark.as_deref();
+        if self.selection.reason.is_some()
+            && self.selection.reason.as_ref() != remark.and_then(|remark| remark.reason.as_ref())
+        {
+            return Ok(true);
+        }
+        let target = match self.selection.target.as_ref().or(remark.and_then(|remark| remark.origin.as_ref()))
+        {
+            Some(name) => state.find(name).ok_or_else(|| Error::QueueNotFound { name: name.clone() })?,
+            None => QueueRef { id: view.id.with(Role::Main), name: Arc::clone(&view.definition.name) },
+        };
+        if *slice.target.get_or_insert(target.id) != target.id {
+            return Ok(false);
+        }
+        let influx = slice.influx.with(entry.bytes);
+        route::admit(state.held.view(&target)?, influx, now)?;
+        slice.influx = influx;
+        slice.moves.add(view.id, place, entry, || Fate {
+            failures: Failures::Reset,
+            remark: Some(None),
+            ..Fate::new(To::Queue(target.id), Cause::Redriven)
+        });
+        Ok(true)
+    }
+}

@@ -1,0 +1,117 @@
+//! Ending and renewing locks.
+
+use super::Step;
+use super::fate::{self, Ending};
+use super::moves::{Moves, move_where};
+use super::receive::deadline;
+use crate::model::entry::{DAMAGED, Entry, Key, Place};
+use crate::model::error::{Error, Result};
+use crate::model::event::{Cause, Fate, Lock, To};
+use crate::model::queue::QueueId;
+use crate::model::settlement::{Settlement, Verb};
+use crate::model::time::{Lease, Now};
+use crate::model::token::Token;
+use crate::state::{Snapshot, View};
+
+/// What becomes of the locks that some tokens stand for.
+#[derive(Clone, Copy)]
+pub(crate) enum Verdict<'a> {
+    End(Ending<'a>),
+    Renew,
+    /// The body is at hand, so a receive-and-delete can go ahead.
+    MarkTaken,
+    SetAside,
+}
+
+/// Puts tokens into the order that [`plan`] needs.
+#[inline]
+pub(crate) fn sort(tokens: &mut Vec<Token>) {
+    if !tokens.is_sorted_by(|one, next| one < next) {
+        tokens.sort_unstable();
+        tokens.dedup();
+    }
+}
+
+/// The moves for those of the sorted tokens whose locks last, and the other tokens.
+#[inline]
+pub(crate) fn plan(held: &Snapshot, tokens: &[Token], verdict: Verdict<'_>, now: Now) -> (Moves, Vec<Token>) {
+    let (mut moves, mut lost) = (Moves::default(), Vec::new());
+    for tokens in tokens.chunk_by(|one, next| one.queue == next.queue) {
+        let Some(view) = held.families.view(tokens[0].queue) else {
+            lost.extend(tokens);
+            continue;
+        };
+        let mut cursor = view.place(Place::Locked).from(Key::first_of(tokens[0].serial));
+        for token in tokens {
+            cursor.seek(Key::first_of(token.serial));
+            let lasts = |entry: &&Entry| {
+                (entry.rank, entry.id, held.epoch) == (token.serial, token.id, token.epoch)
+                    && entry.deadline > now.steady
+            };
+            match cursor.row().filter(lasts) {
+                Some(entry) => moves.add(view.id, Place::Locked, entry, || decide(view, entry, verdict, now)),
+                None => lost.push(*token),
+            }
+        }
+    }
+    (moves, lost)
+}
+
+#[inline]
+fn decide(view: View<'_>, entry: &Entry, verdict: Verdict<'_>, now: Now) -> Fate {
+    let relock = |lease: Lease, taken| {
+        Fate::new(
+            To::Locked(Lock { holder: entry.holder, lease, deadline: deadline(lease, now), taken }),
+            Cause::Renewed,
+        )
+    };
+    match verdict {
+        Verdict::End(ending) => fate::decide(view, entry, ending, now),
+        Verdict::Renew => relock(entry.lease, false),
+        Verdict::MarkTaken => relock(Lease::UNLIMITED, true),
+        Verdict::SetAside => Fate::new(To::Parked(DAMAGED), Cause::Damaged),
+    }
+}
+
+/// Admits a verdict on all of the sorted tokens, or on none.
+#[inline]
+pub(crate) fn admit(held: &Snapshot, tokens: &[Token], verdict: Verdict<'_>, now: Now) -> Result<Moves> {
+    let (moves, mut lost) = plan(held, tokens, verdict, now);
+    if lost.is_empty() {
+        return Ok(moves);
+    }
+    let token = lost.remove(0);
+    let still_held =
+        held.families.view(token.queue).is_some_and(|view| view.contents().find(token.id).is_some());
+    Err(Error::LockLost { token, still_held, others: lost })
+}
+
+#[inline]
+pub(crate) fn admit_settlement(
+    held: &Snapshot,
+    tokens: &[Token],
+    settlement: &Settlement,
+    now: Now,
+) -> Result<Moves> {
+    let moves = admit(held, tokens, Verdict::End(Ending::settled(settlement)), now)?;
+    if settlement.verb == Verb::DeadLetter
+        && let Some(view) = tokens
+            .iter()
+            .find(|token| !token.queue.is_main())
+            .and_then(|token| held.families.view(token.queue))
+    {
+        return Err(view.reference().not_allowed("a dead letter or journal entry cannot be dead-lettered"));
+    }
+    Ok(moves)
+}
+
+/// Ends all of one receiver's locks in a queue.
+pub(crate) fn end_locks_of(step: &mut Step<'_>, queue: QueueId, holder: u32, ending: Ending<'_>) {
+    let Some(hold) = step.state.held.families.view(queue).and_then(|view| view.contents().holds.get(&holder))
+    else {
+        return;
+    };
+    let (span, now) = ((Key::first_of(hold.first_serial), hold.locks), step.now);
+    let decide = |view: View<'_>, entry: &Entry| fate::decide(view, entry, ending, now);
+    move_where(step, (queue, Place::Locked), span, |entry| entry.holder == holder, decide);
+}

@@ -1,0 +1,82 @@
+//! What happens because time has passed.
+
+use std::sync::Arc;
+
+use super::fate::{self, Ending};
+use super::moves::Moves;
+use super::{SLICE_ENTRIES, Step};
+use crate::model::entry::Place;
+use crate::model::event::{Cause, Event, Fate, To};
+use crate::model::queue::{Definition, QueueId};
+use crate::state::Timeline;
+
+/// What an alarm costs, in entries, even if it finds nothing.
+const ALARM_COST: usize = 16;
+
+/// Deals with a slice of what is due. If more is, the alarms still say so.
+pub(crate) fn run(step: &mut Step<'_>) {
+    let mut budget = SLICE_ENTRIES;
+    while budget > 0
+        && let Some((queue, timeline)) = step.state.take_alarm(step.now)
+    {
+        match timeline {
+            Timeline::Steady => expire_locks(step, queue, &mut budget),
+            Timeline::Wall => {
+                end_pause(step, queue);
+                make_due(step, queue, &mut budget);
+                trim(step, queue, &mut budget);
+            }
+        }
+        step.state.arm(queue);
+        budget = budget.saturating_sub(ALARM_COST);
+    }
+}
+
+fn expire_locks(step: &mut Step<'_>, queue: QueueId, budget: &mut usize) {
+    let expired = step.state.overdue(queue, Place::Locked, step.now.steady, budget);
+    let Some(view) = step.state.held.families.view(queue) else { return };
+    let mut moves = Moves::default();
+    for entry in &expired {
+        moves.add(queue, Place::Locked, entry, || {
+            fate::decide(view, entry, Ending::failed(Cause::LockExpired), step.now)
+        });
+    }
+    moves.execute(step);
+}
+
+/// The event is what wakes the waiting receivers, and keeps a step back of the clock from pausing again.
+fn end_pause(step: &mut Step<'_>, queue: QueueId) {
+    let Some(view) = step.state.held.families.view(queue).filter(|_| queue.is_main()) else { return };
+    if (1..=step.now.wall).contains(&view.definition.deliveries_paused_until) {
+        let definition = Definition { deliveries_paused_until: 0, ..Definition::clone(view.definition) };
+        step.emit(&Event::Define(queue, Some(Arc::new(definition))));
+    }
+}
+
+fn make_due(step: &mut Step<'_>, queue: QueueId, budget: &mut usize) {
+    let Some(view) = step.state.held.families.view(queue) else { return };
+    let mut moves = Moves::default();
+    view.place(Place::Parked).rows().visit_while(|entry| {
+        let due = entry.rank <= step.now.wall && *budget > 0;
+        if due {
+            moves.add(queue, Place::Parked, entry, || Fate::new(To::Ready, Cause::Due));
+            *budget -= 1;
+        }
+        due
+    });
+    moves.execute(step);
+}
+
+fn trim(step: &mut Step<'_>, queue: QueueId, budget: &mut usize) {
+    let Some(view) = step.state.held.families.view(queue) else { return };
+    let (mut moves, mut bytes) = (Moves::default(), view.contents().totals().weight);
+    view.place(Place::Ready).rows().visit_while(|entry| {
+        let due = view.trim_time(entry, bytes) <= step.now.wall && *budget > 0;
+        if due {
+            moves.add(queue, Place::Ready, entry, || Fate::new(To::Gone, Cause::Trimmed));
+            (*budget, bytes) = (*budget - 1, bytes - u64::from(entry.bytes));
+        }
+        due
+    });
+    moves.execute(step);
+}

@@ -1,0 +1,134 @@
+//! When each queue next needs attention.
+//!
+//! A queue has one alarm on each clock, set for the earliest time that its tables' summaries show.
+//! So a timer costs nothing for each message. An alarm may ring early and find nothing, but never late.
+
+use std::collections::BTreeSet;
+
+use super::{Bounds, State, View};
+use crate::model::entry::{Entry, Place, SCHEDULED_FOR_EVER};
+use crate::model::queue::QueueId;
+use crate::model::time::{self, Millis, NEVER, Now};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Timeline {
+    Wall,
+    Steady,
+}
+
+pub(crate) struct Alarms {
+    set: [BTreeSet<(Millis, QueueId)>; 2],
+    /// The first of each set, where every command can afford to look.
+    earliest: [Millis; 2],
+}
+
+impl Default for Alarms {
+    fn default() -> Alarms {
+        Alarms { set: Default::default(), earliest: [NEVER; 2] }
+    }
+}
+
+impl Alarms {
+    #[inline]
+    pub(crate) fn earliest(&self, timeline: Timeline) -> Millis {
+        self.earliest[timeline as usize]
+    }
+
+    #[inline]
+    pub(crate) fn any_due(&self, now: Now) -> bool {
+        self.earliest(Timeline::Wall) <= now.wall || self.earliest(Timeline::Steady) <= now.steady
+    }
+
+    pub(super) fn reset(&mut self, timeline: Timeline, queue: QueueId, armed: &mut Millis, time: Millis) {
+        let set = &mut self.set[timeline as usize];
+        set.remove(&(*armed, queue));
+        if time != NEVER {
+            set.insert((time, queue));
+        }
+        *armed = time;
+        self.earliest[timeline as usize] = set.first().map_or(NEVER, |(time, _)| *time);
+    }
+}
+
+impl View<'_> {
+    /// When a journal or dead-letter queue must lose its earliest arrival.
+    pub(crate) fn trim_time(&self, earliest: &Entry, bytes: u64) -> Millis {
+        match self.retention() {
+            Some(retention) if retention.max_bytes.is_some_and(|max_bytes| bytes > max_bytes) => 0,
+            Some(retention) => {
+                retention.max_age.map_or(NEVER, |age| time::after(earliest.arrived_at, time::millis(age)))
+            }
+            None => NEVER,
+        }
+    }
+
+    #[inline]
+    fn next_alarms(&self) -> [Millis; 2] {
+        let (ready, parked) = (self.place(Place::Ready), self.place(Place::Parked));
+        let due = parked
+            .first()
+            .map_or(NEVER, |entry| if entry.rank < SCHEDULED_FOR_EVER { entry.rank } else { NEVER });
+        let own = match (self.id.is_main(), self.definition.deliveries_paused_until) {
+            (true, 0) => NEVER,
+            (true, until) => until,
+            (false, _) => {
+                ready.first().map_or(NEVER, |entry| self.trim_time(entry, self.contents().totals().weight))
+            }
+        };
+        let expiry = ready.summary().expires_at.min(parked.summary().expires_at);
+        [due.min(own).min(expiry), self.place(Place::Locked).summary().deadline]
+    }
+}
+
+impl State {
+    /// Moves a queue's alarms forward, if it needs attention sooner than they say.
+    #[inline]
+    pub(crate) fn arm(&mut self, id: QueueId) {
+        let Some(view) = self.held.families.view(id) else { return };
+        let (times, armed) = (view.next_alarms(), view.queue.armed);
+        for timeline in [Timeline::Wall, Timeline::Steady] {
+            if times[timeline as usize] < armed[timeline as usize] {
+                self.set_alarm(id, timeline, times[timeline as usize]);
+            }
+        }
+    }
+
+    fn set_alarm(&mut self, id: QueueId, timeline: Timeline, time: Millis) {
+        let queue = self.held.families.get_mut(id).expect("alarms go with their queue").member_mut(id.role());
+        self.alarms.reset(timeline, id, &mut queue.armed[timeline as usize], time);
+    }
+
+    /// Clears an alarm that is due. The caller deals with the queue, and then arms it again.
+    pub(crate) fn take_alarm(&mut self, now: Now) -> Option<(QueueId, Timeline)> {
+        let (id, timeline) = [(Timeline::Steady, now.steady), (Timeline::Wall, now.wall)]
+            .into_iter()
+            .find_map(|(timeline, now)| {
+                let (time, id) = self.alarms.set[timeline as usize].first()?;
+                (*time <= now).then_some((*id, timeline))
+            })?;
+        self.set_alarm(id, timeline, NEVER);
+        Some((id, timeline))
+    }
+
+    /// Entries of a place whose own time has come by `limit`, as far as `budget` rows reach.
+    /// The caller must move them out of that place next.
+    pub(crate) fn overdue(
+        &mut self,
+        id: QueueId,
+        place: Place,
+        limit: Millis,
+        budget: &mut usize,
+    ) -> Vec<Entry> {
+        let locked = place == Place::Locked;
+        let wanted = |bounds: &Bounds| (if locked { bounds.deadline } else { bounds.expires_at }) <= limit;
+        let mut overdue = Vec::new();
+        if let Some(family) = self.held.families.get_mut(id) {
+            family.member_mut(id.role()).contents.places[place as usize].sweep(wanted, budget, |entry| {
+                let claimed = (if locked { entry.deadline } else { entry.expires_at }) <= limit;
+                overdue.extend(claimed.then(|| entry.clone()));
+                claimed
+            });
+        }
+        overdue
+    }
+}

@@ -1,0 +1,143 @@
+//! One queue: its entries in their three places, and its counters.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::rows::{Bounds, Locator};
+use crate::format::codec::{Decoded, Malformed};
+use crate::model::entry::{Entry, Flags, Place};
+use crate::model::event::Run;
+use crate::model::stats::Left;
+use crate::model::time::{Millis, NEVER};
+use crate::table::{Descent, Row, Search, Table, Totals};
+
+#[derive(Clone)]
+pub(crate) struct Queue {
+    pub(crate) contents: Contents,
+    pub(crate) next_arrival: u64,
+    /// The highest id that has ever entered.
+    pub(crate) highest_id: u64,
+    pub(crate) entered: u64,
+    pub(crate) left: Left,
+    /// When its alarms are set for, on each timeline.
+    pub(super) armed: [Millis; 2],
+}
+
+impl Queue {
+    pub(crate) const EMPTY: Queue = Queue {
+        contents: Contents::EMPTY,
+        next_arrival: 0,
+        highest_id: 0,
+        entered: 0,
+        left: Left::ZERO,
+        armed: [NEVER; 2],
+    };
+}
+
+/// One receiver's locks in one queue.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Hold {
+    pub(crate) name: Arc<str>,
+    pub(crate) locks: u64,
+    /// None of them has a lower serial number.
+    pub(crate) first_serial: u64,
+}
+
+/// What a purge takes away.
+#[derive(Clone)]
+pub(crate) struct Contents {
+    pub(crate) places: [Table<Entry>; 3],
+    pub(crate) index: Table<Locator>,
+    pub(crate) holds: BTreeMap<u32, Hold>,
+    /// How many of the entries are express.
+    pub(crate) express: u64,
+}
+
+impl Contents {
+    pub(crate) const EMPTY: Contents =
+        Contents { places: [Table::EMPTY; 3], index: Table::EMPTY, holds: BTreeMap::new(), express: 0 };
+
+    #[inline]
+    pub(crate) fn place(&self, place: Place) -> &Table<Entry> {
+        &self.places[place as usize]
+    }
+
+    /// How many entries there are, the size of their messages, and their memory.
+    #[inline]
+    pub(crate) fn totals(&self) -> Totals {
+        let index = Totals { memory_bytes: self.index.totals().memory_bytes, ..Totals::default() };
+        self.places.iter().fold(index, |totals, place| totals + place.totals())
+    }
+
+    pub(crate) fn holder_name(&self, entry: &Entry) -> Option<&Arc<str>> {
+        self.holds.get(&entry.holder).map(|hold| &hold.name)
+    }
+
+    /// The entry with that id. If the message arrived twice, the earlier.
+    pub(crate) fn find(&self, id: u64) -> Option<(Place, Entry)> {
+        let indexed = self.index.from((id, 0)).row().filter(|locator| locator.id == id).and_then(|locator| {
+            let (place, key) = locator.target();
+            Some((place, self.place(place).from(key).next()?))
+        });
+        let searched = [Place::Ready, Place::Locked].into_iter().filter_map(|place| {
+            let mut search = IdSearch { id, place, found: None };
+            self.place(place).search(&mut search);
+            Some((place, search.found?))
+        });
+        indexed.into_iter().chain(searched).min_by_key(|(_, entry)| entry.arrival)
+    }
+
+    /// Takes the entries of the runs out of a place, and adds them to `taken`.
+    #[inline]
+    pub(super) fn take(&mut self, place: Place, runs: &[Run], taken: &mut Vec<Entry>) -> Decoded<()> {
+        for run in runs {
+            let (mut expected, mut as_expected) = (run.id, true);
+            self.places[place as usize].remove(run.key, run.count, |entry| {
+                as_expected &= entry.id == expected;
+                expected = expected.wrapping_add(1);
+                taken.push(entry.clone());
+            })?;
+            if !as_expected {
+                return Err(Malformed("an event names a message that is not where it says"));
+            }
+        }
+        for entry in taken.iter().filter(|entry| entry.flags.has(Flags(Flags::EXPRESS.0 | Flags::INDEXED.0)))
+        {
+            self.express = self.express.saturating_sub(entry.flags.has(Flags::EXPRESS).into());
+            if entry.flags.has(Flags::INDEXED) && place != Place::Locked {
+                self.index.remove(Locator::new(place, entry).key(), 1, |_| {})?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts entries that have their keys into a place.
+    #[inline]
+    pub(super) fn put(&mut self, place: Place, entries: &mut Vec<Entry>) -> Decoded<()> {
+        self.express += entries.iter().filter(|entry| entry.flags.has(Flags::EXPRESS)).count() as u64;
+        if place != Place::Locked {
+            let indexed = entries.iter().filter(|entry| entry.flags.has(Flags::INDEXED));
+            self.index.insert(indexed.map(|entry| Locator::new(place, entry)))?;
+        }
+        self.places[place as usize].insert(entries.drain(..))
+    }
+}
+
+struct IdSearch {
+    id: u64,
+    place: Place,
+    found: Option<Entry>,
+}
+
+impl Search<Entry> for IdSearch {
+    fn node(&mut self, bounds: &Bounds, _: Totals) -> Descent {
+        let ids = if self.place == Place::Ready { bounds.ordered_ids } else { bounds.ids };
+        if ids.contains(self.id) { Descent::Enter } else { Descent::Skip }
+    }
+
+    fn row(&mut self, entry: &Entry) {
+        if entry.id == self.id && self.found.as_ref().is_none_or(|found| entry.arrival < found.arrival) {
+            self.found = Some(entry.clone());
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The engine's root in the log's manifest: its checkpoints, and where the older bodies are.
+
+use std::sync::Arc;
+
+use restante_wal::Position;
+
+use super::blobs::{Blob, BlobFile, FileKind};
+use super::blocks::BlockFile;
+use super::pack::Pack;
+use crate::format::codec::{Codec, Decoded, Input, Malformed, codec_for_enum, codec_for_struct};
+use crate::model::queue::{QueueId, Role};
+use crate::state::IdRange;
+
+/// Kinds of messages that leave at different times, and so are packed apart. One that is held in
+/// several ways belongs to the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Class {
+    Queued,
+    DeadLetters,
+    Journal,
+}
+
+impl Class {
+    pub(super) const ALL: [Class; 3] = [Class::Queued, Class::DeadLetters, Class::Journal];
+
+    #[inline]
+    pub(crate) fn of(queue: QueueId) -> Class {
+        match queue.role() {
+            Role::Main => Class::Queued,
+            Role::DeadLetters | Role::TransferDeadLetters => Class::DeadLetters,
+            Role::Journal => Class::Journal,
+        }
+    }
+
+    pub(super) fn file_kind(self) -> FileKind {
+        [FileKind::Queued, FileKind::DeadLetters, FileKind::Journal][self as usize]
+    }
+}
+
+/// A range of ids, and where their bodies are.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Span {
+    pub(super) ids: IdRange,
+    pub(super) home: Home,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Home {
+    /// A segment's number and size, and its id table.
+    Segment(u32, u64, BlockFile),
+    /// At most one of each class.
+    Packs(Vec<Pack>),
+}
+
+impl Span {
+    pub(super) fn segment(&self) -> Option<u32> {
+        match self.home {
+            Home::Segment(number, ..) => Some(number),
+            Home::Packs(_) => None,
+        }
+    }
+
+    pub(super) fn packs(&self) -> &[Pack] {
+        match &self.home {
+            Home::Segment(..) => &[],
+            Home::Packs(packs) => packs,
+        }
+    }
+
+    pub(super) fn pack(&self, class: Class) -> Option<&Pack> {
+        self.packs().iter().find(|pack| pack.blocks.file.kind == class.file_kind())
+    }
+
+    fn files(&self) -> impl Iterator<Item = &BlobFile> {
+        let ids = if let Home::Segment(_, _, ids) = &self.home { Some(&ids.file) } else { None };
+        ids.into_iter().chain(self.packs().iter().map(|pack| &pack.blocks.file))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Catalog {
+    /// The ledger has the segments from this one on. An earlier one that no span names holds nothing live.
+    pub(super) sealed_below: u32,
+    /// In order, and apart.
+    pub(super) spans: Vec<Span>,
+}
+
+/// The state as of a position in the log.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Checkpoint {
+    pub(super) position: Position,
+    /// The files that hold its pages, each with how much of it they take. None for the empty state.
+    pub(super) files: Vec<(BlobFile, u64)>,
+    /// In the last file: everything but the pages, and where they are.
+    pub(super) outline: Blob,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Root {
+    pub(super) next_file_number: u32,
+    /// Oldest first. The log is kept from the first one's position on.
+    pub(super) checkpoints: Vec<Checkpoint>,
+    pub(super) catalog: Arc<Catalog>,
+}
+
+impl Root {
+    pub(super) fn from_bytes(bytes: &[u8]) -> Decoded<Root> {
+        if bytes.is_empty() {
+            return Ok(Root {
+                next_file_number: 1,
+                checkpoints: vec![Checkpoint::default()],
+                catalog: Arc::default(),
+            });
+        }
+        let root: Root = Input(bytes).whole()?;
+        let in_order = root.catalog.spans.is_sorted_by(|one, next| one.ids.last < next.ids.first);
+        if in_order && !root.checkpoints.is_empty() {
+            Ok(root)
+        } else {
+            Err(Malformed("the catalog is out of order"))
+        }
+    }
+
+    pub(super) fn body_files(&self) -> impl Iterator<Item = &BlobFile> {
+        self.catalog.spans.iter().flat_map(Span::files)
+    }
+
+    /// With repeats, where checkpoints share a file.
+    pub(super) fn files(&self) -> impl Iterator<Item = &BlobFile> {
+        self.checkpoints
+            .iter()
+            .flat_map(|checkpoint| &checkpoint.files)
+            .map(|(file, _)| file)
+            .chain(self.body_files())
+    }
+}
+
+codec_for_struct!(Root { next_file_number, checkpoints, catalog });
+codec_for_struct!(Checkpoint { position, files, outline });
+codec_for_struct!(Catalog { sealed_below, spans });
+codec_for_struct!(Span { ids, home });
+codec_for_struct!(IdRange { first, last });
+codec_for_enum!(Home { 0 => Segment(number, bytes, ids), 1 => Packs(packs) });
+
+impl Codec for Position {
+    fn encode(&self, out: &mut Vec<u8>) {
+        (self.segment(), self.offset()).encode(out);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Position> {
+        Ok(Position::new(input.get()?, input.get()?))
+    }
+}

@@ -1,0 +1,197 @@
+//! Saving and loading the state. A checkpoint writes the pages that have changed, and an outline
+//! with everything else and the address of each page.
+
+use std::collections::BTreeMap;
+
+use restante_wal::Position;
+use restante_wal::disk::{Access, Buffer, Directory};
+
+use super::blobs::{BLOB_HEADER_BYTES, BlobFile, BlobWriter, Desk, FileKind};
+use super::catalog::Checkpoint;
+use super::ledger::{Ledger, SegmentLedger};
+use crate::format::codec::{Codec, Input, Malformed, codec_for_struct, put_delta, put_varint};
+use crate::model::error::{Error, Result};
+use crate::model::queue::{QueueId, Role};
+use crate::state::{Families, Family, Hold, Queue, Snapshot};
+use crate::table::{Row, Table};
+
+const FILE_BYTES_MAX: usize = 32 << 20;
+/// About what a page takes beyond its packed rows: a header and its first row.
+const PAGE_OVERHEAD_BYTES: u64 = BLOB_HEADER_BYTES as u64 + 24;
+
+codec_for_struct!(Hold { name, locks, first_serial });
+
+/// Saves the state, leaving pages where `before` has them if their file is still mostly in use.
+///
+/// Pages in a file under `shared_bytes_min` are written again. That keeps files few, and the two
+/// checkpoints of a small store wholly apart.
+pub(super) fn save(
+    (held, ledger, position): (&Snapshot, &Ledger, Position),
+    before: &Checkpoint,
+    shared_bytes_min: u64,
+    desk: &mut dyn Desk,
+) -> Result<Checkpoint> {
+    let shared =
+        before.files.iter().filter(|(file, used)| file.bytes >= shared_bytes_min && 2 * used >= file.bytes);
+    let mut saver = Saver {
+        files: shared.map(|(file, _)| (file.number, (*file, 0))).collect(),
+        writer: BlobWriter::new(FileKind::Checkpoint, desk),
+        outline: Vec::new(),
+        desk,
+    };
+    for number in [held.epoch, held.next_id, held.reserved_id, held.next_family, held.next_serial] {
+        number.encode(&mut saver.outline);
+    }
+    put_varint(&mut saver.outline, ledger.segments.len() as u64);
+    for segment in &ledger.segments {
+        segment.segment.encode(&mut saver.outline);
+        saver.table(&segment.table)?;
+    }
+    for (id, family) in held.families.iter() {
+        id.encode(&mut saver.outline);
+        family.definition.encode(&mut saver.outline);
+        for member in Role::ALL.map(|role| family.member(role)) {
+            member.is_some().encode(&mut saver.outline);
+            member.map_or(Ok(()), |queue| saver.queue(queue))?;
+        }
+    }
+    let Saver { mut files, mut writer, outline, desk } = saver;
+    files.retain(|_, (_, used)| *used > 0);
+    let used = writer.len() as u64;
+    let outline = writer.push(|out| out.extend_from_slice(&outline));
+    let files = files.into_values().chain([(writer.finish(desk)?, used)]).collect();
+    Ok(Checkpoint { position, files, outline })
+}
+
+struct Saver<'a> {
+    /// The finished files that pages may stay in, by number.
+    files: BTreeMap<u32, (BlobFile, u64)>,
+    writer: BlobWriter,
+    outline: Vec<u8>,
+    desk: &'a mut dyn Desk,
+}
+
+impl Saver<'_> {
+    fn queue(&mut self, queue: &Queue) -> Result<()> {
+        for number in [queue.next_arrival, queue.highest_id, queue.entered, queue.contents.express] {
+            number.encode(&mut self.outline);
+        }
+        queue.left.encode(&mut self.outline);
+        queue.contents.holds.encode(&mut self.outline);
+        queue.contents.places.iter().try_for_each(|place| self.table(place))?;
+        self.table(&queue.contents.index)
+    }
+
+    fn table<R: Row>(&mut self, table: &Table<R>) -> Result<()> {
+        let pages = table.pages();
+        put_varint(&mut self.outline, pages.len() as u64);
+        let mut before = 0;
+        for page in pages {
+            if let Some((_, used)) = self.files.get_mut(&((page.address() >> 32) as u32)) {
+                *used += page.packed_bytes() as u64 + PAGE_OVERHEAD_BYTES;
+            } else {
+                if self.writer.len() >= FILE_BYTES_MAX {
+                    let full =
+                        std::mem::replace(&mut self.writer, BlobWriter::new(FileKind::Checkpoint, self.desk));
+                    let file = full.finish(self.desk)?;
+                    self.files.insert(file.number, (file, file.bytes));
+                }
+                let blob = self.writer.push(|out| page.encode(out));
+                page.set_address(u64::from(self.writer.number()) << 32 | u64::from(blob.offset));
+            }
+            put_delta(&mut self.outline, before, page.address());
+            before = page.address();
+        }
+        Ok(())
+    }
+}
+
+enum Unloadable {
+    Failed(Error),
+    Malformed(Malformed),
+}
+
+impl From<Malformed> for Unloadable {
+    fn from(malformed: Malformed) -> Unloadable {
+        Unloadable::Malformed(malformed)
+    }
+}
+
+pub(super) fn load(directory: &Directory, checkpoint: &Checkpoint) -> Result<(Snapshot, Ledger)> {
+    let Some((last, _)) = checkpoint.files.last() else { return Ok(Default::default()) };
+    let mut files = BTreeMap::new();
+    for (file, _) in &checkpoint.files {
+        files.insert(file.number, (file, directory.open(file.name(), Access::Read)?.read_all()?));
+    }
+    let loader = Loader { directory, files };
+    let outline = loader.blob(u64::from(last.number) << 32 | u64::from(checkpoint.outline.offset));
+    outline.and_then(|outline| loader.outline(&mut Input(outline))).map_err(|unloadable| match unloadable {
+        Unloadable::Failed(error) => error,
+        Unloadable::Malformed(bad) => {
+            directory.damaged(last.name(), checkpoint.outline.offset.into(), bad.0).into()
+        }
+    })
+}
+
+struct Loader<'a> {
+    directory: &'a Directory,
+    files: BTreeMap<u32, (&'a BlobFile, Buffer)>,
+}
+
+impl Loader<'_> {
+    fn blob(&self, address: u64) -> Result<&[u8], Unloadable> {
+        let (file, bytes) =
+            self.files.get(&((address >> 32) as u32)).ok_or(Malformed("a page is in no file"))?;
+        let offset = address as u32;
+        file.verify(self.directory, offset, bytes.get(offset as usize..).unwrap_or_default())
+            .map_err(Unloadable::Failed)
+    }
+
+    fn outline(&self, input: &mut Input<'_>) -> Result<(Snapshot, Ledger), Unloadable> {
+        let mut held = Snapshot {
+            families: Families::default(),
+            epoch: input.get()?,
+            next_id: input.get()?,
+            reserved_id: input.get()?,
+            next_family: input.get()?,
+            next_serial: input.get()?,
+        };
+        let mut ledger = Ledger::default();
+        for _ in 0..input.count()? {
+            ledger.segments.push(SegmentLedger { segment: input.get()?, table: self.table(input)? });
+        }
+        while !input.is_empty() {
+            let (id, mut family) = (input.get()?, Family::new(input.get()?));
+            for role in Role::ALL {
+                if input.get()? {
+                    self.queue(input, family.member_mut(role))?;
+                }
+            }
+            held.families.insert(id, family);
+        }
+        held.families.get(QueueId::STORE).ok_or(Malformed("the store's own queues are missing"))?;
+        Ok((held, ledger))
+    }
+
+    fn queue(&self, input: &mut Input<'_>, queue: &mut Queue) -> Result<(), Unloadable> {
+        for number in
+            [&mut queue.next_arrival, &mut queue.highest_id, &mut queue.entered, &mut queue.contents.express]
+        {
+            *number = input.get()?;
+        }
+        (queue.left, queue.contents.holds) = input.get()?;
+        for place in &mut queue.contents.places {
+            *place = self.table(input)?;
+        }
+        queue.contents.index = self.table(input)?;
+        Ok(())
+    }
+
+    fn table<R: Row>(&self, input: &mut Input<'_>) -> Result<Table<R>, Unloadable> {
+        let mut address = 0;
+        Table::from_pages((0..input.count()?).map(|_| {
+            address = input.delta(address)?;
+            Ok((self.blob(address)?, address))
+        }))
+    }
+}

@@ -1,0 +1,32 @@
+//! The log's errors in the engine's terms, so that users meet one error type.
+
+use std::sync::Arc;
+
+use restante_wal::Error as LogError;
+
+use crate::model::error::Error;
+
+impl From<LogError> for Error {
+    fn from(error: LogError) -> Error {
+        let cause = |cause: Arc<LogError>| Arc::new(Error::from(LogError::clone(&cause)));
+        match error {
+            LogError::Io { action, path, cause } => Error::Io { action, path, cause },
+            LogError::Damaged { path, offset, problem } => Error::Damaged { path, offset, problem },
+            LogError::Missing { path } => Error::Missing { path },
+            LogError::NotFound { path } => Error::StoreNotFound { path },
+            LogError::InUse { path } => Error::InUse { path },
+            LogError::NewerFormat { path, found, supported } => Error::NewerFormat { path, found, supported },
+            LogError::Unconfirmed(failure) => Error::Unconfirmed(cause(failure)),
+            LogError::Stopped(failure) => Error::Stopped(cause(failure)),
+            LogError::Closed => Error::Closed,
+            other => Error::Internal { problem: other.to_string() },
+        }
+    }
+}
+
+impl Error {
+    /// Whether stored bytes are bad or gone, so that trying again will not help.
+    pub(crate) fn is_damage(&self) -> bool {
+        matches!(self, Error::Damaged { .. } | Error::Missing { .. })
+    }
+}

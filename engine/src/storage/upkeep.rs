@@ -1,0 +1,421 @@
+//! The background work on files, in rounds: free what is dead, seal and checkpoint, compact.
+//!
+//! A round works from one snapshot, and starts only once the log is durable through it. New files are
+//! flushed before the manifest names them, and old ones go only after it has stopped doing so.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use restante_wal::disk::Directory;
+use restante_wal::{Log, Position};
+
+use super::blobs::{BlobFile, Desk, FileKind};
+use super::blocks::BlockWriter;
+use super::bodies::{Bodies, spend};
+use super::catalog::{Catalog, Checkpoint, Home, Root, Span};
+use super::compaction::{self, Source};
+use super::ledger::SegmentLedger;
+use super::review::{Rest, Review};
+use super::{Locations, census, checkpoint};
+use crate::format::codec::Codec;
+use crate::model::error::{Error, Result};
+use crate::model::stats::DiskStats;
+use crate::state::{IdRange, Snapshot};
+
+/// The log grows by this many times what a checkpoint writes, before the next is written for its sake.
+const LOG_PER_CHECKPOINT: u64 = 4;
+const CATCH_UP_INTERVAL: Duration = Duration::from_secs(1);
+const COMPACTION_CACHE_BYTES: usize = 1 << 20;
+
+/// How hard a round tries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Urge {
+    /// Only what is worth its cost, and not too often.
+    Routine,
+    /// The same without regard to time, so that a simulation repeats.
+    #[cfg(feature = "simulation")]
+    Untimed,
+    /// Space is short.
+    Starved,
+    /// Everything that gains anything.
+    Thorough,
+    /// Only what makes the next open quick.
+    Closing,
+}
+
+/// The state as of a position in the log.
+pub(crate) struct Survey {
+    pub(crate) held: Snapshot,
+    pub(crate) locations: Locations,
+    pub(crate) position: Position,
+    pub(crate) departures: u64,
+    pub(crate) state_bytes: u64,
+}
+
+/// The running store, as upkeep needs it.
+pub(crate) trait Host {
+    fn survey(&mut self) -> Result<Survey>;
+
+    /// Changes where bodies are looked for, and returns once no read goes by the old locations.
+    fn relocate(&mut self, change: &dyn Fn(&mut Locations));
+
+    /// Lets commits through between two steps. It fails if the work is to be given up.
+    fn pause(&mut self) -> Result<()>;
+
+    /// Tells of a failure that the round got round.
+    fn report(&mut self, error: Error);
+}
+
+/// What a round leaves to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outlook {
+    /// It got somewhere, and another round may get further.
+    Progressing,
+    /// It put something off.
+    Later,
+    /// There is nothing to do until the store is used again.
+    Settled,
+}
+
+/// How much spare space the log keeps, and for what.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Reserve {
+    /// Sends leave this much, so that the store can be drained on a full disk.
+    pub(crate) bytes: u64,
+    /// Even settlements leave this much, for the checkpoints that free the log.
+    pub(crate) checkpoint_bytes: u64,
+}
+
+pub(crate) struct Upkeep {
+    root: Root,
+    /// Which checkpoint the pages' addresses refer to. Any later one is damaged.
+    newest: usize,
+    /// The root that the manifest has.
+    published: Root,
+    /// Whether the directory may have files of ours that no root lists.
+    untidy: bool,
+    review: Review,
+    checkpoint_rest: Rest,
+    checkpointed_at: Instant,
+    last_position: Position,
+    compacted: bool,
+}
+
+impl Upkeep {
+    pub(super) fn new(root: Root, newest: usize) -> Upkeep {
+        Upkeep {
+            published: root.clone(),
+            newest,
+            untidy: true,
+            review: Review::default(),
+            checkpoint_rest: Rest::default(),
+            checkpointed_at: Instant::now(),
+            last_position: root.checkpoints[newest].position,
+            compacted: false,
+            root,
+        }
+    }
+
+    pub(crate) fn round(&mut self, log: &Log, host: &mut dyn Host, urge: Urge) -> Result<Outlook> {
+        let survey = host.survey()?;
+        log.commit(survey.position).wait()?;
+        let reserve = reserve(log, survey.state_bytes);
+        let idle = std::mem::replace(&mut self.last_position, survey.position) == survey.position;
+        let mut round = Round { upkeep: self, log, host, urge, survey, idle, reserve, spare_bytes_kept: 0 };
+        round.run().inspect_err(|_| self.untidy = true)
+    }
+
+    /// Where the log ended at the last round.
+    pub(crate) fn last_position(&self) -> Position {
+        self.last_position
+    }
+
+    pub(crate) fn compacted_last_round(&self) -> bool {
+        self.compacted
+    }
+
+    /// The space that the engine's own files take.
+    pub(crate) fn files(&self) -> DiskStats {
+        let mut disk = DiskStats::default();
+        for file in self.root.files().collect::<HashSet<_>>() {
+            *match file.kind {
+                FileKind::Checkpoint => &mut disk.checkpoints,
+                FileKind::Ids => &mut disk.log,
+                FileKind::Queued => &mut disk.queue_packs,
+                FileKind::Journal => &mut disk.journal_packs,
+                FileKind::DeadLetters => &mut disk.dead_letter_packs,
+            } += file.bytes;
+        }
+        disk
+    }
+
+    fn checkpoint(&self) -> &Checkpoint {
+        &self.root.checkpoints[self.newest]
+    }
+}
+
+/// One segment for settlements to go into, one for the pack that compaction writes, and one to
+/// break up for two checkpoints, with as much more as those take.
+pub(crate) fn reserve(log: &Log, state_bytes: u64) -> Reserve {
+    let segments = log.segments();
+    let segment_bytes =
+        segments.iter().map(|segment| segment.bytes).max().unwrap_or(0).min(log.segment_bytes_max());
+    let checkpoint_bytes = segment_bytes / 4 + 2 * state_bytes;
+    Reserve { bytes: 3 * segment_bytes + 2 * state_bytes, checkpoint_bytes }
+}
+
+struct Round<'a> {
+    upkeep: &'a mut Upkeep,
+    log: &'a Log,
+    host: &'a mut dyn Host,
+    urge: Urge,
+    survey: Survey,
+    /// Whether nothing was appended since the last round.
+    idle: bool,
+    reserve: Reserve,
+    /// How much of the reserve the present step must leave.
+    spare_bytes_kept: u64,
+}
+
+impl Desk for Round<'_> {
+    fn directory(&self) -> &Directory {
+        self.log.directory()
+    }
+
+    fn next_file_number(&mut self) -> u32 {
+        let next = &mut self.upkeep.root.next_file_number;
+        std::mem::replace(next, next.wrapping_add(1).max(1))
+    }
+
+    fn pause(&mut self) -> Result<()> {
+        self.host.pause()
+    }
+
+    fn free_space(&mut self) -> bool {
+        self.log.surrender_spare(self.spare_bytes_kept)
+    }
+}
+
+impl Round<'_> {
+    fn run(&mut self) -> Result<Outlook> {
+        self.tidy()?;
+        let ranges = self.ranges();
+        let at_once = !matches!(self.urge, Urge::Routine | Urge::Closing);
+        self.upkeep.review.update(&self.survey.held, &ranges, self.survey.departures, at_once);
+        let mut catalog = Catalog::clone(&self.upkeep.root.catalog);
+        catalog.spans.retain(|span| !self.upkeep.review.is_dead(span.ids));
+        let mut progressed = self.publish(catalog)?;
+
+        let (wanted, due) = self.checkpoint_need();
+        if due {
+            self.write_checkpoint()?;
+        }
+        self.upkeep.compacted = self.urge != Urge::Closing && self.compact()?;
+        progressed |= due || self.upkeep.compacted;
+
+        let review = &self.upkeep.review;
+        let put_off = wanted || review.any_draining() || !review.is_current(&ranges, self.survey.departures);
+        Ok(match (progressed, put_off || !self.idle) {
+            (true, _) => Outlook::Progressing,
+            (false, true) => Outlook::Later,
+            (false, false) => Outlook::Settled,
+        })
+    }
+
+    /// The ledgers of segments that take no more bodies.
+    fn full_ledgers(&self) -> impl Iterator<Item = &SegmentLedger> {
+        self.survey
+            .locations
+            .ledger
+            .segments
+            .iter()
+            .filter(|ledger| ledger.segment < self.survey.position.segment())
+    }
+
+    fn ranges(&self) -> Vec<IdRange> {
+        let spans = self.upkeep.root.catalog.spans.iter().map(|span| span.ids);
+        spans.chain(self.full_ledgers().map(SegmentLedger::ids)).collect()
+    }
+
+    /// Removes what a crash or a failed round left behind.
+    fn tidy(&mut self) -> Result<()> {
+        if self.upkeep.untidy && self.log.failure().is_none() {
+            let listed: HashSet<_> =
+                self.upkeep.root.files().chain(self.upkeep.published.files()).map(BlobFile::name).collect();
+            for kind in FileKind::ALL {
+                let names = self.directory().list(kind.extension())?;
+                names
+                    .into_iter()
+                    .filter(|name| !listed.contains(name))
+                    .try_for_each(|name| self.directory().remove(name))?;
+            }
+            self.upkeep.untidy = false;
+        }
+        Ok(())
+    }
+
+    /// The full segments that no span names.
+    fn unnamed_segments(&self) -> Vec<u32> {
+        let named: HashSet<u32> = self.upkeep.root.catalog.spans.iter().filter_map(Span::segment).collect();
+        let numbers = self.log.segments().into_iter().map(|segment| segment.number);
+        numbers.filter(|number| *number < self.survey.position.segment() && !named.contains(number)).collect()
+    }
+
+    /// Whether a checkpoint would gain anything, and whether it is time for one.
+    fn checkpoint_need(&self) -> (bool, bool) {
+        let (upkeep, position) = (&*self.upkeep, self.survey.position);
+        let last = upkeep.checkpoint();
+        let between = self
+            .log
+            .segments()
+            .into_iter()
+            .filter(|segment| (last.position.segment()..position.segment()).contains(&segment.number));
+        let log_bytes = (between.map(|segment| segment.bytes).sum::<u64>() + u64::from(position.offset()))
+            .saturating_sub(last.position.offset().into());
+        let cost_bytes = u64::from(last.outline.bytes);
+        let small_bytes = self.log.segment_bytes_max() / 32;
+        let replay_is_long = log_bytes >= small_bytes.max(cost_bytes);
+        if self.urge == Urge::Closing {
+            return (false, replay_is_long);
+        }
+        let rolled = position.segment() > last.position.segment().max(1)
+            && log_bytes >= LOG_PER_CHECKPOINT * cost_bytes;
+        let bloated = upkeep.files().checkpoints
+            > 4 * (self.survey.state_bytes + cost_bytes) + 4 * small_bytes.max(8 << 10) + self.ledger_bytes();
+        let frees = bloated || !self.unnamed_segments().is_empty();
+        let rested = self.urge != Urge::Routine
+            || (upkeep.checkpoint_rest.is_over() && upkeep.checkpointed_at.elapsed() >= CATCH_UP_INTERVAL);
+        (frees || replay_is_long, rolled || (rested && (frees || (self.idle && replay_is_long))))
+    }
+
+    fn ledger_bytes(&self) -> u64 {
+        4 * self
+            .survey
+            .locations
+            .ledger
+            .segments
+            .iter()
+            .map(|ledger| ledger.table.totals().memory_bytes)
+            .sum::<u64>()
+    }
+
+    fn write_checkpoint(&mut self) -> Result<()> {
+        let began = Instant::now();
+        self.spare_bytes_kept = 0;
+        let mut catalog = Catalog::clone(&self.upkeep.root.catalog);
+        let live: Vec<_> =
+            self.full_ledgers().filter(|ledger| !self.upkeep.review.is_dead(ledger.ids())).cloned().collect();
+        for ledger in &live {
+            catalog.spans.push(self.seal(ledger)?);
+        }
+        catalog.sealed_below = self.survey.position.segment();
+        let (held, mut ledger) = (self.survey.held.clone(), self.survey.locations.ledger.clone());
+        ledger.forget_below(catalog.sealed_below);
+        let (before, shared_bytes_min) =
+            (self.upkeep.checkpoint().clone(), self.log.segment_bytes_max() / 128);
+        let saved =
+            checkpoint::save((&held, &ledger, self.survey.position), &before, shared_bytes_min, self)?;
+        self.directory().sync()?;
+
+        let upkeep = &mut *self.upkeep;
+        upkeep.root.checkpoints.drain(..upkeep.newest);
+        upkeep.newest = upkeep.root.checkpoints.len();
+        upkeep.root.checkpoints.push(saved);
+        (upkeep.checkpoint_rest, upkeep.checkpointed_at) = (Rest::after_work_since(began), Instant::now());
+        tracing::debug!(position = %self.survey.position, took = ?began.elapsed(), "wrote a checkpoint");
+        self.publish(catalog).map(drop)
+    }
+
+    /// Writes a segment's id table.
+    fn seal(&mut self, ledger: &SegmentLedger) -> Result<Span> {
+        let mut writer = BlockWriter::new(FileKind::Ids, self);
+        for page in ledger.table.pages() {
+            writer.push(page.last().id, |out| page.encode(out));
+        }
+        let segment = self.log.segments().into_iter().find(|segment| segment.number == ledger.segment);
+        let home =
+            Home::Segment(ledger.segment, segment.map_or(0, |segment| segment.bytes), writer.finish(self)?);
+        Ok(Span { ids: ledger.ids(), home })
+    }
+
+    /// Rewrites the sparsest spans, and says whether there were any.
+    fn compact(&mut self) -> Result<bool> {
+        let spans = self.upkeep.root.catalog.spans.clone();
+        let standings: Vec<_> = spans
+            .iter()
+            .map(|span| self.upkeep.review.standing(span.ids, self.urge == Urge::Thorough))
+            .collect();
+        let share = if matches!(self.urge, Urge::Starved | Urge::Thorough) { 0.85 } else { 0.5 };
+        let job_bytes = self.log.segment_bytes_max() / 2;
+        let mut jobs = compaction::plan(&spans, &standings, share, job_bytes);
+        // Listing the survivors may scan the whole state, so a larger state takes on more at once.
+        let mut budget = 2 * job_bytes.max(self.survey.state_bytes);
+        jobs.retain(|job| {
+            let bytes: u64 = standings[job.clone()]
+                .iter()
+                .map(|standing| standing.live.bytes + 64 * standing.live.messages)
+                .sum();
+            spend(&mut budget, bytes)
+        });
+        if jobs.is_empty() {
+            return Ok(false);
+        }
+        jobs.sort_by_key(|job| job.start);
+        let ranges: Vec<_> = jobs.iter().map(|job| compaction::ids_of(&spans[job.clone()])).collect();
+        let mut bodies = Bodies::new(self.log, COMPACTION_CACHE_BYTES);
+        self.spare_bytes_kept = self.reserve.checkpoint_bytes;
+        for (job, survivors) in jobs.into_iter().zip(census::list(&self.survey.held, &ranges)) {
+            let locations = self.survey.locations.clone();
+            let mut source = Source { log: self.log, locations: &locations, bodies: &mut bodies };
+            match compaction::rewrite(&spans[job.clone()], &survivors, &mut source, self) {
+                Ok(span) => self.replace(span)?,
+                Err(error) if error.is_damage() => {
+                    spans[job].iter().for_each(|span| self.upkeep.review.note_unreadable(span.ids));
+                    self.upkeep.untidy = true;
+                    self.host.report(error);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Puts a span in the place of those that it covers.
+    fn replace(&mut self, span: Span) -> Result<()> {
+        self.directory().sync()?;
+        let mut catalog = Catalog::clone(&self.upkeep.root.catalog);
+        let start = catalog.spans.partition_point(|old| old.ids.last < span.ids.first);
+        let end = catalog.spans.partition_point(|old| old.ids.last <= span.ids.last);
+        tracing::debug!(spans = end - start, first_id = span.ids.first, "compacted");
+        catalog.spans.splice(start..end, (!span.packs().is_empty()).then_some(span));
+        self.publish(catalog).map(drop)
+    }
+
+    /// Switches to a catalog, and frees what is needed no more. Says whether anything changed.
+    fn publish(&mut self, catalog: Catalog) -> Result<bool> {
+        if catalog != *self.upkeep.root.catalog {
+            let catalog = Arc::new(catalog);
+            self.upkeep.root.catalog = Arc::clone(&catalog);
+            self.survey.locations.switch_to(Arc::clone(&catalog));
+            self.host.relocate(&|locations| locations.switch_to(Arc::clone(&catalog)));
+        }
+        let (root, published) = (&self.upkeep.root, &self.upkeep.published);
+        let replayed_from = root.checkpoints[0].position.segment();
+        let mut release = self.unnamed_segments();
+        release.retain(|number| *number < replayed_from);
+        if release.is_empty()
+            && (&root.checkpoints, &root.catalog) == (&published.checkpoints, &published.catalog)
+        {
+            return Ok(false);
+        }
+        self.log.publish(&root.to_bytes(), &release)?;
+        let before = std::mem::replace(&mut self.upkeep.published, root.clone());
+        let listed: HashSet<_> = self.upkeep.root.files().collect();
+        before
+            .files()
+            .filter(|file| !listed.contains(file))
+            .try_for_each(|file| self.directory().remove(file.name()))?;
+        Ok(true)
+    }
+}

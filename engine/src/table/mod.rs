@@ -1,0 +1,261 @@
+//! The one large structure: an ordered map of delta-packed rows in copy-on-write pages.
+//!
+//! A row costs only the bytes in which it differs from the one before it, and a page has the same
+//! form in memory as in a checkpoint. A clone is one pointer, so a snapshot costs nothing until the
+//! original changes. Appending to a page and popping its front touch one row; anything else scans
+//! one page. Each node sums up the rows below it, so that searches by something other than the key
+//! can skip most of the tree.
+
+mod cursor;
+mod node;
+mod page;
+#[cfg(test)]
+mod tests;
+
+use std::iter::Peekable;
+use std::sync::Arc;
+
+pub(crate) use self::cursor::Cursor;
+use self::node::{Kind, Node};
+pub(crate) use self::page::Page;
+use crate::format::codec::{Decoded, Input, Malformed};
+
+pub(crate) trait Row: Clone + Default {
+    type Key: Copy + Ord + Default;
+    type Summary: Summary<Self>;
+
+    fn key(&self) -> Self::Key;
+
+    /// What the row adds to [`Totals::weight`].
+    fn weight(&self) -> u64 {
+        0
+    }
+
+    /// Whether more rows are likely to be inserted right after this one, which follows `before`.
+    fn extends(&self, before: &Self) -> bool;
+
+    /// Writes how the row differs from the one before it.
+    fn encode(&self, before: &Self, out: &mut Vec<u8>);
+
+    /// Turns a row into the one after it.
+    fn decode_next(&mut self, input: &mut Input<'_>) -> Decoded<()>;
+}
+
+/// Bounds on some rows. They only widen as rows come, so after removals they may be too wide.
+pub(crate) trait Summary<R>: Copy + Default {
+    fn add(&mut self, row: &R);
+    fn merge(&mut self, other: &Self);
+}
+
+impl<R> Summary<R> for () {
+    fn add(&mut self, _: &R) {}
+    fn merge(&mut self, _: &()) {}
+}
+
+/// Exact sums over some rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Totals {
+    pub(crate) rows: u64,
+    pub(crate) weight: u64,
+    /// The memory of their pages.
+    pub(crate) memory_bytes: u64,
+}
+
+impl std::ops::Add for Totals {
+    type Output = Totals;
+
+    #[inline]
+    fn add(self, other: Totals) -> Totals {
+        Totals {
+            rows: self.rows + other.rows,
+            weight: self.weight + other.weight,
+            memory_bytes: self.memory_bytes + other.memory_bytes,
+        }
+    }
+}
+
+impl std::ops::Sub for Totals {
+    type Output = Totals;
+
+    #[inline]
+    fn sub(self, other: Totals) -> Totals {
+        Totals {
+            rows: self.rows - other.rows,
+            weight: self.weight - other.weight,
+            memory_bytes: self.memory_bytes - other.memory_bytes,
+        }
+    }
+}
+
+/// What a search does with the rows below a node.
+pub(crate) enum Descent {
+    Enter,
+    Skip,
+}
+
+/// A search of a table that may skip nodes by their summaries.
+pub(crate) trait Search<R: Row> {
+    fn node(&mut self, summary: &R::Summary, totals: Totals) -> Descent;
+    fn row(&mut self, row: &R);
+}
+
+const DUPLICATE: Malformed = Malformed("two rows have one key");
+const ABSENT: Malformed = Malformed("a row is not where an event says it is");
+
+#[derive(Clone, Default)]
+pub(crate) struct Table<R: Row> {
+    root: Option<Arc<Node<R>>>,
+}
+
+impl<R: Row> Table<R> {
+    pub(crate) const EMPTY: Table<R> = Table { root: None };
+
+    #[inline]
+    pub(crate) fn totals(&self) -> Totals {
+        self.root.as_ref().map_or(Totals::default(), |root| root.totals)
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> u64 {
+        self.totals().rows
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.root.is_none()
+    }
+
+    #[inline]
+    pub(crate) fn summary(&self) -> R::Summary {
+        self.root.as_ref().map_or_else(Default::default, |root| root.summary)
+    }
+
+    #[inline]
+    pub(crate) fn first(&self) -> Option<&R> {
+        Some(&self.root.as_ref()?.edge_page(<[_]>::first).first)
+    }
+
+    pub(crate) fn last(&self) -> Option<&R> {
+        Some(&self.root.as_ref()?.edge_page(<[_]>::last).last)
+    }
+
+    /// The rows from `key` on.
+    #[inline]
+    pub(crate) fn from(&self, key: R::Key) -> Cursor<'_, R> {
+        Cursor::new(self.root.as_deref(), key)
+    }
+
+    #[inline]
+    pub(crate) fn rows(&self) -> Cursor<'_, R> {
+        self.from(R::Key::default())
+    }
+
+    /// How many rows come before `key`.
+    pub(crate) fn rank(&self, key: R::Key) -> u64 {
+        self.root.as_ref().map_or(0, |root| root.rank(key))
+    }
+
+    pub(crate) fn search(&self, search: &mut impl Search<R>) {
+        if let Some(root) = &self.root {
+            root.search(search);
+        }
+    }
+
+    /// Inserts rows in any order. Each stretch of neighbours takes one descent.
+    #[inline]
+    pub(crate) fn insert(&mut self, rows: impl IntoIterator<Item = R>) -> Decoded<()> {
+        let mut rows: Peekable<_> = rows.into_iter().peekable();
+        while let Some(key) = rows.peek().map(R::key) {
+            if self.root.is_none() {
+                self.root = rows.next().map(|row| Arc::new(Node::of_row(row)));
+                continue;
+            }
+            self.edit(key, |leaf, end| leaf.insert(&mut rows, end))?;
+        }
+        Ok(())
+    }
+
+    /// Removes the row with this key and those after it, `count` in all, showing each to `taken`.
+    #[inline]
+    pub(crate) fn remove(
+        &mut self,
+        mut key: R::Key,
+        mut count: u32,
+        mut taken: impl FnMut(&R),
+    ) -> Decoded<()> {
+        while count > 0 {
+            let mut next_page = None;
+            self.edit(key, |leaf, end| {
+                next_page = end;
+                leaf.remove(key, &mut count, &mut taken).map(|()| None)
+            })?;
+            if count > 0 {
+                key = next_page.and_then(|key| self.from(key).row().map(R::key)).ok_or(ABSENT)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows `claim` each row below the nodes that are `wanted`, until `budget` rows have been shown.
+    ///
+    /// It narrows the summaries of those nodes to the rows that were not claimed, so the caller must
+    /// remove the claimed ones next.
+    pub(crate) fn sweep(
+        &mut self,
+        wanted: impl Fn(&R::Summary) -> bool,
+        budget: &mut usize,
+        mut claim: impl FnMut(&R) -> bool,
+    ) {
+        if let Some(root) = &mut self.root {
+            Node::sweep(root, &wanted, budget, &mut claim);
+        }
+    }
+
+    #[inline]
+    fn edit(
+        &mut self,
+        key: R::Key,
+        edit: impl FnOnce(&mut Node<R>, Option<R::Key>) -> Decoded<Option<Node<R>>>,
+    ) -> Decoded<()> {
+        let root = self.root.as_mut().ok_or(ABSENT)?;
+        if let Some(right) = Node::edit(root, key, None, edit)? {
+            *root = Arc::new(Node::of_children(vec![Arc::clone(root), Arc::new(right)]));
+        }
+        while let Some(root) = &self.root {
+            self.root = match &root.kind {
+                _ if root.totals.rows == 0 => None,
+                Kind::Branch(children) if children.len() == 1 => Some(Arc::clone(&children[0].node)),
+                _ => break,
+            };
+        }
+        Ok(())
+    }
+
+    /// The pages, in order.
+    pub(crate) fn pages(&self) -> Vec<&Page<R>> {
+        let mut pages = Vec::new();
+        if let Some(root) = &self.root {
+            root.collect_pages(&mut pages);
+        }
+        pages
+    }
+
+    /// Rebuilds a table from what [`Page::encode`] wrote, and the address that each page was saved at.
+    pub(crate) fn from_pages<'a, E: From<Malformed>>(
+        pages: impl Iterator<Item = Result<(&'a [u8], u64), E>>,
+    ) -> Result<Table<R>, E> {
+        let mut level: Vec<Arc<Node<R>>> = Vec::new();
+        let mut last_key = None;
+        for page in pages {
+            let (bytes, address) = page?;
+            let leaf = Node::decode_leaf(bytes, &mut last_key)?;
+            leaf.edge_page(<[_]>::first).set_address(address);
+            level.push(Arc::new(leaf));
+        }
+        while level.len() > 1 {
+            let branches = level.chunks(node::CHILDREN_MAX);
+            level = branches.map(|children| Arc::new(Node::of_children(children.to_vec()))).collect();
+        }
+        Ok(Table { root: level.pop() })
+    }
+}

@@ -1,0 +1,357 @@
+//! The tree over the pages: finding a page, editing it, and keeping sizes and summaries up to date.
+
+use std::iter::Peekable;
+use std::sync::Arc;
+
+use super::page::{Gap, Page};
+use super::{ABSENT, DUPLICATE, Descent, Row, Search, Summary, Totals};
+use crate::format::codec::{Decoded, Input, Malformed};
+
+pub(super) const CHILDREN_MAX: usize = if cfg!(test) { 4 } else { 64 };
+const PAGE_ROWS_MAX: u64 = if cfg!(test) { 16 } else { 256 };
+const PAGE_BYTES_MAX: usize = 1000;
+/// Two neighbours that together would be no fuller than this become one.
+const MERGE_PERCENT: usize = 50;
+/// A stream of inserts into the middle of a page, this far in, gets a page end to append to.
+const STREAM_ROWS_MIN: u64 = PAGE_ROWS_MAX / 8;
+
+#[derive(Clone)]
+pub(super) struct Node<R: Row> {
+    pub(super) totals: Totals,
+    pub(super) summary: R::Summary,
+    pub(super) kind: Kind<R>,
+}
+
+#[derive(Clone)]
+pub(super) enum Kind<R: Row> {
+    Leaf(Page<R>),
+    Branch(Vec<Child<R>>),
+}
+
+#[derive(Clone)]
+pub(super) struct Child<R: Row> {
+    /// Keys from here up to the next child's belong to this one. The first child takes lower ones too.
+    pub(super) key: R::Key,
+    pub(super) node: Arc<Node<R>>,
+}
+
+impl<R: Row> Child<R> {
+    fn new(node: Arc<Node<R>>) -> Child<R> {
+        Child { key: node.edge_page(<[_]>::first).first.key(), node }
+    }
+}
+
+/// The child that `key` belongs to. Queues work at their two ends, so those are tried first.
+#[inline]
+pub(super) fn route<R: Row>(children: &[Child<R>], key: R::Key) -> usize {
+    match children {
+        [_, second, ..] if key < second.key => 0,
+        [.., last] if key >= last.key => children.len() - 1,
+        _ => children[1..].partition_point(|child| child.key <= key),
+    }
+}
+
+impl<R: Row> Node<R> {
+    #[inline]
+    pub(super) fn of_row(row: R) -> Node<R> {
+        let mut summary = R::Summary::default();
+        summary.add(&row);
+        let totals = Totals { rows: 1, weight: row.weight(), memory_bytes: size_of::<Node<R>>() as u64 };
+        Node { totals, summary, kind: Kind::Leaf(Page::new(row)) }
+    }
+
+    pub(super) fn of_children(nodes: Vec<Arc<Node<R>>>) -> Node<R> {
+        Node::of_kind(Kind::Branch(nodes.into_iter().map(Child::new).collect()))
+    }
+
+    fn of_kind(kind: Kind<R>) -> Node<R> {
+        let mut node = Node { totals: Totals::default(), summary: R::Summary::default(), kind };
+        node.recount();
+        node
+    }
+
+    /// Decodes a page, checking that its rows rise from `last_key`.
+    pub(super) fn decode_leaf(bytes: &[u8], last_key: &mut Option<R::Key>) -> Decoded<Node<R>> {
+        let (mut input, mut row) = (Input(bytes), R::default());
+        row.decode_next(&mut input)?;
+        let (mut page, mut totals, mut summary) =
+            (Page::new(row.clone()), Totals::default(), R::Summary::default());
+        page.packed = input.0.to_vec();
+        loop {
+            if last_key.replace(row.key()).is_some_and(|last| last >= row.key()) {
+                return Err(Malformed("rows are out of order"));
+            }
+            (totals.rows, totals.weight) = (totals.rows + 1, totals.weight + row.weight());
+            summary.add(&row);
+            if input.is_empty() {
+                break;
+            }
+            row.decode_next(&mut input)?;
+        }
+        page.last = row;
+        totals.memory_bytes = Node::memory_of(&page);
+        Ok(Node { totals, summary, kind: Kind::Leaf(page) })
+    }
+
+    #[inline]
+    fn memory_of(page: &Page<R>) -> u64 {
+        (size_of::<Node<R>>() + page.packed.capacity()) as u64
+    }
+
+    /// Makes the totals and the summary exact.
+    fn recount(&mut self) {
+        let (mut totals, mut summary) = (Totals::default(), R::Summary::default());
+        match &self.kind {
+            Kind::Leaf(page) => {
+                page.for_each(|row| {
+                    (totals.rows, totals.weight) = (totals.rows + 1, totals.weight + row.weight());
+                    summary.add(row);
+                });
+                totals.memory_bytes = Node::memory_of(page);
+            }
+            Kind::Branch(children) => children.iter().for_each(|child| {
+                totals = totals + child.node.totals;
+                summary.merge(&child.node.summary);
+            }),
+        }
+        (self.totals, self.summary) = (totals, summary);
+    }
+
+    #[inline]
+    pub(super) fn edge_page(&self, edge: impl Fn(&[Child<R>]) -> Option<&Child<R>>) -> &Page<R> {
+        let mut node = self;
+        loop {
+            match &node.kind {
+                Kind::Leaf(page) => return page,
+                Kind::Branch(children) => node = &edge(children).expect("no branch is empty").node,
+            }
+        }
+    }
+
+    pub(super) fn collect_pages<'a>(&'a self, pages: &mut Vec<&'a Page<R>>) {
+        match &self.kind {
+            Kind::Leaf(page) => pages.push(page),
+            Kind::Branch(children) => children.iter().for_each(|child| child.node.collect_pages(pages)),
+        }
+    }
+
+    pub(super) fn rank(&self, key: R::Key) -> u64 {
+        match &self.kind {
+            Kind::Leaf(page) if key <= page.first.key() => 0,
+            Kind::Leaf(page) if key > page.last.key() => self.totals.rows,
+            Kind::Leaf(page) => page.gap(|row, _| row.key() >= key).rows,
+            Kind::Branch(children) => {
+                let (before, rest) = children.split_at(route(children, key));
+                before.iter().map(|child| child.node.totals.rows).sum::<u64>() + rest[0].node.rank(key)
+            }
+        }
+    }
+
+    pub(super) fn search(&self, search: &mut impl Search<R>) {
+        match (search.node(&self.summary, self.totals), &self.kind) {
+            (Descent::Skip, _) => {}
+            (Descent::Enter, Kind::Leaf(page)) => page.for_each(|row| search.row(row)),
+            (Descent::Enter, Kind::Branch(children)) => {
+                children.iter().for_each(|child| child.node.search(search))
+            }
+        }
+    }
+
+    pub(super) fn sweep(
+        node: &mut Arc<Node<R>>,
+        wanted: &impl Fn(&R::Summary) -> bool,
+        budget: &mut usize,
+        claim: &mut impl FnMut(&R) -> bool,
+    ) {
+        if *budget == 0 || !wanted(&node.summary) {
+            return;
+        }
+        let node = Arc::make_mut(node);
+        let mut summary = R::Summary::default();
+        match &mut node.kind {
+            Kind::Leaf(page) => {
+                page.for_each(|row| {
+                    if !claim(row) {
+                        summary.add(row);
+                    }
+                });
+                *budget = budget.saturating_sub(node.totals.rows as usize);
+            }
+            Kind::Branch(children) => children.iter_mut().for_each(|child| {
+                Node::sweep(&mut child.node, wanted, budget, claim);
+                summary.merge(&child.node.summary);
+            }),
+        }
+        node.summary = summary;
+    }
+
+    /// Runs `edit` on the leaf that `key` belongs to, with the key at which the next leaf begins.
+    /// Both give a new right sibling if their node was split.
+    pub(super) fn edit(
+        node: &mut Arc<Node<R>>,
+        key: R::Key,
+        end: Option<R::Key>,
+        edit: impl FnOnce(&mut Node<R>, Option<R::Key>) -> Decoded<Option<Node<R>>>,
+    ) -> Decoded<Option<Node<R>>> {
+        let node = Arc::make_mut(node);
+        let Kind::Branch(children) = &mut node.kind else { return edit(node, end) };
+        let index = route(children, key);
+        let end = children.get(index + 1).map(|next| next.key).or(end);
+        let child = &mut children[index].node;
+        let before = child.totals;
+        let right = Node::edit(child, key, end, edit)?;
+        node.totals = node.totals + child.totals - before;
+        node.summary.merge(&child.summary);
+        if let Some(right) = right {
+            node.totals = node.totals + right.totals;
+            node.summary.merge(&right.summary);
+            children.insert(index + 1, Child::new(Arc::new(right)));
+            if children.len() > CHILDREN_MAX {
+                let right = Node::of_kind(Kind::Branch(children.split_off(children.len() / 2)));
+                node.recount();
+                return Ok(Some(right));
+            }
+        } else if child.totals.rows == 0 {
+            node.totals = node.totals - children.remove(index).node.totals;
+        } else if index > 0 && child.totals.rows < before.rows {
+            let fullness = child.fullness_percent();
+            if fullness < MERGE_PERCENT
+                && fullness + children[index - 1].node.fullness_percent() <= MERGE_PERCENT
+            {
+                let right = children.remove(index);
+                let left = Arc::make_mut(&mut children[index - 1].node);
+                let before = left.totals + right.node.totals;
+                left.absorb(&right);
+                node.totals = node.totals + left.totals - before;
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn fullness_percent(&self) -> usize {
+        match &self.kind {
+            Kind::Leaf(page) => (100 * page.packed_bytes() / PAGE_BYTES_MAX)
+                .max((100 * self.totals.rows / PAGE_ROWS_MAX) as usize),
+            Kind::Branch(children) => 100 * children.len() / CHILDREN_MAX,
+        }
+    }
+
+    fn absorb(&mut self, right: &Child<R>) {
+        match (&mut self.kind, &right.node.kind) {
+            (Kind::Leaf(page), Kind::Leaf(other)) => {
+                page.append(other);
+                page.set_address(0);
+            }
+            (Kind::Branch(children), Kind::Branch(others)) => {
+                // The first child's own key was never a bound: its parent's was.
+                children.push(Child { key: right.key, node: Arc::clone(&others[0].node) });
+                children.extend_from_slice(&others[1..]);
+            }
+            _ => unreachable!("siblings have the same height"),
+        }
+        self.recount();
+    }
+
+    #[inline]
+    fn page_to_edit(kind: &mut Kind<R>) -> &mut Page<R> {
+        let Kind::Leaf(page) = kind else { unreachable!("edits end at a leaf") };
+        *page.address.get_mut() = 0;
+        page
+    }
+
+    /// Inserts the next row into this leaf, and those after it that go on upwards and stay below `end`.
+    #[inline]
+    pub(super) fn insert(
+        &mut self,
+        rows: &mut Peekable<impl Iterator<Item = R>>,
+        end: Option<R::Key>,
+    ) -> Decoded<Option<Node<R>>> {
+        let page = Node::page_to_edit(&mut self.kind);
+        let mut appended = false;
+        let mut right = None;
+        while let Some(row) =
+            rows.next_if(|row| row.key() > page.last.key() && end.is_none_or(|end| row.key() < end))
+        {
+            appended = true;
+            if self.totals.rows >= PAGE_ROWS_MAX || page.packed_bytes() >= PAGE_BYTES_MAX {
+                page.shrink();
+                right = Some(Node::of_row(row));
+                break;
+            }
+            (self.totals.rows, self.totals.weight) =
+                (self.totals.rows + 1, self.totals.weight + row.weight());
+            self.summary.add(&row);
+            page.push(row);
+        }
+        self.totals.memory_bytes = Node::memory_of(page);
+        match rows.next_if(|_| !appended) {
+            Some(row) => self.insert_within(row),
+            None => Ok(right),
+        }
+    }
+
+    fn insert_within(&mut self, row: R) -> Decoded<Option<Node<R>>> {
+        let page = Node::page_to_edit(&mut self.kind);
+        let key = row.key();
+        let mut split_after = None;
+        (self.totals.rows, self.totals.weight) = (self.totals.rows + 1, self.totals.weight + row.weight());
+        self.summary.add(&row);
+        if key < page.first.key() {
+            page.push_front(row);
+        } else {
+            let gap = page.gap(|row, _| row.key() >= key);
+            let mut walk = page.walk_from(&gap);
+            if key == page.first.key() || !walk.advance() || walk.row.key() == key {
+                return Err(DUPLICATE);
+            }
+            let (end, after) = (page.offset_of(&walk), walk.row);
+            page.replace(gap.offset..end, &gap.before, [&row, &after]);
+            split_after = (gap.rows >= STREAM_ROWS_MIN && row.extends(&gap.before)).then_some(gap.rows + 1);
+        }
+        self.totals.memory_bytes = Node::memory_of(page);
+        let too_full = self.totals.rows > PAGE_ROWS_MAX || page.packed_bytes() > PAGE_BYTES_MAX;
+        let Some(rows) = split_after.or(too_full.then_some(self.totals.rows / 2)) else { return Ok(None) };
+        let right = page.split_off(page.gap(|_, before| before >= rows));
+        self.recount();
+        Ok(Some(Node::of_kind(Kind::Leaf(right))))
+    }
+
+    /// Removes up to `count` rows from `key` on, as far as this leaf reaches.
+    #[inline]
+    pub(super) fn remove(&mut self, key: R::Key, count: &mut u32, taken: &mut impl FnMut(&R)) -> Decoded<()> {
+        let page = Node::page_to_edit(&mut self.kind);
+        let totals = &mut self.totals;
+        let mut take = |row: &R| {
+            (totals.rows, totals.weight) = (totals.rows - 1, totals.weight - row.weight());
+            *count -= 1;
+            taken(row);
+            *count > 0 && totals.rows > 0
+        };
+        if key == page.first.key() {
+            loop {
+                let more = take(&page.first);
+                page.pop();
+                if !more {
+                    return Ok(());
+                }
+            }
+        }
+        let gap: Gap<R> = page.gap(|row, _| row.key() >= key);
+        let mut walk = page.walk_from(&gap);
+        if !walk.advance() || walk.row.key() != key {
+            return Err(ABSENT);
+        }
+        while take(&walk.row) && walk.advance() {}
+        let after = walk.advance().then(|| walk.row.clone());
+        page.replace(gap.offset..page.offset_of(&walk), &gap.before, &after);
+        if after.is_none() {
+            page.last = gap.before;
+        }
+        if page.packed.capacity() > 4 * page.packed_bytes() + 64 {
+            page.shrink();
+        }
+        self.totals.memory_bytes = Node::memory_of(page);
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! A page: its first and last rows in full, and each row after the first as a difference.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::Row;
+use crate::format::codec::Input;
+
+const TRUSTED: &str = "a page in memory holds what was encoded into it";
+
+pub(crate) struct Page<R> {
+    pub(super) first: R,
+    pub(super) last: R,
+    /// From `start` on, the rows after the first. Popping the front only moves `start`.
+    pub(super) packed: Vec<u8>,
+    pub(super) start: usize,
+    /// Where a checkpoint saved these very rows, or zero. It is a note for storage, and no part of the state.
+    pub(super) address: AtomicU64,
+}
+
+impl<R: Clone> Clone for Page<R> {
+    fn clone(&self) -> Page<R> {
+        Page {
+            first: self.first.clone(),
+            last: self.last.clone(),
+            packed: self.packed[self.start..].to_vec(),
+            start: 0,
+            address: AtomicU64::new(self.address.load(Relaxed)),
+        }
+    }
+}
+
+/// A row of a page, and the bytes of the rows after it.
+pub(super) struct Walk<'a, R> {
+    pub(super) row: R,
+    pub(super) rest: Input<'a>,
+}
+
+impl<R: Row> Walk<'_, R> {
+    /// Goes to the next row, if there is one.
+    #[inline]
+    pub(super) fn advance(&mut self) -> bool {
+        !self.rest.is_empty() && {
+            self.row.decode_next(&mut self.rest).expect(TRUSTED);
+            true
+        }
+    }
+}
+
+/// A place between two rows of a page.
+pub(super) struct Gap<R> {
+    pub(super) before: R,
+    /// How many rows lie before it.
+    pub(super) rows: u64,
+    /// Where the row after it is encoded.
+    pub(super) offset: usize,
+}
+
+impl<R: Row> Page<R> {
+    pub(super) fn new(row: R) -> Page<R> {
+        Page { first: row.clone(), last: row, packed: Vec::new(), start: 0, address: AtomicU64::new(0) }
+    }
+
+    pub(crate) fn address(&self) -> u64 {
+        self.address.load(Relaxed)
+    }
+
+    pub(crate) fn set_address(&self, address: u64) {
+        self.address.store(address, Relaxed);
+    }
+
+    pub(crate) fn last(&self) -> &R {
+        &self.last
+    }
+
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        self.first.encode(&R::default(), out);
+        out.extend_from_slice(&self.packed[self.start..]);
+    }
+
+    /// About what [`Page::encode`] writes.
+    #[inline]
+    pub(crate) fn packed_bytes(&self) -> usize {
+        self.packed.len() - self.start
+    }
+
+    #[inline]
+    pub(super) fn walk(&self) -> Walk<'_, R> {
+        Walk { row: self.first.clone(), rest: Input(&self.packed[self.start..]) }
+    }
+
+    #[inline]
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&R)) {
+        let mut walk = self.walk();
+        visit(&walk.row);
+        while walk.advance() {
+            visit(&walk.row);
+        }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, row: R) {
+        if self.start > self.packed.len() / 2 && self.packed.len() + 16 > self.packed.capacity() {
+            self.packed.drain(..std::mem::take(&mut self.start));
+        }
+        row.encode(&self.last, &mut self.packed);
+        self.last = row;
+    }
+
+    /// Drops the first row, unless it is the only one.
+    #[inline]
+    pub(super) fn pop(&mut self) {
+        let mut rest = Input(&self.packed[self.start..]);
+        if !rest.is_empty() {
+            self.first.decode_next(&mut rest).expect(TRUSTED);
+            self.start = self.packed.len() - rest.0.len();
+        }
+    }
+
+    pub(super) fn push_front(&mut self, row: R) {
+        let second = std::mem::replace(&mut self.first, row.clone());
+        self.replace(self.start..self.start, &row, [&second]);
+    }
+
+    /// The gap before the first row for which `stop` holds, which must not be the page's first.
+    pub(super) fn gap(&self, mut stop: impl FnMut(&R, u64) -> bool) -> Gap<R> {
+        let mut walk = self.walk();
+        let mut gap = Gap { before: self.first.clone(), rows: 1, offset: self.start };
+        while walk.advance() && !stop(&walk.row, gap.rows) {
+            gap = Gap { before: walk.row.clone(), rows: gap.rows + 1, offset: self.offset_of(&walk) };
+        }
+        gap
+    }
+
+    /// A walk that stands on the row before the gap.
+    pub(super) fn walk_from(&self, gap: &Gap<R>) -> Walk<'_, R> {
+        Walk { row: gap.before.clone(), rest: Input(&self.packed[gap.offset..]) }
+    }
+
+    pub(super) fn offset_of(&self, walk: &Walk<'_, R>) -> usize {
+        self.packed.len() - walk.rest.0.len()
+    }
+
+    /// Puts `rows`, which follow `before`, in the place of the bytes in `range`.
+    pub(super) fn replace<'a>(
+        &mut self,
+        range: Range<usize>,
+        mut before: &'a R,
+        rows: impl IntoIterator<Item = &'a R>,
+    ) where
+        R: 'a,
+    {
+        let old_length = self.packed.len();
+        for row in rows {
+            row.encode(before, &mut self.packed);
+            before = row;
+        }
+        let added = self.packed.len() - old_length;
+        self.packed[range.end..].rotate_right(added);
+        self.packed.drain(range);
+    }
+
+    /// Moves the rows after the gap, of which there must be one, to a new page.
+    pub(super) fn split_off(&mut self, gap: Gap<R>) -> Page<R> {
+        let mut walk = self.walk_from(&gap);
+        assert!(walk.advance(), "a split leaves a row on each side");
+        let mut right = Page::new(walk.row);
+        right.packed = walk.rest.0.to_vec();
+        right.last = std::mem::replace(&mut self.last, gap.before);
+        self.packed.truncate(gap.offset);
+        self.shrink();
+        right
+    }
+
+    pub(super) fn append(&mut self, right: &Page<R>) {
+        self.push(right.first.clone());
+        self.packed.extend_from_slice(&right.packed[right.start..]);
+        self.last = right.last.clone();
+    }
+
+    pub(super) fn shrink(&mut self) {
+        // A copy of the right size, since shrinking in place leaves slivers all over the heap.
+        self.packed = self.packed[std::mem::take(&mut self.start)..].to_vec();
+    }
+}
