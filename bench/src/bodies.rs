@@ -33,6 +33,10 @@ fn seal_of(body: &[u8]) -> u64 {
     !body.first_chunk().map_or(0, |word| u64::from_le_bytes(*word)) ^ body.len() as u64
 }
 
+pub fn is_intact(body: &[u8]) -> bool {
+    body.ends_with(&seal_of(body).to_le_bytes())
+}
+
 /// A sum over bodies in any order: sent and received agree unless some were lost or repeated.
 pub fn digest(bodies: &[Bytes]) -> u64 {
     bodies.iter().map(|body| seal_of(body)).fold(0, u64::wrapping_add)
@@ -42,10 +46,9 @@ pub fn digest(bodies: &[Bytes]) -> u64 {
 pub fn receive_checked(client: &mut dyn Client, count: usize) -> Result<u64> {
     let (mut received, mut damaged, mut digest) = (0, 0, 0_u64);
     client.receive(count, &mut |body| {
-        let seal = seal_of(body);
         received += 1;
-        damaged += usize::from(!body.ends_with(&seal.to_le_bytes()));
-        digest = digest.wrapping_add(seal);
+        damaged += usize::from(!is_intact(body));
+        digest = digest.wrapping_add(seal_of(body));
     })?;
     ensure!(received == count, "asked for {count} messages and received {received}");
     ensure!(damaged == 0, "{damaged} of {count} bodies came back damaged");

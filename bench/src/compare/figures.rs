@@ -15,6 +15,7 @@ impl Unit {
     pub const CYCLES_A_SECOND: Self = Self::rate("cycles/s");
     pub const APPENDS_A_SECOND: Self = Self::rate("appends/s");
     pub const MESSAGES_A_SECOND: Self = Self::rate("messages/s");
+    pub const NANOSECONDS: Self = Self::cost("ns", 0);
     pub const SECONDS: Self = Self::cost("s", 3);
     pub const MEBIBYTES: Self = Self::cost("MiB", 1);
     pub const MEGABYTES: Self = Self::cost("MB", 1);

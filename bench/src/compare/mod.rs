@@ -1,11 +1,13 @@
 //! The `compare` command: chooses rows and contestants, alternates the runs, and reports medians.
 
 pub mod backlog;
+mod cpu;
 mod figures;
 mod report;
 mod rows;
 mod run;
 mod targets;
+mod tasks;
 
 use std::fs::{self, File};
 use std::io;
@@ -18,7 +20,7 @@ use anyhow::{Context, Result, ensure};
 use self::backlog::Backlog;
 use self::figures::{Figure, Outcome, Sample};
 use self::rows::Work;
-use crate::contestants::{self, Contestant, Open, Workload};
+use crate::contestants::{self, Contestant, Open, Role, Workload};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -57,8 +59,18 @@ pub fn run(options: &Options) -> Result<()> {
     let mut backlog_runs = None;
     for row in rows::chosen(&options.names) {
         let outcome = match row.work {
-            Work::Cycles(workload) => options.time(workload, |entrant| entrant.open_store, run::cycles)?,
-            Work::Appends(workload) => options.time(workload, |entrant| entrant.open_log, run::appends)?,
+            Work::Cycles(workload) => options.alternate(|entrant| options.cycles(entrant, workload))?,
+            Work::Appends(workload) => {
+                options.alternate(|entrant| Some(options.time(entrant, entrant.open_log?, workload, run::appends)))?
+            }
+            Work::Tasks { ours, peers } => options.alternate(|entrant| match entrant.role {
+                Role::Ours => Some(options.in_fresh_folder(entrant.name, |folder| tasks::cycles(folder, ours, options.duration))),
+                Role::Floor => None,
+                Role::LogStructuredPeer | Role::BTreePeer => options.cycles(entrant, peers),
+            })?,
+            Work::Cpu(case) => options.alternate(|entrant| {
+                (entrant.role == Role::Ours).then(|| cpu::measure(case, rows::BODY_BYTES, options.duration))
+            })?,
             Work::Backlog(measure) => match &backlog_runs {
                 Some(runs) => backlog::Runs::outcome(runs, measure),
                 None => backlog_runs.insert(backlog::Runs::measure(options)?).outcome(measure),
@@ -75,27 +87,36 @@ impl Options {
         contestants::ALL.iter().filter(move |contestant| is_chosen(contestant.name))
     }
 
-    /// Times the entrants that have an `opener`. They alternate, so a drive's swings fall on all alike.
-    fn time<T: ?Sized>(
-        &self,
-        workload: Workload,
-        opener: fn(&Contestant) -> Option<Open<T>>,
-        run: impl Fn(&T, Workload, Duration) -> Result<Sample>,
-    ) -> Result<Outcome> {
-        let mut entrants: Vec<_> =
-            self.entrants().filter_map(|entrant| Some((entrant, opener(entrant)?, Vec::new()))).collect();
+    /// Gathers the samples of the entrants that take part. They alternate, so a drive's swings fall on all alike.
+    fn alternate(&self, run: impl Fn(&Contestant) -> Option<Result<Sample>>) -> Result<Outcome> {
+        let mut entrants: Vec<_> = self.entrants().map(|entrant| (entrant, Vec::new())).collect();
         for _ in 0..self.rounds.get() {
-            for (entrant, open, samples) in &mut entrants {
-                samples.push(self.in_fresh_folder(entrant.name, |folder| {
-                    let opened = open(folder, workload)?;
-                    // Prefilled files may still be dirty, and their first sync would fall into the timed window.
-                    flush_filesystem(folder)?;
-                    run(&opened, workload, self.duration)
-                })?);
+            for (entrant, samples) in &mut entrants {
+                samples.extend(run(entrant).transpose()?);
             }
         }
-        let figures = entrants.iter().map(|(entrant, _, samples)| (*entrant, Figure::of(samples))).collect();
+        entrants.retain(|(_, samples)| !samples.is_empty());
+        let figures = entrants.iter().map(|(entrant, samples)| (*entrant, Figure::of(samples))).collect();
         Ok(Outcome { figures, drive: None, messages: 0 })
+    }
+
+    fn cycles(&self, entrant: &Contestant, workload: Workload) -> Option<Result<Sample>> {
+        Some(self.time(entrant, entrant.open_store?, workload, run::cycles))
+    }
+
+    fn time<T: ?Sized>(
+        &self,
+        entrant: &Contestant,
+        open: Open<T>,
+        workload: Workload,
+        run: impl Fn(&T, Workload, Duration) -> Result<Sample>,
+    ) -> Result<Sample> {
+        self.in_fresh_folder(entrant.name, |folder| {
+            let opened = open(folder, workload)?;
+            // Prefilled files may still be dirty, and their first sync would fall into the timed window.
+            flush_filesystem(folder)?;
+            run(&opened, workload, self.duration)
+        })
     }
 
     fn in_fresh_folder<T>(&self, name: &str, run: impl FnOnce(&Path) -> Result<T>) -> Result<T> {

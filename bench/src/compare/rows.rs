@@ -3,6 +3,7 @@
 use clap::builder::PossibleValuesParser;
 
 use super::backlog::Measure;
+use super::cpu::Case;
 use super::figures::Unit;
 use super::targets::Baseline::{BestLogStructuredPeer, BestPeer, Drive, Floor};
 use super::targets::Goal::{AtMost, LowerP99, Times};
@@ -22,10 +23,13 @@ pub enum Work {
     Cycles(Workload),
     /// Each client appends to the log alone.
     Appends(Workload),
+    /// Cycles on tokio tasks, beside the peers' cycles on threads: none of them has an async API.
+    Tasks { ours: Workload, peers: Workload },
+    Cpu(Case),
     Backlog(Measure),
 }
 
-const BODY_BYTES: usize = 256;
+pub const BODY_BYTES: usize = 256;
 const MEBIBYTE: f64 = (1 << 20) as f64;
 const CACHES_MEBIBYTES: f64 = 64.0;
 
@@ -33,6 +37,11 @@ const CACHES_MEBIBYTES: f64 = 64.0;
 const SLOW_DRIVE: &str = "slow-drive";
 /// Stands for all the backlog rows.
 const BACKLOG: &str = "backlog";
+
+/// The first of the rows on processor time, and a name for them all.
+const CPU: &str = "cpu";
+const CPU_IN_BATCHES: Target = All(&[AtMost { fixed: 300.0, per_message: 0.0 }]);
+const CPU_IN_SINGLE_CALLS: Target = All(&[AtMost { fixed: 1000.0, per_message: 0.0 }]);
 
 const ROWS: &[Row] = &[
     Row {
@@ -46,6 +55,12 @@ const ROWS: &[Row] = &[
         description: "64 threads, single calls",
         work: Work::Cycles(workload(64, 1, BODY_BYTES)),
         target: All(&[Times(2.0, BestPeer), LowerP99]),
+    },
+    Row {
+        name: "async",
+        description: "1,024 tokio tasks, single calls, beside the peers' 64 threads",
+        work: Work::Tasks { ours: workload(1024, 1, BODY_BYTES), peers: workload(64, 1, BODY_BYTES) },
+        target: All(&[Times(10.0, BestPeer)]),
     },
     Row {
         name: SLOW_DRIVE,
@@ -76,6 +91,30 @@ const ROWS: &[Row] = &[
         description: "the log alone, 64 threads",
         work: Work::Appends(workload(64, 1, BODY_BYTES)),
         target: All(&[Times(2.0, BestPeer)]),
+    },
+    Row {
+        name: CPU,
+        description: "processor time for a cycle, in batches of 100",
+        work: Work::Cpu(Case { pipelined: false, backlog: 0 }),
+        target: CPU_IN_BATCHES,
+    },
+    Row {
+        name: "cpu-backlog",
+        description: "the same behind a million messages",
+        work: Work::Cpu(Case { pipelined: false, backlog: 1_000_000 }),
+        target: CPU_IN_BATCHES,
+    },
+    Row {
+        name: "cpu-single",
+        description: "processor time for a cycle, in single calls with 1,000 in flight",
+        work: Work::Cpu(Case { pipelined: true, backlog: 0 }),
+        target: CPU_IN_SINGLE_CALLS,
+    },
+    Row {
+        name: "cpu-single-backlog",
+        description: "the same behind a million messages",
+        work: Work::Cpu(Case { pipelined: true, backlog: 1_000_000 }),
+        target: CPU_IN_SINGLE_CALLS,
     },
     Row {
         name: "fill",
@@ -116,7 +155,8 @@ const fn workload(clients: usize, batch_size: usize, body_bytes: usize) -> Workl
 impl Row {
     pub fn unit(&self) -> Unit {
         match self.work {
-            Work::Cycles(_) => Unit::CYCLES_A_SECOND,
+            Work::Cycles(_) | Work::Tasks { .. } => Unit::CYCLES_A_SECOND,
+            Work::Cpu(_) => Unit::NANOSECONDS,
             Work::Appends(_) => Unit::APPENDS_A_SECOND,
             Work::Backlog(Measure::Fill | Measure::Restart) => Unit::SECONDS,
             Work::Backlog(Measure::Memory) => Unit::MEBIBYTES,
@@ -137,6 +177,9 @@ pub fn names() -> PossibleValuesParser {
 pub fn chosen(names: &[String]) -> impl Iterator<Item = &'static Row> {
     ROWS.iter().filter(move |row| match names {
         [] => row.name != SLOW_DRIVE && !row.is_backlog(),
-        _ => names.iter().any(|name| name == row.name || (name == BACKLOG && row.is_backlog())),
+        _ => names.iter().any(|name| match (name.as_str(), row.work) {
+            (BACKLOG, Work::Backlog(_)) | (CPU, Work::Cpu(_)) => true,
+            (name, _) => name == row.name,
+        }),
     })
 }

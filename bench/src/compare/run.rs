@@ -1,5 +1,6 @@
 //! One timed run: a thread for each client, which repeats its step through a warm-up and a timed window.
 
+use std::ops::Range;
 use std::panic::resume_unwind;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -54,35 +55,54 @@ fn repeat_on_threads(
             .collect();
         threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
     });
-    let (mut steps_done, mut latencies_ns) = (0, Histogram::<u64>::new(LATENCY_DIGITS)?);
-    for tally in tallies? {
-        steps_done += tally.steps_done;
-        latencies_ns.add(tally.latencies_ns)?;
-    }
-    Ok(Sample {
-        value: (steps_done * messages_per_step) as f64 / duration.as_secs_f64(),
-        p99: Some(Duration::from_nanos(latencies_ns.value_at_quantile(0.99))),
-    })
+    Tally::sample(tallies?, messages_per_step, duration)
 }
 
-struct Tally {
+fn repeat(mut step: impl FnMut(usize) -> Result<()>, start: Instant, end: Instant) -> Result<Tally> {
+    let mut tally = Tally::new(start..end)?;
+    for turn in 0.. {
+        step(turn)?;
+        if !tally.step_done()? {
+            break;
+        }
+    }
+    Ok(tally)
+}
+
+/// Counts one client's steps that finish within a window.
+pub struct Tally {
+    window: Range<Instant>,
+    step_began: Instant,
     steps_done: usize,
     latencies_ns: Histogram<u64>,
 }
 
-/// Counts the steps that finish between `start` and `end`.
-fn repeat(mut step: impl FnMut(usize) -> Result<()>, start: Instant, end: Instant) -> Result<Tally> {
-    let mut tally = Tally { steps_done: 0, latencies_ns: Histogram::new(LATENCY_DIGITS)? };
-    let (mut turn, mut began) = (0, Instant::now());
-    while began < end {
-        step(turn)?;
+impl Tally {
+    pub fn new(window: Range<Instant>) -> Result<Tally> {
+        Ok(Tally { window, step_began: Instant::now(), steps_done: 0, latencies_ns: Histogram::new(LATENCY_DIGITS)? })
+    }
+
+    /// Says whether there is time for another.
+    pub fn step_done(&mut self) -> Result<bool> {
         let finished = Instant::now();
         // A step that overruns the end still has its latency recorded, or a starved client would not show.
-        if finished >= start {
-            tally.latencies_ns.record((finished - began).as_nanos() as u64)?;
-            tally.steps_done += usize::from(finished < end);
+        if finished >= self.window.start {
+            self.latencies_ns.record((finished - self.step_began).as_nanos() as u64)?;
+            self.steps_done += usize::from(finished < self.window.end);
         }
-        (turn, began) = (turn + 1, finished);
+        self.step_began = finished;
+        Ok(finished < self.window.end)
     }
-    Ok(tally)
+
+    pub fn sample(tallies: Vec<Tally>, messages_per_step: usize, duration: Duration) -> Result<Sample> {
+        let (mut steps_done, mut latencies_ns) = (0, Histogram::<u64>::new(LATENCY_DIGITS)?);
+        for tally in tallies {
+            steps_done += tally.steps_done;
+            latencies_ns.add(tally.latencies_ns)?;
+        }
+        Ok(Sample {
+            value: (steps_done * messages_per_step) as f64 / duration.as_secs_f64(),
+            p99: Some(Duration::from_nanos(latencies_ns.value_at_quantile(0.99))),
+        })
+    }
 }

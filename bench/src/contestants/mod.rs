@@ -11,6 +11,7 @@ mod okaywal;
 mod raft_engine;
 #[cfg(feature = "peers")]
 mod redb;
+pub mod restante;
 #[cfg(feature = "rocksdb")]
 mod rocksdb;
 #[cfg(feature = "peers")]
@@ -23,6 +24,7 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 
 pub const ALL: &[Contestant] = &[
+    restante::CONTESTANT,
     floor::CONTESTANT,
     #[cfg(feature = "peers")]
     raft_engine::CONTESTANT,
