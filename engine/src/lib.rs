@@ -46,7 +46,6 @@ pub use self::api::redrive::Redrive;
 #[doc(hidden)]
 pub use self::api::simulation;
 pub use self::api::store::Store;
-pub use self::api::stored::{DeadLetter, JournalEntry, StoredMessage};
 pub use self::driver::clock::ManualClock;
 pub use self::model::entry::MessageState;
 pub use self::model::error::{Error, Result};
@@ -55,4 +54,5 @@ pub use self::model::options::{QueueOptions, Retention, WhenFull};
 pub use self::model::remark::DeadLetterReason;
 pub use self::model::settlement::Settlement;
 pub use self::model::stats::{DiskStats, Held, Left, QueueStats, ReceiverStats, StoreStats};
+pub use self::model::stored::{DeadLetter, JournalEntry, StoredMessage};
 pub use self::model::token::Token;

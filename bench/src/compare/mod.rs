@@ -60,14 +60,18 @@ pub fn run(options: &Options) -> Result<()> {
     for row in rows::chosen(&options.names) {
         let outcome = match row.work {
             Work::Cycles(workload) => options.alternate(|entrant| options.cycles(entrant, workload))?,
-            Work::Appends(workload) => {
-                options.alternate(|entrant| Some(options.time(entrant, entrant.open_log?, workload, run::appends)))?
-            }
-            Work::Tasks { ours, peers } => options.alternate(|entrant| match entrant.role {
-                Role::Ours => Some(options.in_fresh_folder(entrant.name, |folder| tasks::cycles(folder, ours, options.duration))),
-                Role::Floor => None,
-                Role::LogStructuredPeer | Role::BTreePeer => options.cycles(entrant, peers),
+            Work::Appends(workload) => options.alternate(|entrant| {
+                Some(options.time(entrant, entrant.open_log?, workload, run::appends))
             })?,
+            Work::Tasks { ours, peers } => {
+                options.alternate(|entrant| match entrant.role {
+                    Role::Ours => Some(options.in_fresh_folder(entrant.name, |folder| {
+                        tasks::cycles(folder, ours, options.duration)
+                    })),
+                    Role::Floor => None,
+                    Role::LogStructuredPeer | Role::BTreePeer => options.cycles(entrant, peers),
+                })?
+            }
             Work::Cpu(case) => options.alternate(|entrant| {
                 (entrant.role == Role::Ours).then(|| cpu::measure(case, rows::BODY_BYTES, options.duration))
             })?,

@@ -24,7 +24,10 @@ pub enum Work {
     /// Each client appends to the log alone.
     Appends(Workload),
     /// Cycles on tokio tasks, beside the peers' cycles on threads: none of them has an async API.
-    Tasks { ours: Workload, peers: Workload },
+    Tasks {
+        ours: Workload,
+        peers: Workload,
+    },
     Cpu(Case),
     Backlog(Measure),
 }

@@ -79,7 +79,12 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(window: Range<Instant>) -> Result<Tally> {
-        Ok(Tally { window, step_began: Instant::now(), steps_done: 0, latencies_ns: Histogram::new(LATENCY_DIGITS)? })
+        Ok(Tally {
+            window,
+            step_began: Instant::now(),
+            steps_done: 0,
+            latencies_ns: Histogram::new(LATENCY_DIGITS)?,
+        })
     }
 
     /// Says whether there is time for another.

@@ -25,7 +25,8 @@ pub fn cycles(folder: &Path, workload: Workload, duration: Duration) -> Result<S
             let mut tally = Tally::new(start..start + duration)?;
             for body in pool.iter().cycle() {
                 engine.queue.send(Message::new(body.clone())).await?;
-                let delivery = receiver.receive(Receive::new()).await?.context("a confirmed message was not there")?;
+                let delivery =
+                    receiver.receive(Receive::new()).await?.context("a confirmed message was not there")?;
                 ensure!(bodies::is_intact(delivery.body()), "a body came back damaged");
                 delivery.complete().await?;
                 if !tally.step_done()? {

@@ -60,7 +60,9 @@ impl Client for EngineClient<'_> {
         };
         match count {
             1 => self.tokens.extend(self.receiver.receive(Receive::new()).wait()?.map(take)),
-            _ => self.tokens.extend(self.receiver.receive_batch(count, Receive::new()).wait()?.into_iter().map(take)),
+            _ => self
+                .tokens
+                .extend(self.receiver.receive_batch(count, Receive::new()).wait()?.into_iter().map(take)),
         }
         Ok(())
     }
@@ -88,7 +90,8 @@ impl Log for RecyclingLog {
         let end = self.log.append(&batch)?.end;
         self.log.commit(end).wait()?;
         if end.segment() > self.newest_segment.load(Relaxed) {
-            let full: Vec<u32> = (self.newest_segment.fetch_max(end.segment(), Relaxed)..end.segment()).collect();
+            let full: Vec<u32> =
+                (self.newest_segment.fetch_max(end.segment(), Relaxed)..end.segment()).collect();
             if !full.is_empty() {
                 self.log.publish(&[], &full)?;
             }

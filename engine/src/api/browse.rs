@@ -74,7 +74,8 @@ pub struct Page {
 
 impl Page {
     pub(super) fn of(mut handout: Handout, browse: Browse) -> Result<Page> {
-        let messages = handout.messages.drain(..).map(StoredMessage::new).collect::<Result<_>>()?;
+        handout.hand_over()?;
+        let messages = std::mem::take(&mut handout.messages).into_vec();
         Ok(Page { messages, next: handout.next.map(|from| Browse { from, ..browse }) })
     }
 }

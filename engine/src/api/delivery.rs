@@ -2,51 +2,44 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Arc;
 
 use super::settle;
-use crate::driver::handout::Handout;
-use crate::driver::receivers::Seat;
-use crate::rules::Listed;
+use crate::driver::handout::{Claim, Handout};
 use crate::{Pending, Result, Settlement, StoredMessage, Token};
 
 /// One delivery of a message. The methods of [`StoredMessage`] give its contents.
 ///
 /// Other receivers do not see the message until it is settled or its lock ends. Dropping a delivery
-/// changes nothing, and its [`token`](Delivery::token) still settles it.
+/// changes nothing, and its [`token`](Delivery::token) still settles it. The deliveries of one batch
+/// share their memory, so keep a token or a body, and not a delivery, for long.
 #[derive(Clone)]
 pub struct Delivery {
-    message: StoredMessage,
-    epoch: u64,
-    seat: Arc<Seat>,
+    handout: Handout,
+    index: usize,
 }
 
 impl Delivery {
     #[inline]
     pub(super) fn one(mut handout: Handout) -> Result<Option<Delivery>> {
-        let Some(claim) = handout.hand_over()? else { return Ok(None) };
-        handout.messages.pop().map(|listed| Delivery::new(listed, claim.epoch, claim.seat)).transpose()
+        handout.hand_over()?;
+        Ok((!handout.messages.is_empty()).then_some(Delivery { handout, index: 0 }))
     }
 
     #[inline]
     pub(super) fn all(mut handout: Handout) -> Result<Vec<Delivery>> {
-        let Some(claim) = handout.hand_over()? else { return Ok(Vec::new()) };
-        let mut deliveries = Vec::with_capacity(handout.messages.len());
-        for listed in handout.messages.drain(..) {
-            deliveries.push(Delivery::new(listed, claim.epoch, Arc::clone(&claim.seat))?);
-        }
-        Ok(deliveries)
+        handout.hand_over()?;
+        Ok((0..handout.messages.len()).map(|index| Delivery { handout: handout.clone(), index }).collect())
     }
 
     #[inline]
-    fn new(listed: Listed, epoch: u64, seat: Arc<Seat>) -> Result<Delivery> {
-        Ok(Delivery { message: StoredMessage::new(listed)?, epoch, seat })
+    fn claim(&self) -> &Claim {
+        self.handout.claim.as_ref().expect("a receive's messages are locked")
     }
 
     /// Settles this delivery through the [`Store`](crate::Store), from anywhere.
     #[inline]
     pub fn token(&self) -> Token {
-        self.message.listed.token(self.epoch)
+        self.lock_token(self.claim().epoch)
     }
 
     /// Which delivery of the message this is, from 1. Only failed ones count before it.
@@ -83,12 +76,12 @@ impl Delivery {
     /// Ends the delivery. It fails with [`Error::LockLost`](crate::Error::LockLost) if the lock has ended.
     #[inline]
     pub fn settle(&self, settlement: Settlement) -> Pending<()> {
-        settle::settle(&self.seat.handle, [self.token()], settlement)
+        settle::settle(&self.claim().seat.handle, [self.token()], settlement)
     }
 
     /// Makes the lock last as long from now as it did at first.
     pub fn renew(&self) -> Pending<()> {
-        settle::renew(&self.seat.handle, [self.token()])
+        settle::renew(&self.claim().seat.handle, [self.token()])
     }
 }
 
@@ -97,7 +90,7 @@ impl Deref for Delivery {
 
     #[inline]
     fn deref(&self) -> &StoredMessage {
-        &self.message
+        &self.handout.messages[self.index]
     }
 }
 
@@ -105,8 +98,8 @@ impl fmt::Debug for Delivery {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Delivery")
-            .field("receiver", &self.seat.name)
-            .field("message", &self.message)
+            .field("receiver", &self.claim().seat.name)
+            .field("message", &**self)
             .finish()
     }
 }

@@ -11,4 +11,3 @@ mod settle;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 pub(crate) mod store;
-pub(crate) mod stored;

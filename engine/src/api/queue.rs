@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::stored::StoredMessage;
+use crate::StoredMessage;
 use crate::driver::handout::Handout;
 use crate::driver::receivers::Seat;
 use crate::driver::send::Parcel;
@@ -79,7 +79,7 @@ impl Queue {
     /// The message with that id, in whatever state. It stays as it is.
     pub fn peek_id(&self, id: u64) -> Pending<StoredMessage> {
         let shown = self.handle.call(Urgency::InOrder, &self.queue, move |turn, queue| {
-            turn.show(browse::by_id(&turn.state().held, queue, id).map(|listed| (vec![listed], None)))
+            turn.show(browse::by_id(&turn.state().held, queue, id).map(|message| (vec![message], None)))
         });
         let queue = self.queue.clone();
         Pending::mapped(shown, move |handout| {
@@ -208,11 +208,11 @@ fn pause_end(now: Millis, duration: Duration) -> Millis {
 }
 
 fn first_intact(mut handout: Handout) -> Result<Option<StoredMessage>> {
-    let Some(listed) = handout.messages.pop() else { return Ok(None) };
-    if listed.record.is_empty() {
-        return Err(listed.queue.message_damaged(listed.entry.id));
+    if let Some(damaged) = handout.messages.iter().find(|message| message.record.is_empty()) {
+        return Err(damaged.queue.message_damaged(damaged.entry.id));
     }
-    StoredMessage::new(listed).map(Some)
+    handout.hand_over()?;
+    Ok(handout.messages.pop())
 }
 
 impl fmt::Debug for Queue {

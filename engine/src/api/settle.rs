@@ -3,6 +3,7 @@
 use crate::driver::reply::Reply;
 use crate::driver::{Driver, Urgency};
 use crate::model::limits::{self, BATCH_OPERATIONS_MAX};
+use crate::rules::fate::Ending;
 use crate::rules::settle::{self, Verdict};
 use crate::{Pending, Settlement, Token};
 
@@ -17,8 +18,8 @@ pub(super) fn settle(
         return Pending::refused(refusal);
     }
     Pending::new(driver.call(Urgency::Settlement, &(), move |turn, ()| {
-        let admitted = settle::admit_settlement(&turn.state().held, tokens.as_ref(), &settlement, turn.now);
-        let settled = admitted.map(|moves| moves.execute(&mut turn.step()));
+        let settled =
+            settle::pass(&mut turn.step(), tokens.as_ref(), Verdict::End(Ending::settled(&settlement)));
         turn.reply(settled)
     }))
 }
@@ -26,12 +27,9 @@ pub(super) fn settle(
 /// `tokens` must be sorted.
 pub(super) fn renew(driver: &Driver, tokens: impl AsRef<[Token]> + Send + 'static) -> Pending<()> {
     Pending::new(driver.call(Urgency::Settlement, &(), move |turn, ()| {
-        match settle::admit(&turn.state().held, tokens.as_ref(), Verdict::Renew, turn.now) {
-            Ok(moves) => {
-                moves.execute(&mut turn.step());
-                // No lock outlives a crash, so there is nothing to wait for.
-                Reply::at_once(Ok(()))
-            }
+        match settle::pass(&mut turn.step(), tokens.as_ref(), Verdict::Renew) {
+            // No lock outlives a crash, so there is nothing to wait for.
+            Ok(()) => Reply::at_once(Ok(())),
             Err(refusal) => turn.reply(Err(refusal)),
         }
     }))

@@ -31,7 +31,7 @@ pub(crate) enum Urgency {
 /// What a call that waited is told when its turn comes.
 enum Summons<'t, 'a> {
     Run(&'t mut Turn<'a>),
-    Refuse(&'t mut Vec<Box<dyn FnOnce()>>, Error),
+    Refuse(&'t mut Vec<Box<dyn FnOnce() + Send>>, Error),
 }
 
 type Call = Box<dyn FnOnce(Summons<'_, '_>) + Send>;
@@ -49,7 +49,7 @@ impl Line {
     }
 
     /// Gives the tasks that tell each waiting call of the error.
-    pub(super) fn refuse_all(&mut self, error: &Error) -> Vec<Box<dyn FnOnce()>> {
+    pub(super) fn refuse_all(&mut self, error: &Error) -> Vec<Box<dyn FnOnce() + Send>> {
         let mut tasks = Vec::new();
         for (_, call) in self.settlements.drain(..).chain(self.calls.drain(..)) {
             call(Summons::Refuse(&mut tasks, error.clone()));

@@ -28,6 +28,14 @@ impl Clock {
     }
 
     #[inline]
+    pub(crate) fn steady(&self) -> Millis {
+        match self {
+            Clock::System(clock) => clock.micros() / 1000,
+            Clock::Manual(_) => self.now().steady,
+        }
+    }
+
+    #[inline]
     pub(crate) fn now(&self) -> Now {
         match self {
             Clock::System(clock) => clock.now(),

@@ -6,13 +6,13 @@ use std::sync::{Mutex, RwLock, RwLockReadGuard};
 use crossbeam_channel::{Receiver, Sender};
 use restante_wal::{Log, Position};
 
-use super::handout::Handout;
+use super::handout::{Handout, Messages};
 use super::read_ahead::{Guess, Guessed};
 use super::reply::{Promise, Reply};
 use super::{Driver, lock};
 use crate::model::entry::{DAMAGED, Place};
 use crate::model::error::{Error, Result};
-use crate::rules::Listed;
+use crate::model::stored::StoredMessage;
 use crate::rules::settle::Verdict;
 use crate::storage::bodies::{Bodies, Found, Need};
 use crate::storage::{Class, Locations, cache};
@@ -115,10 +115,10 @@ impl Driver {
         for Demand { mut handout, position, promise } in demands {
             let reply = match &found {
                 Ok(found) => {
-                    for listed in handout.messages.iter_mut().filter(|listed| listed.needs_record()) {
-                        let bundle = cache::find(&found.bundles, listed.entry.id);
-                        listed.record =
-                            bundle.map(|bundle| bundle.record(listed.entry.id)).unwrap_or_default();
+                    for message in handout.messages.iter_mut().filter(|message| message.needs_record()) {
+                        let bundle = cache::find(&found.bundles, message.entry.id);
+                        message.record =
+                            bundle.map(|bundle| bundle.record(message.entry.id)).unwrap_or_default();
                     }
                     self.finish(handout, position, found)
                 }
@@ -138,17 +138,20 @@ impl Driver {
     fn read_demanded(&self, demands: &mut [Demand]) -> Result<Found> {
         let _pin = self.pin();
         // A guess that was being read when they asked may have brought some of the bodies since.
-        let turn = self.begin()?;
+        let mut turn = self.begin()?;
         for demand in demands.iter_mut() {
             demand.position = demand.position.max(turn.attach_records(&mut demand.handout.messages).position);
         }
-        let locations = turn.core.locations.clone();
+        let locations = turn.core.locations.snapshot();
         drop(turn);
         let missing = || {
-            demands.iter().flat_map(|demand| &demand.handout.messages).filter(|listed| listed.needs_record())
+            demands
+                .iter()
+                .flat_map(|demand| &demand.handout.messages)
+                .filter(|message| message.needs_record())
         };
-        let class = missing().next().map_or(Class::Queued, |listed| Class::of(listed.queue.id));
-        let mut ids: Vec<u64> = missing().map(|listed| listed.entry.id).collect();
+        let class = missing().next().map_or(Class::Queued, |message| Class::of(message.queue.id));
+        let mut ids: Vec<u64> = missing().map(|message| message.entry.id).collect();
         Ok(self.read(&locations, &mut ids, class, Need::Now))
     }
 
@@ -163,8 +166,8 @@ impl Driver {
         let failures = handout
             .messages
             .iter()
-            .filter(|listed| listed.needs_record())
-            .filter_map(|listed| found.failure(listed.entry.id));
+            .filter(|message| message.needs_record())
+            .filter_map(|message| found.failure(message.entry.id));
         if let Some(error) = failures.clone().find(|error| !error.is_damage()) {
             return Reply::at_once(Err(error.clone()));
         }
@@ -174,9 +177,12 @@ impl Driver {
             self.mark_unreadable(&mut handout.messages, found);
             return Reply::after(Ok(handout), &self.log, position);
         };
-        let mut unreadable: Vec<Listed> =
-            handout.messages.extract_if(.., |listed| listed.needs_record()).collect();
-        let asked_for = unreadable.first().map(|listed| (listed.queue.clone(), listed.entry.id));
+        let (mut unreadable, mut intact): (Messages, Messages) = Default::default();
+        if handout.messages.iter().any(StoredMessage::needs_record) {
+            (unreadable, intact) = handout.messages.drain(..).partition(StoredMessage::needs_record);
+        }
+        handout.messages.append(&mut intact);
+        let asked_for = unreadable.first().map(|message| (message.queue.clone(), message.entry.id));
         if ask.delete || !unreadable.is_empty() {
             let passed = self.turn(|turn| {
                 turn.pass(Verdict::SetAside, &mut unreadable, epoch);
@@ -190,11 +196,12 @@ impl Driver {
                 Err(error) => return Reply::at_once(Err(error)),
             }
         }
-        for listed in &unreadable {
-            let damaged = || listed.queue.message_damaged(listed.entry.id);
-            self.report(&found.failure(listed.entry.id).cloned().unwrap_or_else(damaged));
+        for message in &unreadable {
+            let damaged = || message.queue.message_damaged(message.entry.id);
+            self.report(&found.failure(message.entry.id).cloned().unwrap_or_else(damaged));
         }
-        match (handout.claim.take_if(|_| handout.messages.is_empty()), asked_for) {
+        let none_left = handout.messages.is_empty();
+        match (handout.claim.take_if(|_| none_left), asked_for) {
             (Some(claim), Some((queue, id))) if by_id => claim.seat.receive_id(queue, id, ask),
             (Some(claim), _) if !by_id => claim.seat.receive(ask),
             _ => Reply::after(Ok(handout), &self.log, position),
@@ -202,16 +209,16 @@ impl Driver {
     }
 
     /// A look changes nothing, so it only shows a message as damaged. One that has left since is left out.
-    fn mark_unreadable(&self, messages: &mut Vec<Listed>, found: &Found) {
-        let is_held = |listed: &Listed| {
-            let find = |view: crate::state::View<'_>| view.contents().find(listed.entry.id).is_some();
-            self.turn(|turn| turn.state().held.view(&listed.queue).is_ok_and(find)).unwrap_or(false)
+    fn mark_unreadable(&self, messages: &mut Messages, found: &Found) {
+        let is_held = |message: &StoredMessage| {
+            let find = |view: crate::state::View<'_>| view.contents().find(message.entry.id).is_some();
+            self.turn(|turn| turn.state().held.view(&message.queue).is_ok_and(find)).unwrap_or(false)
         };
-        messages.retain(|listed| {
-            !listed.needs_record() || found.failure(listed.entry.id).is_some() || is_held(listed)
+        messages.retain(|message| {
+            !message.needs_record() || found.failure(message.entry.id).is_some() || is_held(message)
         });
-        for listed in messages.iter_mut().filter(|listed| listed.needs_record()) {
-            (listed.place, listed.entry.rank) = (Place::Parked, DAMAGED);
+        for message in messages.iter_mut().filter(|message| message.needs_record()) {
+            (message.place, message.entry.rank) = (Place::Parked, DAMAGED);
         }
     }
 
@@ -228,17 +235,18 @@ impl Driver {
         errands.pop_front_if(|errand| errand.ids.is_empty());
 
         let pin = self.pin();
-        let Ok(core) = self.core() else { return errands.clear() };
+        let Ok(mut core) = self.core() else { return errands.clear() };
         core.cache.retain_missing(&mut ids);
-        let locations = core.locations.clone();
+        let locations = core.locations.snapshot();
         drop(core);
         let found = self.read(&locations, &mut ids, class, need);
         drop(pin);
         let _: Result<(), Error> = self.turn(|turn| {
+            let core = &mut *turn.core;
             found
                 .bundles
                 .into_iter()
-                .for_each(|bundle| turn.core.cache.add_fetched(bundle, &mut turn.afterwards.dropped));
+                .for_each(|bundle| core.cache.add_fetched(bundle, &mut core.afterwards.dropped));
         });
     }
 }

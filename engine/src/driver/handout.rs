@@ -2,22 +2,27 @@
 //!
 //! A handout that is dropped before that gives its messages back, uncounted, wherever it is by then.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use restante_wal::{Batch, Position};
+
+use smallvec::SmallVec;
 
 use super::Urgency;
 use super::receivers::{Ask, Seat};
 use super::reply::Reply;
 use super::turn::Turn;
+use crate::format;
 use crate::model::entry::{Flags, MessageState};
 use crate::model::error::Result;
 use crate::model::event::Cause;
+use crate::model::stored::StoredMessage;
 use crate::model::time::Millis;
 use crate::model::token::Token;
-use crate::rules::Listed;
 use crate::rules::browse::Bookmark;
 use crate::rules::fate::Ending;
+use crate::rules::moves::Moves;
 use crate::rules::receive::HAND_OVER_GRACE;
 use crate::rules::settle::{self, Verdict};
 use crate::storage::cache::Bundle;
@@ -31,12 +36,36 @@ pub(crate) struct Claim {
     pub(super) by_id: bool,
 }
 
-pub(crate) struct Handout {
-    pub(crate) messages: Vec<Listed>,
+pub(crate) type Messages = SmallVec<[StoredMessage; 1]>;
+
+#[derive(Default)]
+pub(crate) struct Lot {
+    pub(crate) messages: Messages,
     /// `None` for a peek or a browse.
-    pub(super) claim: Option<Claim>,
+    pub(crate) claim: Option<Claim>,
     /// For a browse: where the next page begins.
     pub(crate) next: Option<Bookmark>,
+    handed_over: bool,
+}
+
+/// One allocation, so that it is cheap to pass on. Its deliveries share it, and only they clone it.
+#[derive(Clone, Default)]
+pub(crate) struct Handout(Arc<Lot>);
+
+impl Deref for Handout {
+    type Target = Lot;
+
+    #[inline]
+    fn deref(&self) -> &Lot {
+        &self.0
+    }
+}
+
+impl DerefMut for Handout {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Lot {
+        Arc::get_mut(&mut self.0).expect("a handout is shared only once it is handed over")
+    }
 }
 
 /// What the cache had of some messages.
@@ -49,49 +78,45 @@ pub(super) struct Supply {
     pub(super) position: Position,
 }
 
-impl Listed {
+impl StoredMessage {
     #[inline]
     pub(super) fn needs_record(&self) -> bool {
         self.record.is_empty() && MessageState::of(self.place, self.entry.rank) != MessageState::Damaged
     }
 }
 
-impl Handout {
+impl Lot {
+    /// Leaves the messages whose locks still last, as the caller sees them, and starts those locks' time.
     #[inline]
-    pub(super) fn of(messages: Vec<Listed>, claim: Option<Claim>) -> Handout {
-        Handout { messages, claim, next: None }
-    }
-
-    pub(super) fn nothing() -> Handout {
-        Handout::of(Vec::new(), None)
-    }
-
-    /// Gives the caller the messages whose locks still last, and starts those locks' time.
-    #[inline]
-    pub(crate) fn hand_over(&mut self) -> Result<Option<Claim>> {
-        let Some(claim) = &self.claim else { return Ok(None) };
-        let handle = &claim.seat.handle;
-        let verdict = match claim.ask.delete {
-            true => Verdict::End(Ending::TAKEN),
-            false if handle.clock.now().steady > claim.locked_at + HAND_OVER_GRACE => Verdict::Renew,
-            false => return Ok(self.claim.take()),
-        };
-        handle.turn(|turn| turn.pass(verdict, &mut self.messages, claim.epoch))?;
-        Ok(self.claim.take())
+    pub(crate) fn hand_over(&mut self) -> Result<()> {
+        // A damaged message has no record.
+        for message in self.messages.iter_mut().filter(|message| !message.record.is_empty()) {
+            let decoded = format::message::decode(&mut message.record);
+            message.metadata = decoded.map_err(|_| message.queue.message_damaged(message.entry.id))?;
+        }
+        if let Some(claim) = &self.claim {
+            let handle = &claim.seat.handle;
+            if claim.ask.delete || handle.clock.steady() > claim.locked_at + HAND_OVER_GRACE {
+                let verdict = if claim.ask.delete { Verdict::End(Ending::TAKEN) } else { Verdict::Renew };
+                handle.turn(|turn| turn.pass(verdict, &mut self.messages, claim.epoch))?;
+            }
+        }
+        self.handed_over = true;
+        Ok(())
     }
 }
 
-impl Drop for Handout {
+impl Drop for Lot {
     #[inline]
     fn drop(&mut self) {
-        if let Some(claim) = self.claim.take() {
+        if let Some(claim) = self.claim.take_if(|_| !self.handed_over) {
             give_back(std::mem::take(&mut self.messages), claim);
         }
     }
 }
 
 #[cold]
-fn give_back(mut messages: Vec<Listed>, Claim { seat, epoch, .. }: Claim) {
+fn give_back(mut messages: Messages, Claim { seat, epoch, .. }: Claim) {
     drop(seat.handle.call(Urgency::Settlement, &(), move |turn, ()| {
         turn.pass(Verdict::End(Ending::released(Cause::NotHandedOver)), &mut messages, epoch);
         Reply::at_once(Ok(()))
@@ -100,29 +125,30 @@ fn give_back(mut messages: Vec<Listed>, Claim { seat, epoch, .. }: Claim) {
 
 impl Turn<'_> {
     /// Carries out a verdict on those of the messages whose locks last, and leaves only those in the list.
-    pub(super) fn pass(&mut self, verdict: Verdict<'_>, messages: &mut Vec<Listed>, epoch: u64) {
-        let mut tokens: Vec<Token> = messages.iter().map(|listed| listed.token(epoch)).collect();
+    pub(super) fn pass(&mut self, verdict: Verdict<'_>, messages: &mut Messages, epoch: u64) {
+        let mut tokens: Vec<Token> = messages.iter().map(|message| message.lock_token(epoch)).collect();
         settle::sort(&mut tokens);
-        let (moves, lost) = settle::plan(&self.state().held, &tokens, verdict, self.now);
+        let mut moves = Moves::default();
+        let lost = settle::plan(&self.state().held, &tokens, verdict, self.now, &mut moves);
         moves.execute(&mut self.step());
         if !lost.is_empty() {
-            messages.retain(|listed| lost.binary_search(&listed.token(epoch)).is_err());
+            messages.retain(|message| lost.binary_search(&message.lock_token(epoch)).is_err());
         }
     }
 
     /// Gives each message its record, if the cache has it.
     #[inline]
-    pub(super) fn attach_records(&self, messages: &mut [Listed]) -> Supply {
+    pub(super) fn attach_records(&self, messages: &mut [StoredMessage]) -> Supply {
         let mut supply = Supply { complete: true, cold: false, position: Position::ZERO };
         let mut last = None;
-        for listed in messages.iter_mut().filter(|listed| listed.needs_record()) {
-            let entry = &listed.entry;
+        for message in messages.iter_mut().filter(|message| message.needs_record()) {
+            let entry = &message.entry;
             last = last
                 .filter(|bundle: &&Bundle| bundle.contains(entry.id))
                 .or_else(|| self.core.cache.get(entry.id));
             let mut position = Position::ZERO;
             if let Some(bundle) = last {
-                listed.record = bundle.record(entry.id);
+                message.record = bundle.record(entry.id);
                 position = if entry.flags.has(Flags::EXPRESS) {
                     self.reservation_of(entry.id)
                 } else {
@@ -161,11 +187,12 @@ impl Turn<'_> {
     }
 
     /// Answers a peek or a browse.
-    pub(crate) fn show(&mut self, page: Result<(Vec<Listed>, Option<Bookmark>)>) -> Reply<Handout> {
+    pub(crate) fn show(&mut self, page: Result<(Vec<StoredMessage>, Option<Bookmark>)>) -> Reply<Handout> {
         match page {
             Ok((mut messages, next)) => {
                 let supply = self.attach_records(&mut messages);
-                self.hand_out(Handout { messages, claim: None, next }, supply)
+                let lot = Lot { messages: messages.into(), claim: None, next, handed_over: false };
+                self.hand_out(Handout(Arc::new(lot)), supply)
             }
             Err(refusal) => self.reply(Err(refusal)),
         }

@@ -92,10 +92,10 @@ struct Visit<'a> {
 impl Host for Visit<'_> {
     fn survey(&mut self) -> Result<Survey> {
         // A close has ended the calls by then, and still wants its checkpoint.
-        let core = if self.may_give_up { self.driver.core()? } else { self.driver.core_regardless() };
+        let mut core = if self.may_give_up { self.driver.core()? } else { self.driver.core_regardless() };
         Ok(Survey {
             held: core.state.held.clone(),
-            locations: core.locations.clone(),
+            locations: core.locations.snapshot(),
             position: self.driver.log.end(),
             departures: core.state.departures(),
             state_bytes: core.state.memory_bytes(),

@@ -34,6 +34,7 @@ pub(crate) use self::open::Handle;
 use self::read_ahead::ReadAhead;
 use self::receivers::Receivers;
 use self::timer::{Bell, Job};
+use self::turn::Afterwards;
 use self::waiters::Waiters;
 use crate::model::error::{Error, Result};
 use crate::model::time::Now;
@@ -75,6 +76,7 @@ struct Core {
     /// The events of the present turn, and the batch that carries them to the log.
     record: Vec<u8>,
     batch: Batch,
+    afterwards: Afterwards,
     /// The end of the last record that made an entry ready other than by a send.
     returned_at: Position,
     /// Reservations of ids that may not be durable yet: the first id of each, and where its record ends.

@@ -61,6 +61,7 @@ impl Handle {
             files_bytes: 0,
             record: Vec::new(),
             batch: Batch::new(),
+            afterwards: Default::default(),
             returned_at: Position::ZERO,
             reservations: VecDeque::new(),
             timer_due: Now::default(),

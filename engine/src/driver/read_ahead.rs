@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::turn::Turn;
 use crate::model::entry::{Entry, Key, Place};
 use crate::model::queue::QueueId;
-use crate::rules::Listed;
+use crate::model::stored::StoredMessage;
 use crate::storage::Class;
 use crate::table::Table;
 
@@ -76,11 +76,11 @@ impl ReadAhead {
 
 impl Turn<'_> {
     /// Notes a receive of cold messages, which are still in their ready place.
-    pub(super) fn read_ahead(&mut self, taken: &[Listed]) {
+    pub(super) fn read_ahead(&mut self, taken: &[StoredMessage]) {
         let (Some(first), Some(last)) = (taken.first(), taken.last()) else { return };
         let messages = taken.len() as u64;
         let message_bytes =
-            taken.iter().map(|listed| u64::from(listed.entry.bytes)).sum::<u64>() / messages + 16;
+            taken.iter().map(|message| u64::from(message.entry.bytes)).sum::<u64>() / messages + 16;
         let core = &mut *self.core;
         let ahead = &mut core.read_ahead;
         let before = std::mem::replace(&mut ahead.last_id, last.entry.id);

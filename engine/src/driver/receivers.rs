@@ -5,7 +5,7 @@ use std::sync::Arc;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::handout::{Claim, Handout};
+use super::handout::{Claim, Handout, Lot, Supply};
 use super::reply::Reply;
 use super::turn::Turn;
 use super::{Handle, Urgency};
@@ -19,7 +19,7 @@ use crate::model::time::{self, Lease, Millis};
 use crate::rules::fate::Ending;
 use crate::rules::receive::{self, Holder};
 use crate::rules::select::{self, Budget};
-use crate::rules::{Listed, settle};
+use crate::rules::{Step, settle};
 
 pub(super) type Receivers = Slab<Registration>;
 
@@ -91,7 +91,7 @@ impl Seat {
     pub(crate) fn receive(self: &Arc<Seat>, ask: Ask) -> Reply<Handout> {
         self.call(Urgency::InOrder, move |turn, seat, number| match turn.try_receive(seat, number, ask) {
             Some(reply) => reply,
-            None if ask.wait == 0 || ask.budget.messages == 0 => Reply::at_once(Ok(Handout::nothing())),
+            None if ask.wait == 0 || ask.budget.messages == 0 => Reply::at_once(Ok(Handout::default())),
             None => turn.wait_for_messages(seat, number, ask, time::after(turn.now.steady, ask.wait)),
         })
     }
@@ -106,9 +106,12 @@ impl Seat {
                 _ => receive::select_id(&mut turn.step(), &queue, id, &holder),
             };
             match selected {
-                Ok(listed) => {
+                Ok(message) => {
                     turn.touch(number, queue.id);
-                    turn.deliver(seat, number, vec![listed], (ask, true))
+                    let mut handout = Handout::default();
+                    handout.messages.push(message);
+                    let supply = turn.claim(seat, number, &mut handout, (ask, true));
+                    turn.hand_out(handout, supply)
                 }
                 Err(refusal) => turn.reply(Err(refusal)),
             }
@@ -177,48 +180,39 @@ impl Turn<'_> {
         if let Some((left, _)) = self.locks_left(number) {
             budget.messages = budget.messages.min(left.try_into().unwrap_or(usize::MAX));
         }
+        let (mut handout, core) = (Handout::default(), &*self.core);
+        let lot = &mut *handout;
         match select::next(
-            &self.core.state.held,
-            &self.core.receivers[number as usize].watched,
+            &core.state.held,
+            &core.receivers[number as usize].watched,
             budget,
             self.now,
+            &mut lot.messages,
         ) {
-            Ok(selected) if selected.is_empty() => None,
-            Ok(selected) => Some(self.deliver(seat, number, selected, (ask, false))),
+            Ok(()) if lot.messages.is_empty() => None,
+            Ok(()) => {
+                let supply = self.claim(seat, number, lot, (ask, false));
+                Some(self.hand_out(handout, supply))
+            }
             Err(refusal) => Some(self.reply(Err(refusal))),
         }
     }
 
+    /// Locks the messages that were selected.
     #[inline]
-    fn deliver(
-        &mut self,
-        seat: &Arc<Seat>,
-        number: u32,
-        mut selected: Vec<Listed>,
-        (ask, by_id): (Ask, bool),
-    ) -> Reply<Handout> {
-        let supply = self.attach_records(&mut selected);
+    fn claim(&mut self, seat: &Arc<Seat>, number: u32, lot: &mut Lot, (ask, by_id): (Ask, bool)) -> Supply {
+        let supply = self.attach_records(&mut lot.messages);
         if supply.cold && !by_id {
-            self.read_ahead(&selected);
+            self.read_ahead(&lot.messages);
         }
         let lease = if ask.delete { Lease::UNLIMITED } else { ask.lease };
         let core = &mut *self.core;
-        let mut step = crate::rules::Step { state: &mut core.state, now: self.now, record: &mut core.record };
-        receive::lock(
-            &mut step,
-            &mut selected,
-            &core.receivers[number as usize].holder,
-            lease,
-            ask.delete && supply.complete,
-        );
-        let claim = Claim {
-            seat: Arc::clone(seat),
-            epoch: core.state.held.epoch,
-            locked_at: self.now.steady,
-            ask,
-            by_id,
-        };
-        self.hand_out(Handout::of(selected, Some(claim)), supply)
+        let mut step = Step { state: &mut core.state, now: self.now, record: &mut core.record };
+        let holder = &core.receivers[number as usize].holder;
+        receive::lock(&mut step, &mut lot.messages, holder, lease, ask.delete && supply.complete);
+        let epoch = core.state.held.epoch;
+        lot.claim = Some(Claim { seat: Arc::clone(seat), epoch, locked_at: self.now.steady, ask, by_id });
+        supply
     }
 
     /// How many more locks a receiver may take and its cap, if it has one.

@@ -5,6 +5,7 @@ use restante_wal::{Batch, Position, RECORD_HEADER_BYTES};
 use super::reply::Reply;
 use super::turn::Turn;
 use super::{Driver, Urgency};
+use crate::format::kind;
 use crate::format::message::{self, KIND_BYTES};
 use crate::model::entry::Place;
 use crate::model::error::Result;
@@ -12,7 +13,7 @@ use crate::model::limits::{self, BATCH_BYTES_MAX, BATCH_OPERATIONS_MAX, METADATA
 use crate::model::message::Message;
 use crate::model::queue::QueueRef;
 use crate::rules::send::{self, Consignment};
-use crate::storage::cache::Bundle;
+use crate::storage::cache::SMALL_BYTES_MAX;
 
 const RECORD_OVERHEAD_BYTES: usize = RECORD_HEADER_BYTES + KIND_BYTES as usize;
 /// More than the events of a send take: for each message, and once.
@@ -42,27 +43,32 @@ impl Parcel {
             bodies: Batch::with_capacity(body_bytes + other_bytes),
             consignment: Consignment::with_capacity(messages.len()),
         };
-        messages.iter().try_for_each(|message| parcel.push(message, message_bytes_max))?;
+        let mut head = Vec::new();
+        messages.iter().try_for_each(|message| parcel.push(message, &mut head, message_bytes_max))?;
+        limits::check("bytes in a batch", parcel.consignment.bytes() as usize, BATCH_BYTES_MAX)?;
         Ok(parcel)
     }
 
     #[inline]
-    fn push(&mut self, message: &Message, message_bytes_max: usize) -> Result<()> {
-        let mut metadata_bytes = 0;
-        self.bodies.push_with(|record| {
-            metadata_bytes = message::encode_head(message, record);
-            record.extend_from_slice(&message.body);
-        });
-        let bytes = metadata_bytes + message.body.len();
+    fn push(&mut self, message: &Message, head: &mut Vec<u8>, message_bytes_max: usize) -> Result<()> {
+        let mut bytes = message.body.len();
         if let Some(metadata) = &message.metadata {
             let length = |name: &Option<String>| name.as_ref().map_or(0, String::len);
             limits::check("bytes in a message id", length(&metadata.message_id), NAME_BYTES_MAX)?;
             limits::check("bytes in a session id", length(&metadata.session_id), NAME_BYTES_MAX)?;
+            head.clear();
+            message::encode_head(metadata, head);
+            let metadata_bytes = head.len() - KIND_BYTES as usize;
+            bytes += metadata_bytes;
             limits::check("bytes in a message's properties", metadata_bytes, METADATA_BYTES_MAX)?;
             limits::check("bytes in a message", bytes, message_bytes_max)?;
+            limits::check("bytes in a batch", self.consignment.bytes() as usize + bytes, BATCH_BYTES_MAX)?;
+            self.bodies.push_joined(head, &message.body);
+        } else {
+            self.bodies.push_joined(&[kind::BODY], &message.body);
         }
         self.consignment.push(message.terms, bytes as u32);
-        limits::check("bytes in a batch", self.consignment.bytes() as usize, BATCH_BYTES_MAX)
+        Ok(())
     }
 }
 
@@ -104,17 +110,16 @@ impl Turn<'_> {
         let first_id = send::execute(&mut self.step(), queue.id, &consignment);
         let span = self.append(&bodies)?;
         let core = &mut *self.core;
-        core.locations.ledger.record(first_id, span.start, sizes).expect("ids are never used twice");
+        core.locations.ledger.record(first_id, span.start, sizes);
         if core.state.held.reserved_id != reserved_id {
             let durable = self.driver.log.durable();
             core.reservations.retain(|(_, position)| *position > durable);
             core.reservations.push_back((reserved_id, span.end));
         }
         if worth_caching {
-            let bundle = Bundle::of_send(first_id, span.end, bodies, sizes);
-            core.cache.add_sent(bundle, &mut self.afterwards.dropped);
-        } else {
-            self.afterwards.dropped.push(bodies.into_bytes());
+            core.cache.add_sent((first_id, span.end), bodies, sizes, &mut core.afterwards.dropped);
+        } else if bodies.bytes() > SMALL_BYTES_MAX {
+            core.afterwards.dropped.push(bodies.into_bytes());
         }
         let position = if consignment.is_all_express() {
             self.reservation_of(first_id + sizes.len() as u64 - 1)

@@ -128,7 +128,10 @@ impl Driver {
         let mut core = self.core_regardless();
         let (waiters, calls, jobs) =
             (core.waiters.take_all(), core.line.refuse_all(error), std::mem::take(&mut core.jobs));
+        // What a turn that panicked, or that closed the store, left undone.
+        let afterwards = std::mem::take(&mut core.afterwards);
         drop(core);
+        afterwards.run(self);
         waiters.into_iter().for_each(|promise| promise.keep(Reply::at_once(Err(error.clone()))));
         calls.into_iter().for_each(|refuse| refuse());
         self.refuse_compactions(error);

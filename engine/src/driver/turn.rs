@@ -20,14 +20,18 @@ pub(super) struct Afterwards {
     tasks: Vec<Task>,
 }
 
-type Task = Box<dyn FnOnce(&Driver)>;
+type Task = Box<dyn FnOnce(&Driver) + Send>;
+
+impl Afterwards {
+    pub(super) fn run(self, driver: &Driver) {
+        self.tasks.into_iter().for_each(|task| task(driver));
+    }
+}
 
 pub(crate) struct Turn<'a> {
     pub(super) driver: &'a Driver,
     pub(crate) now: Now,
     pub(super) core: MutexGuard<'a, Core>,
-    /// After `core`, so that even a panic drops it outside the lock.
-    pub(super) afterwards: Afterwards,
 }
 
 impl Driver {
@@ -43,7 +47,7 @@ impl Driver {
     #[inline]
     pub(super) fn begin(&self) -> Result<Turn<'_>> {
         let now = self.clock.now();
-        Ok(Turn { driver: self, now, core: self.core()?, afterwards: Afterwards::default() })
+        Ok(Turn { driver: self, now, core: self.core()? })
     }
 }
 
@@ -62,10 +66,14 @@ impl<'a> Turn<'a> {
     /// Appends the events so far, behind the bodies that they give ids to, and gives their place.
     #[inline]
     pub(super) fn append(&mut self, bodies: &Batch) -> Result<Range<Position>> {
-        let (core, log) = (&mut *self.core, &self.driver.log);
-        if core.record.is_empty() {
-            return Ok(log.end()..log.end());
+        if self.core.record.is_empty() {
+            return Ok(self.driver.log.end()..self.driver.log.end());
         }
+        self.append_record(bodies)
+    }
+
+    fn append_record(&mut self, bodies: &Batch) -> Result<Range<Position>> {
+        let (core, log) = (&mut *self.core, &self.driver.log);
         core.batch.clear();
         core.batch.push(&core.record);
         core.record.clear();
@@ -89,11 +97,11 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub(super) fn later(&mut self, task: impl FnOnce(&Driver) + 'static) {
-        self.afterwards.tasks.push(Box::new(task));
+    pub(super) fn later(&mut self, task: impl FnOnce(&Driver) + Send + 'static) {
+        self.core.afterwards.tasks.push(Box::new(task));
     }
 
-    pub(super) fn keep<T: 'static>(&mut self, promise: Promise<T>, reply: Reply<T>) {
+    pub(super) fn keep<T: Send + 'static>(&mut self, promise: Promise<T>, reply: Reply<T>) {
         self.later(move |_| promise.keep(reply));
     }
 
@@ -113,8 +121,8 @@ impl<'a> Turn<'a> {
         self.serve_waiters();
         let _ = self.append(&Batch::new());
         let core = &mut *self.core;
-        for departed in core.state.effects.departed.drain(..) {
-            core.cache.depart(departed, &mut self.afterwards.dropped);
+        while let Some(departed) = core.state.effects.departed.pop() {
+            core.cache.depart(departed, &mut core.afterwards.dropped);
         }
         let alarms = &core.state.alarms;
         if alarms.earliest(Timeline::Wall) < core.timer_due.wall
@@ -126,9 +134,12 @@ impl<'a> Turn<'a> {
             let garbage = std::mem::take(&mut self.core.state.effects.garbage);
             self.later(|driver| driver.keeper.discard(garbage));
         }
-        let Turn { driver, core, afterwards, .. } = self;
-        drop(core);
-        afterwards.tasks.into_iter().for_each(|task| task(driver));
+        let Turn { driver, mut core, .. } = self;
+        if !core.afterwards.tasks.is_empty() || !core.afterwards.dropped.is_empty() {
+            let afterwards = std::mem::take(&mut core.afterwards);
+            drop(core);
+            afterwards.run(driver);
+        }
     }
 
     pub(super) fn ring_timer(&mut self) {

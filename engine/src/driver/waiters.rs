@@ -129,7 +129,7 @@ impl Turn<'_> {
         while let Some(&(_, ticket)) =
             self.core.waiters.by_deadline.first().filter(|(deadline, _)| *deadline <= self.now.steady)
         {
-            self.answer_waiter(ticket, Reply::at_once(Ok(Handout::nothing())));
+            self.answer_waiter(ticket, Reply::at_once(Ok(Handout::default())));
         }
     }
 

@@ -15,12 +15,29 @@ pub(crate) const OUT_OF_RANGE: Malformed = Malformed("a value is out of range");
 
 /// Seven bits a byte, the lowest first.
 #[inline]
-pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
+pub(crate) fn put_varint(out: &mut Vec<u8>, value: u64) {
+    if value < 0x80 { out.push(value as u8) } else { put_long_varint(out, value) }
+}
+
+/// Spreads 28 bits over the bytes of one word, and writes that whole.
+#[inline]
+fn put_long_varint(out: &mut Vec<u8>, mut value: u64) {
+    const MORE: u32 = 0x8080_8080;
+    loop {
+        let halves = (value as u32 & 0x3FFF) | (value as u32 & 0x0FFF_C000) << 2;
+        let spread = (halves & 0x007F_007F) | (halves & 0x3F80_3F80) << 1;
+        if value >> 28 == 0 {
+            let length = 1
+                + usize::from(value >> 7 != 0)
+                + usize::from(value >> 14 != 0)
+                + usize::from(value >> 21 != 0);
+            let end = out.len() + length;
+            out.extend_from_slice(&(spread | [0, 0, 0x80, 0x8080, 0x80_8080][length]).to_le_bytes());
+            return out.truncate(end);
+        }
+        out.extend_from_slice(&(spread | MORE).to_le_bytes());
+        value >>= 28;
     }
-    out.push(value as u8);
 }
 
 /// The wrapping difference between two values, folded so that a small one of either sign is short.
@@ -52,8 +69,14 @@ impl<'a> Input<'a> {
 
     #[inline]
     pub(crate) fn varint(&mut self) -> Decoded<u64> {
-        let mut value = 0;
-        for shift in (0..u64::BITS).step_by(7) {
+        match self.byte()? {
+            byte @ ..0x80 => Ok(byte.into()),
+            byte => self.rest_of_varint((byte & 0x7F).into()),
+        }
+    }
+
+    fn rest_of_varint(&mut self, mut value: u64) -> Decoded<u64> {
+        for shift in (7..u64::BITS).step_by(7) {
             let byte = self.byte()?;
             value |= u64::from(byte & 0x7F) << shift;
             if byte < 0x80 {
@@ -291,6 +314,15 @@ mod tests {
             let mut out = Vec::new();
             put_delta(&mut out, from, to);
             assert_eq!(Input(&out).delta(from), Ok(to));
+        }
+    }
+
+    #[test]
+    fn a_varint_takes_a_byte_for_each_seven_bits() {
+        for value in (0..64).flat_map(|shift| [(1u64 << shift) - 1, 1 << shift, (u64::MAX / 3) >> shift]) {
+            let bytes = value.to_bytes();
+            assert_eq!(bytes.len() as u32, (64 - value.leading_zeros()).div_ceil(7).max(1), "{value}");
+            assert_eq!(Input(&bytes).whole(), Ok(value));
         }
     }
 

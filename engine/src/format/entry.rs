@@ -15,8 +15,32 @@ const LOCK: u8 = 1 << 5;
 const PRIORITY: u8 = 1 << 6;
 /// A second mask follows, for the fields that seldom change.
 const RARE: u8 = 1 << 7;
+const DELTA_OF_ONE: u8 = 2;
 
+/// Encodes an entry that differs in nothing but its size, and perhaps a rank that is one higher.
 #[inline]
+pub(crate) fn encode_continuation(entry: &Entry, before: &Entry, out: &mut Vec<u8>) -> bool {
+    let rank_step = entry.rank.wrapping_sub(before.rank);
+    let unexpected = (entry.arrival ^ before.arrival.wrapping_add(1))
+        | (entry.id ^ before.id.wrapping_add(1))
+        | (entry.sent_at ^ before.sent_at)
+        | (entry.deadline ^ before.deadline)
+        | u64::from((entry.priority ^ before.priority) | (entry.holder ^ before.holder))
+        | rank_step >> 1;
+    if unexpected != 0 || entry.rank < before.rank || rare_fields_differ(entry, before) {
+        return false;
+    }
+    let mask = if entry.bytes == before.bytes { 0 } else { BYTES };
+    match rank_step {
+        0 => out.push(mask),
+        _ => out.extend_from_slice(&[mask | RANK, DELTA_OF_ONE]),
+    }
+    if mask != 0 {
+        entry.bytes.encode(out);
+    }
+    true
+}
+
 pub(crate) fn encode(entry: &Entry, before: &Entry, out: &mut Vec<u8>) {
     let bit = |changed: bool, bit: u8| u8::from(changed) * bit;
     let mask = bit(entry.rank != before.rank, RANK)
@@ -26,17 +50,11 @@ pub(crate) fn encode(entry: &Entry, before: &Entry, out: &mut Vec<u8>) {
         | bit(entry.sent_at != before.sent_at, SENT_AT)
         | bit((entry.holder != before.holder) | (entry.deadline != before.deadline), LOCK)
         | bit(entry.priority != before.priority, PRIORITY)
-        | bit(rare_mask(entry, before) != 0, RARE);
+        | bit(rare_fields_differ(entry, before), RARE);
     out.push(mask);
     if mask & RANK != 0 {
         put_delta(out, before.rank, entry.rank);
     }
-    if mask & !RANK != 0 {
-        encode_fields(mask, entry, before, out);
-    }
-}
-
-fn encode_fields(mask: u8, entry: &Entry, before: &Entry, out: &mut Vec<u8>) {
     if mask & ARRIVAL != 0 {
         put_delta(out, before.arrival, entry.arrival);
     }
@@ -98,13 +116,13 @@ fn decode_fields(mask: u8, entry: &mut Entry, input: &mut Input<'_>) -> Decoded<
 macro_rules! rare_fields {
     (times { $($time_bit:literal => $time:ident),* } others { $($other_bit:literal => $other:ident),* }) => {
         #[inline]
-        fn rare_mask(entry: &Entry, before: &Entry) -> u64 {
-            $(u64::from(entry.$time != before.$time) << $time_bit)|*
-                | $(u64::from(entry.$other != before.$other) << $other_bit)|*
+        fn rare_fields_differ(entry: &Entry, before: &Entry) -> bool {
+            $(entry.$time != before.$time)||* || $(entry.$other != before.$other)||*
         }
 
         fn encode_rare(entry: &Entry, before: &Entry, out: &mut Vec<u8>) {
-            let mask = rare_mask(entry, before);
+            let mask = $(u64::from(entry.$time != before.$time) << $time_bit)|*
+                | $(u64::from(entry.$other != before.$other) << $other_bit)|*;
             put_varint(out, mask);
             $(if mask & 1 << $time_bit != 0 {
                 put_delta(out, before.$time, entry.$time);

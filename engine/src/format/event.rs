@@ -1,4 +1,4 @@
-//! A record of events: a kind, the time, and the events of one command.
+//! A record of events: a kind, the time in seven bytes, and the events of one command.
 
 use std::borrow::Cow;
 
@@ -19,8 +19,7 @@ use crate::model::time::{Lease, Millis};
 #[inline]
 pub(crate) fn encode(event: &Event<'_>, time: Millis, out: &mut Vec<u8>) {
     if out.is_empty() {
-        out.push(kind::EVENTS);
-        time.encode(out);
+        out.extend_from_slice(&(time << 8 | u64::from(kind::EVENTS)).to_le_bytes());
     }
     event.encode(out);
 }
@@ -29,11 +28,15 @@ pub(crate) fn encode(event: &Event<'_>, time: Millis, out: &mut Vec<u8>) {
 pub(crate) fn decode(
     record: &[u8],
 ) -> Decoded<Option<(Millis, impl Iterator<Item = Decoded<Event<'static>>>)>> {
-    let mut input = Input(record);
-    if input.byte()? != kind::EVENTS {
+    if Input(record).byte()? != kind::EVENTS {
         return Ok(None);
     }
-    Ok(Some((input.get()?, std::iter::from_fn(move || (!input.is_empty()).then(|| input.get())))))
+    let (head, events) = record.split_first_chunk().ok_or(OUT_OF_RANGE)?;
+    let mut input = Input(events);
+    Ok(Some((
+        u64::from_le_bytes(*head) >> 8,
+        std::iter::from_fn(move || (!input.is_empty()).then(|| input.get())),
+    )))
 }
 
 impl Codec for Event<'_> {
@@ -75,7 +78,7 @@ impl Codec for Event<'_> {
                 terms: input.get()?,
                 sizes: Cow::Owned(input.get()?),
             }),
-            1 => Event::Move(input.get()?),
+            1 => Event::Move(Cow::Owned(input.get()?)),
             2 => Event::Clear(input.get()?),
             3 => Event::Define(input.get()?, input.get()?),
             4 => Event::Epoch(input.get()?),
@@ -120,14 +123,12 @@ codec_for_enum!(Cause {
     20 => Redriven,
 });
 
-const NO_RUN: Run = Run { key: Key { rank: 0, tie: 0, arrival: 0 }, id: 0, count: 0 };
-
 /// Each run as its difference from the one before. The count's lowest bit says that it is ordered by id.
 impl Codec for SmallVec<[Run; 1]> {
     #[inline]
     fn encode(&self, out: &mut Vec<u8>) {
         put_varint(out, self.len() as u64);
-        let mut before = &NO_RUN;
+        let mut before = &Run::default();
         for run in self {
             put_varint(out, u64::from(run.count) << 1 | u64::from(run.key.tie != 0));
             put_delta(out, before.id, run.id);
@@ -138,7 +139,7 @@ impl Codec for SmallVec<[Run; 1]> {
     }
 
     fn decode(input: &mut Input<'_>) -> Decoded<Self> {
-        let mut run = NO_RUN;
+        let mut run = Run::default();
         (0..input.count()?)
             .map(|_| {
                 let (count, id) = (input.varint()?, input.delta(run.id)?);

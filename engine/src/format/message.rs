@@ -9,22 +9,15 @@ use super::codec::{
     Codec, Decoded, Input, Malformed, OUT_OF_RANGE, codec_for_enum, codec_for_struct, put_varint,
 };
 use super::kind;
-use crate::model::message::{Message, Metadata, Value};
+use crate::model::message::{Metadata, Value};
 
 /// What a record takes beyond the size that its entry shows.
 pub(crate) const KIND_BYTES: u32 = 1;
 
-/// Writes the record's start, and gives the size of the metadata. The body goes after it.
-#[inline]
-pub(crate) fn encode_head(message: &Message, out: &mut Vec<u8>) -> usize {
-    let Some(metadata) = &message.metadata else {
-        out.push(kind::BODY);
-        return 0;
-    };
+/// The start of a record with metadata. The body goes after it.
+pub(crate) fn encode_head(metadata: &Metadata, out: &mut Vec<u8>) {
     out.push(kind::BODY_WITH_METADATA);
-    let start = out.len();
     metadata.encode(out);
-    out.len() - start
 }
 
 /// Gives a record's metadata, and cuts the record down to the body.

@@ -165,8 +165,8 @@ impl Entry {
     }
 }
 
-/// The rank of a ready entry in a queue that delivers by priority.
+/// The rank of a ready entry in a queue that delivers by priority. As a difference from zero it is short.
 #[inline]
 pub(crate) fn rank_of_priority(priority: u32) -> u64 {
-    u64::from(!priority)
+    !u64::from(priority)
 }

@@ -14,7 +14,7 @@ use super::time::{Lease, Millis};
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Event<'a> {
     Store(Store<'a>),
-    Move(Move),
+    Move(Cow<'a, Move>),
     /// Empties a queue.
     Clear(QueueId),
     /// Creates or changes a family, or deletes it.
@@ -43,7 +43,7 @@ pub(crate) struct Move {
 }
 
 /// Neighbours in one place, with consecutive ids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Run {
     pub(crate) key: Key,
     pub(crate) id: u64,

@@ -10,5 +10,6 @@ pub(crate) mod queue;
 pub(crate) mod remark;
 pub(crate) mod settlement;
 pub(crate) mod stats;
+pub(crate) mod stored;
 pub(crate) mod time;
 pub(crate) mod token;

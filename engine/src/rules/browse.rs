@@ -1,10 +1,10 @@
 //! Looking at messages without changing anything.
 
-use super::Listed;
 use super::select::Budget;
 use crate::model::entry::{DAMAGED, DEFERRED, Entry, Key, MessageState, Place};
 use crate::model::error::Result;
 use crate::model::queue::QueueRef;
+use crate::model::stored::StoredMessage;
 use crate::state::{Snapshot, View};
 
 /// Where a browse goes on. Keys do not shift, so no message that stays put is missed or seen twice.
@@ -23,9 +23,9 @@ impl Bookmark {
     }
 }
 
-fn list(view: View<'_>, queue: &QueueRef, place: Place, entry: Entry) -> Listed {
+fn list(view: View<'_>, queue: &QueueRef, place: Place, entry: Entry) -> StoredMessage {
     let holder = view.contents().holder_name(&entry).filter(|_| place == Place::Locked).cloned();
-    Listed { holder, ..Listed::new(queue, place, entry) }
+    StoredMessage { holder, ..StoredMessage::new(queue, place, entry) }
 }
 
 /// A page of messages in one state or in all, and where the next page begins if there is one.
@@ -34,7 +34,7 @@ pub(crate) fn page(
     queue: &QueueRef,
     (state, from): (Option<MessageState>, Bookmark),
     mut budget: Budget,
-) -> Result<(Vec<Listed>, Option<Bookmark>)> {
+) -> Result<(Vec<StoredMessage>, Option<Bookmark>)> {
     let view = held.view(queue)?;
     let from = state.map_or(from, |state| from.max(Bookmark::start_of(state)));
     let mut page = Vec::new();
@@ -51,7 +51,7 @@ pub(crate) fn page(
     Ok((page, None))
 }
 
-pub(crate) fn by_id(held: &Snapshot, queue: &QueueRef, id: u64) -> Result<Listed> {
+pub(crate) fn by_id(held: &Snapshot, queue: &QueueRef, id: u64) -> Result<StoredMessage> {
     let view = held.view(queue)?;
     let (place, entry) = view.contents().find(id).ok_or_else(|| queue.message_not_found(id))?;
     Ok(list(view, queue, place, entry))

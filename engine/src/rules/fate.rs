@@ -25,7 +25,7 @@ use crate::state::View;
 /// How a lock ends.
 #[derive(Clone, Copy)]
 pub(crate) struct Ending<'a> {
-    verb: Verb,
+    pub(super) verb: Verb,
     cause: Cause,
     details: Option<&'a Details>,
 }

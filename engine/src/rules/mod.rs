@@ -7,7 +7,7 @@
 pub(crate) mod browse;
 pub(crate) mod fate;
 pub(crate) mod lifecycle;
-mod moves;
+pub(crate) mod moves;
 pub(crate) mod queues;
 pub(crate) mod receive;
 pub(crate) mod redrive;
@@ -18,16 +18,9 @@ pub(crate) mod settle;
 pub(crate) mod stats;
 pub(crate) mod timers;
 
-use std::sync::Arc;
-
-use bytes::Bytes;
-
 use crate::format;
-use crate::model::entry::{Entry, Place};
 use crate::model::event::Event;
-use crate::model::queue::QueueRef;
 use crate::model::time::Now;
-use crate::model::token::Token;
 use crate::state::State;
 
 /// How many entries a long job deals with before it lets other commands in.
@@ -46,30 +39,5 @@ impl Step<'_> {
     fn emit(&mut self, event: &Event<'_>) {
         format::event::encode(event, self.now.wall, self.record);
         self.state.apply(event, self.now.wall).expect("the rules emit only events that fit the state");
-    }
-}
-
-/// An entry that a caller is to see.
-#[derive(Clone)]
-pub(crate) struct Listed {
-    pub(crate) queue: QueueRef,
-    pub(crate) place: Place,
-    pub(crate) entry: Entry,
-    /// In a browse: who holds its lock.
-    pub(crate) holder: Option<Arc<str>>,
-    /// The message's record. It is empty until the driver has fetched it.
-    pub(crate) record: Bytes,
-}
-
-impl Listed {
-    #[inline]
-    fn new(queue: &QueueRef, place: Place, entry: Entry) -> Listed {
-        Listed { queue: queue.clone(), place, entry, holder: None, record: Bytes::new() }
-    }
-
-    /// The token of a locked entry.
-    #[inline]
-    pub(crate) fn token(&self, epoch: u64) -> Token {
-        Token { queue: self.queue.id, serial: self.entry.rank, epoch, id: self.entry.id }
     }
 }

@@ -1,12 +1,13 @@
 //! Gathering the fates of many entries into few events.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
 use super::Step;
 use crate::model::entry::{Entry, Key, Place};
-use crate::model::event::{Event, Fate, Move, Run};
+use crate::model::event::{Cause, Event, Fate, Move, Run, To};
 use crate::model::queue::QueueId;
 use crate::model::remark::Remark;
 use crate::state::View;
@@ -14,74 +15,99 @@ use crate::state::View;
 /// How many entries one event moves at most, which bounds the memory for applying it.
 const MOVE_ENTRIES_MAX: usize = 65_536;
 
-/// All that a fate may depend on, so that it is decided once for a stretch of like entries.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Likeness {
-    numbers: [u64; 4],
-    remark: Option<*const Remark>,
-}
-
-impl Likeness {
-    #[inline]
-    fn of(entry: &Entry) -> Likeness {
-        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-        let numbers = [
-            pair(entry.failures, entry.holder),
-            pair(entry.own_lease.0, entry.lease.0),
-            entry.flags.0.into(),
-            entry.parked_rank,
-        ];
-        Likeness { numbers, remark: entry.remark.as_ref().map(Arc::as_ptr) }
-    }
+/// All that a fate may depend on, beside the remark, so that it is decided once for a stretch of like entries.
+#[inline]
+fn likeness(entry: &Entry) -> [u64; 4] {
+    let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+    [
+        pair(entry.failures, entry.holder),
+        pair(entry.own_lease.0, entry.lease.0),
+        entry.flags.0.into(),
+        entry.parked_rank,
+    ]
 }
 
 /// Moves that were admitted and are yet to be executed. One list serves one kind of decision.
-#[derive(Default)]
+///
+/// It is large, and every call fills one, so it is passed by reference.
 pub(crate) struct Moves {
-    list: SmallVec<[Move; 1]>,
-    last: Likeness,
-    /// Keeps the remark of `last` alive, so that its address is not given to another.
-    last_remark: Option<Arc<Remark>>,
+    earlier: Vec<Move>,
+    /// Without its last run, which is `run` unless that is empty.
+    open: Move,
+    run: Run,
+    /// Of the last entry.
+    likeness: [u64; 4],
+    remark: Option<Arc<Remark>>,
+}
+
+impl Default for Moves {
+    #[inline]
+    fn default() -> Moves {
+        let fate = Fate::new(To::Gone, Cause::Removed);
+        let open = Move { queue: QueueId::STORE, from: Place::Ready, runs: SmallVec::new(), fate, by: None };
+        Moves { earlier: Vec::new(), open, run: Run::default(), likeness: [0; 4], remark: None }
+    }
 }
 
 impl Moves {
     #[inline]
     pub(super) fn add(&mut self, queue: QueueId, from: Place, entry: &Entry, decide: impl FnOnce() -> Fate) {
-        let likeness = Likeness::of(entry);
-        let mut open = self.list.last_mut().filter(|last| last.queue == queue && last.from == from);
-        if open.is_none() || likeness != self.last {
-            self.last = likeness;
-            self.last_remark.clone_from(&entry.remark);
+        let same_place = self.run.count > 0 && self.open.queue == queue && self.open.from == from;
+        let differences =
+            likeness(entry).iter().zip(self.likeness).fold(0, |bits, (new, old)| bits | (new ^ old));
+        if !same_place || differences != 0 || entry.remark != self.remark {
+            (self.likeness, self.remark) = (likeness(entry), entry.remark.clone());
             let fate = decide();
-            open = open.filter(|open| open.fate == fate);
-            if open.is_none() {
-                self.list.push(Move { queue, from, runs: smallvec![Run::of(entry)], fate, by: None });
+            if !same_place || fate != self.open.fate {
+                self.close();
+                (self.open.queue, self.open.from, self.open.fate, self.run) =
+                    (queue, from, fate, Run::of(entry));
                 return;
             }
         }
-        if let Some(Move { runs, .. }) = open
-            && !runs.last_mut().is_some_and(|run| run.extend(from, entry))
-        {
-            runs.push(Run::of(entry));
+        if !self.run.extend(from, entry) {
+            self.open.runs.push(std::mem::replace(&mut self.run, Run::of(entry)));
         }
     }
 
     #[inline]
-    pub(crate) fn execute(self, step: &mut Step<'_>) {
-        self.execute_by(step, None);
+    fn close(&mut self) {
+        if self.run.count > 0 {
+            self.open.runs.push(self.run);
+            let runs = std::mem::take(&mut self.open.runs);
+            self.earlier.push(Move { runs, ..self.open.clone() });
+        }
     }
 
+    /// Names the receiver that the entries are locked for.
     #[inline]
-    pub(super) fn execute_by(self, step: &mut Step<'_>, by: Option<&Arc<str>>) {
-        for moved in self.list {
-            step.emit(&Event::Move(Move { by: by.cloned(), ..moved }));
+    pub(super) fn by(&mut self, name: &Arc<str>) {
+        self.open.by = Some(Arc::clone(name));
+    }
+
+    /// Leaves the list empty.
+    #[inline]
+    pub(crate) fn execute(&mut self, step: &mut Step<'_>) {
+        if self.run.count > 0 {
+            self.open.runs.push(std::mem::take(&mut self.run));
+            for moved in self.earlier.iter().chain([&self.open]) {
+                step.emit(&Event::Move(Cow::Borrowed(moved)));
+            }
+            self.earlier.clear();
+            self.open.runs.clear();
         }
     }
 }
 
 /// Moves one entry.
 pub(super) fn move_one(step: &mut Step<'_>, queue: QueueId, from: Place, entry: &Entry, fate: Fate) {
-    step.emit(&Event::Move(Move { queue, from, runs: smallvec![Run::of(entry)], fate, by: None }));
+    step.emit(&Event::Move(Cow::Owned(Move {
+        queue,
+        from,
+        runs: smallvec![Run::of(entry)],
+        fate,
+        by: None,
+    })));
 }
 
 /// Moves the first `count` entries from `key` on that are `chosen`, however many that is.

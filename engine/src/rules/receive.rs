@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::fate::{self, Ending};
 use super::moves::{Moves, move_one};
-use super::{Listed, Step, select};
+use super::{Step, select};
 use crate::model::entry::{MessageState, Place};
 use crate::model::error::{Error, Result};
 use crate::model::event::{Cause, Fate, Lock, To};
 use crate::model::queue::QueueRef;
+use crate::model::stored::StoredMessage;
 use crate::model::time::{self, Lease, Millis, NEVER, Now};
 use crate::state::View;
 
@@ -29,39 +30,51 @@ pub(super) fn deadline(lease: Lease, now: Now) -> Millis {
 
 /// Locks the selected messages, and gives each its serial number as its rank.
 #[inline]
-pub(crate) fn lock(step: &mut Step<'_>, selected: &mut [Listed], holder: &Holder, lease: Lease, taken: bool) {
+pub(crate) fn lock(
+    step: &mut Step<'_>,
+    selected: &mut [StoredMessage],
+    holder: &Holder,
+    lease: Lease,
+    taken: bool,
+) {
     let (held, now) = (&step.state.held, step.now);
     let mut moves = Moves::default();
-    for (listed, serial) in selected.iter_mut().zip(held.next_serial..) {
-        moves.add(listed.queue.id, listed.place, &listed.entry, || {
+    moves.by(&holder.name);
+    for (message, serial) in selected.iter_mut().zip(held.next_serial..) {
+        moves.add(message.queue.id, message.place, &message.entry, || {
             let of_queue = || {
                 held.families
-                    .view(listed.queue.id)
+                    .view(message.queue.id)
                     .map_or(Lease::UNSET, |view| Lease::new(view.options().lock))
             };
-            let lease = lease.or(|| listed.entry.own_lease).or(of_queue);
+            let lease = lease.or(|| message.entry.own_lease).or(of_queue);
             let lock = Lock { holder: holder.number, lease, deadline: deadline(lease, now), taken };
             Fate::new(To::Locked(lock), Cause::Delivered)
         });
-        (listed.place, listed.entry.rank) = (Place::Locked, serial);
+        (message.place, message.entry.rank) = (Place::Locked, serial);
     }
-    moves.execute_by(step, Some(&holder.name));
+    moves.execute(step);
 }
 
 /// The message with that id, which must not be locked.
-pub(super) fn unlocked(view: View<'_>, queue: &QueueRef, id: u64) -> Result<Listed> {
+pub(super) fn unlocked(view: View<'_>, queue: &QueueRef, id: u64) -> Result<StoredMessage> {
     match view.contents().find(id) {
         None => Err(queue.message_not_found(id)),
         Some((Place::Locked, entry)) => {
             let holder = view.contents().holder_name(&entry).map(|name| name.to_string()).unwrap_or_default();
             Err(Error::MessageLocked { id, holder })
         }
-        Some((place, entry)) => Ok(Listed::new(queue, place, entry)),
+        Some((place, entry)) => Ok(StoredMessage::new(queue, place, entry)),
     }
 }
 
 /// Selects the message with that id. If the receiver holds it already, that lock ends first.
-pub(crate) fn select_id(step: &mut Step<'_>, queue: &QueueRef, id: u64, holder: &Holder) -> Result<Listed> {
+pub(crate) fn select_id(
+    step: &mut Step<'_>,
+    queue: &QueueRef,
+    id: u64,
+    holder: &Holder,
+) -> Result<StoredMessage> {
     let view = step.state.held.view(queue)?;
     if select::is_paused(view, step.now) {
         return Err(Error::Paused { name: queue.name.to_string(), what: "deliveries" });
@@ -72,27 +85,27 @@ pub(crate) fn select_id(step: &mut Step<'_>, queue: &QueueRef, id: u64, holder: 
         let fate = fate::decide(view, &entry, Ending::released(Cause::Released), step.now);
         move_one(step, queue.id, Place::Locked, &entry, fate);
     }
-    let listed = unlocked(step.state.held.view(queue)?, queue, id)?;
-    match MessageState::of(listed.place, listed.entry.rank) {
+    let message = unlocked(step.state.held.view(queue)?, queue, id)?;
+    match MessageState::of(message.place, message.entry.rank) {
         MessageState::Damaged => Err(queue.message_damaged(id)),
-        _ => Ok(listed),
+        _ => Ok(message),
     }
 }
 
 /// Discards the message with that id, unless it is locked.
 pub(crate) fn remove(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<()> {
-    let listed = unlocked(step.state.held.view(queue)?, queue, id)?;
-    move_one(step, queue.id, listed.place, &listed.entry, Fate::new(To::Gone, Cause::Removed));
+    let message = unlocked(step.state.held.view(queue)?, queue, id)?;
+    move_one(step, queue.id, message.place, &message.entry, Fate::new(To::Gone, Cause::Removed));
     Ok(())
 }
 
 /// Makes a scheduled or deferred message ready now. One that is ready already stays as it is.
 pub(crate) fn make_ready(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<()> {
-    let listed = unlocked(step.state.held.view(queue)?, queue, id)?;
-    match MessageState::of(listed.place, listed.entry.rank) {
+    let message = unlocked(step.state.held.view(queue)?, queue, id)?;
+    match MessageState::of(message.place, message.entry.rank) {
         MessageState::Damaged => return Err(queue.message_damaged(id)),
         MessageState::Ready => {}
-        _ => move_one(step, queue.id, listed.place, &listed.entry, Fate::new(To::Ready, Cause::Due)),
+        _ => move_one(step, queue.id, message.place, &message.entry, Fate::new(To::Ready, Cause::Due)),
     }
     Ok(())
 }

@@ -69,11 +69,11 @@ impl Job {
             return Err(self.source.not_allowed("only a dead-letter queue can be redriven"));
         }
         if let Some(id) = self.selection.id {
-            let listed = receive::unlocked(view, &self.source, id)?;
-            if MessageState::of(listed.place, listed.entry.rank) == MessageState::Damaged {
+            let message = receive::unlocked(view, &self.source, id)?;
+            if MessageState::of(message.place, message.entry.rank) == MessageState::Damaged {
                 return Err(self.source.message_damaged(id));
             }
-            return self.admit_entry(state, (view, listed.place, &listed.entry), slice, now).map(|_| true);
+            return self.admit_entry(state, (view, message.place, &message.entry), slice, now).map(|_| true);
         }
         let arrival_end = *self.arrival_end.get_or_insert(view.queue.next_arrival);
         let mut cursor = view.place(Place::Ready).from(self.next);

@@ -1,14 +1,20 @@
 //! The policy for what is delivered next.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use smallvec::SmallVec;
 
-use super::Listed;
 use crate::model::entry::{Entry, Place};
 use crate::model::error::Result;
 use crate::model::queue::QueueRef;
+use crate::model::stored::StoredMessage;
 use crate::model::time::Now;
 use crate::state::{Snapshot, View};
 use crate::table::Cursor;
+
+/// A batch may be asked for that is far larger than what there is.
+const RESERVED_MAX: usize = 1024;
 
 /// How much one call may take. It gets at least one message, whatever its size.
 #[derive(Clone, Copy, Debug)]
@@ -41,40 +47,46 @@ pub(crate) fn has_next(view: View<'_>, now: Now) -> bool {
     !view.place(Place::Ready).is_empty() && !is_paused(view, now)
 }
 
-/// The next messages of some queues: each queue in its own order, and between them by priority and then id.
+/// Adds the next messages of some queues to `selected`: each queue in its own order, and between
+/// them by priority and then id.
 #[inline]
 pub(crate) fn next(
     held: &Snapshot,
     queues: &[QueueRef],
     mut budget: Budget,
     now: Now,
-) -> Result<Vec<Listed>> {
-    let mut heads: SmallVec<[(&QueueRef, Cursor<'_, Entry>); 1]> = SmallVec::new();
-    let mut available = 0;
-    for queue in queues {
-        let view = held.view(queue)?;
-        if has_next(view, now) {
-            available += view.place(Place::Ready).len();
-            heads.push((queue, view.place(Place::Ready).rows()));
+    selected: &mut SmallVec<[StoredMessage; 1]>,
+) -> Result<()> {
+    let mut take = |queue: &QueueRef, entry: &Entry| {
+        budget.spend(entry, selected.is_empty()) && {
+            selected.reserve(usize::from(selected.len() == 1) * budget.messages.min(RESERVED_MAX));
+            selected.push(StoredMessage::new(queue, Place::Ready, entry.clone()));
+            budget.messages > 0
         }
+    };
+    let ready = |queue| -> Result<_> {
+        let view = held.view(queue)?;
+        Ok(has_next(view, now).then(|| view.place(Place::Ready)))
+    };
+    if let [queue] = queues {
+        ready(queue)?.into_iter().for_each(|ready| ready.rows().visit_while(|entry| take(queue, entry)));
+        return Ok(());
     }
-    let urgency = |entry: &Entry| (!entry.priority, entry.id);
-    let mut selected = Vec::with_capacity(budget.messages.min(available as usize));
-    while budget.messages > 0 {
-        let fronts = || {
-            heads.iter().enumerate().filter_map(|(index, (_, cursor))| Some((urgency(cursor.row()?), index)))
-        };
-        let Some((_, best)) = fronts().min() else { break };
-        let rival = fronts().filter(|(_, index)| *index != best).min();
-        let (queue, cursor) = &mut heads[best];
-        cursor.visit_while(|entry| {
-            let taken = rival.is_none_or(|rival| (urgency(entry), best) < rival)
-                && budget.spend(entry, selected.is_empty());
-            if taken {
-                selected.push(Listed::new(queue, Place::Ready, entry.clone()));
-            }
-            taken
-        });
+    let mut heads = Vec::new();
+    for queue in queues {
+        heads.extend(ready(queue)?.map(|ready| (queue, ready.rows())));
     }
-    Ok(selected)
+    let urgency = |cursor: &Cursor<'_, Entry>, index| {
+        cursor.row().map(|entry| Reverse((!entry.priority, entry.id, index)))
+    };
+    let mut fronts: BinaryHeap<_> =
+        heads.iter().enumerate().filter_map(|(index, (_, cursor))| urgency(cursor, index)).collect();
+    while let Some(Reverse((.., index))) = fronts.pop()
+        && let (queue, cursor) = &mut heads[index]
+        && cursor.row().is_some_and(|entry| take(queue, entry))
+    {
+        cursor.advance();
+        fronts.extend(urgency(cursor, index));
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ use crate::model::entry::{DAMAGED, Entry, Key, Place};
 use crate::model::error::{Error, Result};
 use crate::model::event::{Cause, Fate, Lock, To};
 use crate::model::queue::QueueId;
-use crate::model::settlement::{Settlement, Verb};
+use crate::model::settlement::Verb;
 use crate::model::time::{Lease, Now};
 use crate::model::token::Token;
 use crate::state::{Snapshot, View};
@@ -32,10 +32,16 @@ pub(crate) fn sort(tokens: &mut Vec<Token>) {
     }
 }
 
-/// The moves for those of the sorted tokens whose locks last, and the other tokens.
+/// Adds the moves for those of the sorted tokens whose locks last, and gives the other tokens.
 #[inline]
-pub(crate) fn plan(held: &Snapshot, tokens: &[Token], verdict: Verdict<'_>, now: Now) -> (Moves, Vec<Token>) {
-    let (mut moves, mut lost) = (Moves::default(), Vec::new());
+pub(crate) fn plan(
+    held: &Snapshot,
+    tokens: &[Token],
+    verdict: Verdict<'_>,
+    now: Now,
+    moves: &mut Moves,
+) -> Vec<Token> {
+    let mut lost = Vec::new();
     for tokens in tokens.chunk_by(|one, next| one.queue == next.queue) {
         let Some(view) = held.families.view(tokens[0].queue) else {
             lost.extend(tokens);
@@ -54,7 +60,7 @@ pub(crate) fn plan(held: &Snapshot, tokens: &[Token], verdict: Verdict<'_>, now:
             }
         }
     }
-    (moves, lost)
+    lost
 }
 
 #[inline]
@@ -75,34 +81,36 @@ fn decide(view: View<'_>, entry: &Entry, verdict: Verdict<'_>, now: Now) -> Fate
 
 /// Admits a verdict on all of the sorted tokens, or on none.
 #[inline]
-pub(crate) fn admit(held: &Snapshot, tokens: &[Token], verdict: Verdict<'_>, now: Now) -> Result<Moves> {
-    let (moves, mut lost) = plan(held, tokens, verdict, now);
-    if lost.is_empty() {
-        return Ok(moves);
-    }
-    let token = lost.remove(0);
-    let still_held =
-        held.families.view(token.queue).is_some_and(|view| view.contents().find(token.id).is_some());
-    Err(Error::LockLost { token, still_held, others: lost })
-}
-
-#[inline]
-pub(crate) fn admit_settlement(
+pub(crate) fn admit(
     held: &Snapshot,
     tokens: &[Token],
-    settlement: &Settlement,
+    verdict: Verdict<'_>,
     now: Now,
-) -> Result<Moves> {
-    let moves = admit(held, tokens, Verdict::End(Ending::settled(settlement)), now)?;
-    if settlement.verb == Verb::DeadLetter
-        && let Some(view) = tokens
-            .iter()
-            .find(|token| !token.queue.is_main())
-            .and_then(|token| held.families.view(token.queue))
+    moves: &mut Moves,
+) -> Result<()> {
+    let mut lost = plan(held, tokens, verdict, now, moves);
+    if !lost.is_empty() {
+        let token = lost.remove(0);
+        let still_held =
+            held.families.view(token.queue).is_some_and(|view| view.contents().find(token.id).is_some());
+        return Err(Error::LockLost { token, still_held, others: lost });
+    }
+    if matches!(verdict, Verdict::End(ending) if ending.verb == Verb::DeadLetter)
+        && let Some(token) = tokens.iter().find(|token| !token.queue.is_main())
+        && let Some(view) = held.families.view(token.queue)
     {
         return Err(view.reference().not_allowed("a dead letter or journal entry cannot be dead-lettered"));
     }
-    Ok(moves)
+    Ok(())
+}
+
+/// Carries out a verdict on all of the sorted tokens, or on none.
+#[inline]
+pub(crate) fn pass(step: &mut Step<'_>, tokens: &[Token], verdict: Verdict<'_>) -> Result<()> {
+    let mut moves = Moves::default();
+    admit(&step.state.held, tokens, verdict, step.now, &mut moves)?;
+    moves.execute(step);
+    Ok(())
 }
 
 /// Ends all of one receiver's locks in a queue.

@@ -4,10 +4,11 @@
 //! So a timer costs nothing for each message. An alarm may ring early and find nothing, but never late.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::{Bounds, State, View};
+use super::{Bounds, Queue, State, View};
 use crate::model::entry::{Entry, Place, SCHEDULED_FOR_EVER};
-use crate::model::queue::QueueId;
+use crate::model::queue::{Definition, QueueId};
 use crate::model::time::{self, Millis, NEVER, Now};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +38,16 @@ impl Alarms {
     #[inline]
     pub(crate) fn any_due(&self, now: Now) -> bool {
         self.earliest(Timeline::Wall) <= now.wall || self.earliest(Timeline::Steady) <= now.steady
+    }
+
+    #[inline]
+    pub(super) fn arm(&mut self, id: QueueId, definition: &Arc<Definition>, queue: &mut Queue) {
+        let times = View { id, definition, queue }.next_alarms();
+        for timeline in [Timeline::Wall, Timeline::Steady] {
+            if times[timeline as usize] < queue.armed[timeline as usize] {
+                self.reset(timeline, id, &mut queue.armed[timeline as usize], times[timeline as usize]);
+            }
+        }
     }
 
     pub(super) fn reset(&mut self, timeline: Timeline, queue: QueueId, armed: &mut Millis, time: Millis) {
@@ -82,14 +93,12 @@ impl View<'_> {
 
 impl State {
     /// Moves a queue's alarms forward, if it needs attention sooner than they say.
-    #[inline]
     pub(crate) fn arm(&mut self, id: QueueId) {
-        let Some(view) = self.held.families.view(id) else { return };
-        let (times, armed) = (view.next_alarms(), view.queue.armed);
-        for timeline in [Timeline::Wall, Timeline::Steady] {
-            if times[timeline as usize] < armed[timeline as usize] {
-                self.set_alarm(id, timeline, times[timeline as usize]);
-            }
+        if let Some(family) =
+            self.held.families.get_mut(id).filter(|family| family.member(id.role()).is_some())
+        {
+            let (definition, queue) = family.parts_mut(id.role());
+            self.alarms.arm(id, definition, queue);
         }
     }
 

@@ -31,7 +31,7 @@ impl State {
         }
     }
 
-    /// Changes a queue, and keeps count of the memory.
+    /// Changes a queue, and keeps its alarms and the count of memory up to date.
     #[inline]
     fn edit(
         &mut self,
@@ -42,6 +42,7 @@ impl State {
         let before = queue.contents.totals().memory_bytes;
         edit(queue, definition, &mut self.moving, &mut self.effects)?;
         self.memory_bytes = self.memory_bytes + queue.contents.totals().memory_bytes - before;
+        self.alarms.arm(id, definition, queue);
         if self.moving.is_empty() && self.moving.capacity() > MOVING_CAPACITY_KEPT {
             self.moving = Vec::new();
         }
@@ -66,9 +67,7 @@ impl State {
             }));
             effects.stirred.push(store.queue);
             enter(queue, store.queue, definition, entries)
-        })?;
-        self.arm(store.queue);
-        Ok(())
+        })
     }
 
     #[inline]
@@ -108,12 +107,7 @@ impl State {
             }
         })?;
         (self.held.next_serial, self.departures) = (next_serial, self.departures + departures);
-        match fate.to {
-            To::Gone => {}
-            To::Queue(target) => self.move_in(target, time)?,
-            _ => self.arm(id),
-        }
-        Ok(())
+        if let To::Queue(target) = fate.to { self.move_in(target, time) } else { Ok(()) }
     }
 
     fn move_in(&mut self, id: QueueId, time: Millis) -> Decoded<()> {
@@ -122,9 +116,7 @@ impl State {
             effects.stirred.push(id);
             effects.returned = true;
             enter(queue, id, definition, entries)
-        })?;
-        self.arm(id);
-        Ok(())
+        })
     }
 
     fn clear(&mut self, id: QueueId) -> Decoded<()> {

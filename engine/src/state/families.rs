@@ -36,7 +36,7 @@ impl Family {
     }
 
     #[inline]
-    pub(super) fn parts_mut(&mut self, role: Role) -> (&Definition, &mut Queue) {
+    pub(super) fn parts_mut(&mut self, role: Role) -> (&Arc<Definition>, &mut Queue) {
         let queue = match role {
             Role::Main => &mut self.main,
             _ => self.others[role as usize - 1].get_or_insert_with(|| Box::new(Queue::EMPTY)),

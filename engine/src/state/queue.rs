@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::rows::{Bounds, Locator};
 use crate::format::codec::{Decoded, Malformed};
 use crate::model::entry::{Entry, Flags, Place};
@@ -10,6 +12,9 @@ use crate::model::event::Run;
 use crate::model::stats::Left;
 use crate::model::time::{Millis, NEVER};
 use crate::table::{Descent, Row, Search, Table, Totals};
+
+/// The flags of entries that are counted or indexed beside their place.
+const NEEDS_CARE: Flags = Flags(Flags::EXPRESS.0 | Flags::INDEXED.0);
 
 #[derive(Clone)]
 pub(crate) struct Queue {
@@ -101,8 +106,7 @@ impl Contents {
                 return Err(Malformed("an event names a message that is not where it says"));
             }
         }
-        for entry in taken.iter().filter(|entry| entry.flags.has(Flags(Flags::EXPRESS.0 | Flags::INDEXED.0)))
-        {
+        for entry in taken.iter().filter(|entry| entry.flags.has(NEEDS_CARE)) {
             self.express = self.express.saturating_sub(entry.flags.has(Flags::EXPRESS).into());
             if entry.flags.has(Flags::INDEXED) && place != Place::Locked {
                 self.index.remove(Locator::new(place, entry).key(), 1, |_| {})?;
@@ -114,12 +118,16 @@ impl Contents {
     /// Puts entries that have their keys into a place.
     #[inline]
     pub(super) fn put(&mut self, place: Place, entries: &mut Vec<Entry>) -> Decoded<()> {
-        self.express += entries.iter().filter(|entry| entry.flags.has(Flags::EXPRESS)).count() as u64;
-        if place != Place::Locked {
-            let indexed = entries.iter().filter(|entry| entry.flags.has(Flags::INDEXED));
-            self.index.insert(indexed.map(|entry| Locator::new(place, entry)))?;
+        if entries.iter().any(|entry| entry.flags.has(NEEDS_CARE)) {
+            self.express += entries.iter().filter(|entry| entry.flags.has(Flags::EXPRESS)).count() as u64;
+            let indexed =
+                entries.iter().filter(|entry| entry.flags.has(Flags::INDEXED) && place != Place::Locked);
+            self.index
+                .insert(&indexed.map(|entry| Locator::new(place, entry)).collect::<SmallVec<[_; 2]>>())?;
         }
-        self.places[place as usize].insert(entries.drain(..))
+        self.places[place as usize].insert(entries)?;
+        entries.clear();
+        Ok(())
     }
 }
 

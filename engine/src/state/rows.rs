@@ -100,6 +100,11 @@ impl Row for Entry {
     }
 
     #[inline]
+    fn encode_continuation(&self, before: &Entry, out: &mut Vec<u8>) -> bool {
+        entry::encode_continuation(self, before, out)
+    }
+
+    #[inline]
     fn decode_next(&mut self, input: &mut Input<'_>) -> Decoded<()> {
         entry::decode_next(self, input)
     }

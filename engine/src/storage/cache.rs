@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use restante_wal::{Batch, Position, RECORD_HEADER_BYTES};
 use smallvec::SmallVec;
 
@@ -10,6 +10,11 @@ use crate::format::message::KIND_BYTES;
 
 /// What a bundle costs beyond its bytes and offsets: itself, its allocations and their headers.
 const BUNDLE_OVERHEAD_BYTES: usize = size_of::<Bundle>() + 64;
+
+/// Sends up to this size are copied into a chunk that they share, which spares each two allocations.
+/// They count against the cache until they are its oldest, since any of them keeps the chunk alive.
+pub(crate) const SMALL_BYTES_MAX: usize = 1000;
+const CHUNK_BYTES: usize = 32 << 10;
 
 /// The records of messages with consecutive ids, in one allocation.
 #[derive(Default)]
@@ -27,17 +32,6 @@ pub(crate) struct Bundle {
 }
 
 impl Bundle {
-    #[inline]
-    pub(crate) fn of_send(first_id: u64, position: Position, batch: Batch, sizes: &[u32]) -> Bundle {
-        let mut end = 0;
-        let ends = sizes.iter().map(|bytes| {
-            end += RECORD_HEADER_BYTES as u32 + KIND_BYTES + bytes;
-            end
-        });
-        let bundle = Bundle::of_records(first_id, batch.into_bytes(), ends.collect());
-        Bundle { position, header_bytes: RECORD_HEADER_BYTES as u32, ..bundle }
-    }
-
     #[inline]
     pub(super) fn of_records(first_id: u64, bytes: Bytes, ends: SmallVec<[u32; 4]>) -> Bundle {
         Bundle {
@@ -87,16 +81,26 @@ pub(crate) fn find(bundles: &[Bundle], id: u64) -> Option<&Bundle> {
 }
 
 /// Bundles that are let go are put in a list, so that their memory is freed outside the lock.
-pub(crate) type Dropped = SmallVec<[Bytes; 2]>;
+pub(crate) type Dropped = Vec<Bytes>;
 
 /// The bundles of the latest sends, oldest first. One whose messages have all left is empty.
 struct Recent {
     bundles: VecDeque<Bundle>,
+    chunk: BytesMut,
     bytes: usize,
     bytes_max: usize,
 }
 
 impl Recent {
+    #[inline]
+    fn share(&mut self, records: &[u8]) -> Bytes {
+        if self.chunk.capacity() < records.len() {
+            self.chunk = BytesMut::with_capacity(CHUNK_BYTES);
+        }
+        self.chunk.extend_from_slice(records);
+        self.chunk.split().freeze()
+    }
+
     /// The first bundle that ends after the id.
     #[inline]
     fn index_from(&self, id: u64) -> usize {
@@ -112,12 +116,13 @@ impl Recent {
     #[inline]
     fn trim(&mut self, dropped: &mut Dropped) {
         while let Some(oldest) =
-            self.bundles.pop_front_if(|oldest| oldest.remaining == 0 || self.bytes > self.bytes_max)
+            self.bundles.front_mut().filter(|oldest| oldest.remaining == 0 || self.bytes > self.bytes_max)
         {
             self.bytes -= oldest.cost();
-            if !oldest.bytes.is_empty() {
-                dropped.push(oldest.bytes);
+            if oldest.bytes.len() > SMALL_BYTES_MAX {
+                dropped.push(std::mem::take(&mut oldest.bytes));
             }
+            self.bundles.pop_front();
         }
     }
 }
@@ -149,7 +154,12 @@ pub(crate) struct Cache {
 impl Cache {
     pub(crate) fn new(recent_bytes: usize, fetched_bytes: usize) -> Cache {
         Cache {
-            recent: Recent { bundles: VecDeque::new(), bytes: 0, bytes_max: recent_bytes },
+            recent: Recent {
+                bundles: VecDeque::new(),
+                chunk: BytesMut::new(),
+                bytes: 0,
+                bytes_max: recent_bytes,
+            },
             fetched: Fetched { bytes_max: fetched_bytes, ..Fetched::default() },
         }
     }
@@ -188,10 +198,29 @@ impl Cache {
     }
 
     #[inline]
-    pub(crate) fn add_sent(&mut self, bundle: Bundle, dropped: &mut Dropped) {
-        self.recent.bytes += bundle.cost();
-        self.recent.bundles.push_back(bundle);
-        self.recent.trim(dropped);
+    pub(crate) fn add_sent(
+        &mut self,
+        (first_id, position): (u64, Position),
+        batch: Batch,
+        sizes: &[u32],
+        dropped: &mut Dropped,
+    ) {
+        let recent = &mut self.recent;
+        let bytes = if batch.bytes() <= SMALL_BYTES_MAX {
+            recent.share(batch.as_bytes())
+        } else {
+            batch.into_bytes()
+        };
+        let (header_bytes, remaining) = (RECORD_HEADER_BYTES as u32, sizes.len() as u32);
+        let (mut ends, mut end) = (SmallVec::from_slice(sizes), 0);
+        for bytes in ends.iter_mut() {
+            end += header_bytes + KIND_BYTES + *bytes;
+            *bytes = end;
+        }
+        let bundle = Bundle { first_id, position, bytes, ends, header_bytes, remaining };
+        recent.bytes += bundle.cost();
+        recent.bundles.push_back(bundle);
+        recent.trim(dropped);
     }
 
     /// Its ids must not be among those that were read ahead already.
@@ -220,7 +249,7 @@ impl Cache {
         let first = recent.index_from(first_id);
         for bundle in recent.bundles.range_mut(first..).take_while(|bundle| bundle.first_id < end) {
             bundle.depart(first_id, end);
-            if bundle.remaining == 0 && !bundle.bytes.is_empty() {
+            if bundle.remaining == 0 && bundle.bytes.len() > SMALL_BYTES_MAX {
                 recent.bytes -= bundle.bytes.len();
                 dropped.push(std::mem::take(&mut bundle.bytes));
             }

@@ -51,6 +51,9 @@ impl Row for Location {
         let expected = before.expected_next();
         let [id, offset, bytes] =
             [self.id != expected.id, self.offset != expected.offset, self.bytes != expected.bytes];
+        if *self == expected {
+            return out.push(0);
+        }
         out.push(
             u8::from(id) * Location::ID
                 + u8::from(offset) * Location::OFFSET
@@ -99,29 +102,46 @@ impl SegmentLedger {
     }
 }
 
+/// Locations enter the table this many at a time, which spares single sends a descent each.
+const NOTED_MAX: usize = 256;
+
 #[derive(Clone, Default)]
 pub(crate) struct Ledger {
     /// In order. A segment with no body has none.
     pub(super) segments: Vec<SegmentLedger>,
+    /// The latest of the newest segment, which are not in its table yet.
+    noted: Vec<Location>,
 }
 
 impl Ledger {
-    /// Notes messages with consecutive ids whose records follow each other from `position` on.
+    /// Notes messages with new, consecutive ids whose records follow each other from `position` on.
     #[inline]
-    pub(crate) fn record(&mut self, first_id: u64, position: Position, sizes: &[u32]) -> Decoded<()> {
+    pub(crate) fn record(&mut self, first_id: u64, position: Position, sizes: &[u32]) {
         if self.segments.last().is_none_or(|newest| newest.segment != position.segment()) {
+            self.settle();
             self.segments.push(SegmentLedger { segment: position.segment(), table: Table::EMPTY });
         }
         let mut next = Location { id: first_id, offset: position.offset(), bytes: 0 };
-        let locations = sizes.iter().map(|&bytes| {
+        self.noted.extend(sizes.iter().map(|&bytes| {
             let location = Location { bytes, ..next };
             next = location.expected_next();
             location
-        });
-        self.segments.last_mut().expect("one was just added").table.insert(locations)
+        }));
+        if self.noted.len() >= NOTED_MAX {
+            self.settle();
+        }
+    }
+
+    /// Makes the tables complete.
+    pub(super) fn settle(&mut self) {
+        if let Some(newest) = self.segments.last_mut() {
+            newest.table.insert(&self.noted).expect("ids are never used twice");
+        }
+        self.noted.clear();
     }
 
     pub(super) fn forget_below(&mut self, segment: u32) {
+        self.settle();
         self.segments.retain(|ledger| ledger.segment >= segment);
     }
 }

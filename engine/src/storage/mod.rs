@@ -33,6 +33,12 @@ pub(crate) struct Locations {
 }
 
 impl Locations {
+    /// A copy to read by.
+    pub(crate) fn snapshot(&mut self) -> Locations {
+        self.ledger.settle();
+        self.clone()
+    }
+
     fn switch_to(&mut self, catalog: Arc<Catalog>) {
         self.ledger.forget_below(catalog.sealed_below);
         self.catalog = catalog;

@@ -106,7 +106,7 @@ impl Replay {
                     return Err(MISMATCH);
                 }
                 if let Some((first, _)) = own.first().filter(|_| position.segment() >= self.sealed_below) {
-                    self.ledger.record(store.first_id, *first, &store.sizes)?;
+                    self.ledger.record(store.first_id, *first, &store.sizes);
                 }
             }
             self.state.apply(&event, time)?;

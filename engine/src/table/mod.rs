@@ -12,11 +12,10 @@ mod page;
 #[cfg(test)]
 mod tests;
 
-use std::iter::Peekable;
 use std::sync::Arc;
 
 pub(crate) use self::cursor::Cursor;
-use self::node::{Kind, Node};
+use self::node::{Kind, Node, Split};
 pub(crate) use self::page::Page;
 use crate::format::codec::{Decoded, Input, Malformed};
 
@@ -36,6 +35,13 @@ pub(crate) trait Row: Clone + Default {
 
     /// Writes how the row differs from the one before it.
     fn encode(&self, before: &Self, out: &mut Vec<u8>);
+
+    /// Does the same, but only for a row that simply carries on from the one before: its key is
+    /// greater, and a summary of some such rows needs only the first and the last. This is what
+    /// makes appending a batch cheap.
+    fn encode_continuation(&self, _before: &Self, _out: &mut Vec<u8>) -> bool {
+        false
+    }
 
     /// Turns a row into the one after it.
     fn decode_next(&mut self, input: &mut Input<'_>) -> Decoded<()>;
@@ -163,14 +169,13 @@ impl<R: Row> Table<R> {
 
     /// Inserts rows in any order. Each stretch of neighbours takes one descent.
     #[inline]
-    pub(crate) fn insert(&mut self, rows: impl IntoIterator<Item = R>) -> Decoded<()> {
-        let mut rows: Peekable<_> = rows.into_iter().peekable();
-        while let Some(key) = rows.peek().map(R::key) {
+    pub(crate) fn insert(&mut self, mut rows: &[R]) -> Decoded<()> {
+        while let Some((first, rest)) = rows.split_first() {
             if self.root.is_none() {
-                self.root = rows.next().map(|row| Arc::new(Node::of_row(row)));
+                (self.root, rows) = (Some(Node::of_row(first)), rest);
                 continue;
             }
-            self.edit(key, |leaf, end| leaf.insert(&mut rows, end))?;
+            self.edit(first.key(), |leaf, end| leaf.insert(&mut rows, end))?;
         }
         Ok(())
     }
@@ -186,7 +191,7 @@ impl<R: Row> Table<R> {
         while count > 0 {
             let mut next_page = None;
             self.edit(key, |leaf, end| {
-                next_page = end;
+                next_page = end.copied();
                 leaf.remove(key, &mut count, &mut taken).map(|()| None)
             })?;
             if count > 0 {
@@ -215,11 +220,11 @@ impl<R: Row> Table<R> {
     fn edit(
         &mut self,
         key: R::Key,
-        edit: impl FnOnce(&mut Node<R>, Option<R::Key>) -> Decoded<Option<Node<R>>>,
+        edit: impl FnOnce(&mut Node<R>, Option<&R::Key>) -> Decoded<Split<R>>,
     ) -> Decoded<()> {
         let root = self.root.as_mut().ok_or(ABSENT)?;
         if let Some(right) = Node::edit(root, key, None, edit)? {
-            *root = Arc::new(Node::of_children(vec![Arc::clone(root), Arc::new(right)]));
+            *root = Arc::new(Node::of_children(vec![Arc::clone(root), right]));
         }
         while let Some(root) = &self.root {
             self.root = match &root.kind {

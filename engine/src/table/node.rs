@@ -1,6 +1,5 @@
 //! The tree over the pages: finding a page, editing it, and keeping sizes and summaries up to date.
 
-use std::iter::Peekable;
 use std::sync::Arc;
 
 use super::page::{Gap, Page};
@@ -21,6 +20,9 @@ pub(super) struct Node<R: Row> {
     pub(super) summary: R::Summary,
     pub(super) kind: Kind<R>,
 }
+
+/// The new right sibling of a node that was split.
+pub(super) type Split<R> = Option<Arc<Node<R>>>;
 
 #[derive(Clone)]
 pub(super) enum Kind<R: Row> {
@@ -52,12 +54,11 @@ pub(super) fn route<R: Row>(children: &[Child<R>], key: R::Key) -> usize {
 }
 
 impl<R: Row> Node<R> {
-    #[inline]
-    pub(super) fn of_row(row: R) -> Node<R> {
+    pub(super) fn of_row(row: &R) -> Arc<Node<R>> {
         let mut summary = R::Summary::default();
-        summary.add(&row);
+        summary.add(row);
         let totals = Totals { rows: 1, weight: row.weight(), memory_bytes: size_of::<Node<R>>() as u64 };
-        Node { totals, summary, kind: Kind::Leaf(Page::new(row)) }
+        Arc::new(Node { totals, summary, kind: Kind::Leaf(Page::new(row.clone())) })
     }
 
     pub(super) fn of_children(nodes: Vec<Arc<Node<R>>>) -> Node<R> {
@@ -186,46 +187,63 @@ impl<R: Row> Node<R> {
     }
 
     /// Runs `edit` on the leaf that `key` belongs to, with the key at which the next leaf begins.
-    /// Both give a new right sibling if their node was split.
+    #[inline]
     pub(super) fn edit(
         node: &mut Arc<Node<R>>,
         key: R::Key,
-        end: Option<R::Key>,
-        edit: impl FnOnce(&mut Node<R>, Option<R::Key>) -> Decoded<Option<Node<R>>>,
-    ) -> Decoded<Option<Node<R>>> {
+        end: Option<&R::Key>,
+        edit: impl FnOnce(&mut Node<R>, Option<&R::Key>) -> Decoded<Split<R>>,
+    ) -> Decoded<Split<R>> {
         let node = Arc::make_mut(node);
         let Kind::Branch(children) = &mut node.kind else { return edit(node, end) };
         let index = route(children, key);
-        let end = children.get(index + 1).map(|next| next.key).or(end);
-        let child = &mut children[index].node;
-        let before = child.totals;
-        let right = Node::edit(child, key, end, edit)?;
-        node.totals = node.totals + child.totals - before;
-        node.summary.merge(&child.summary);
-        if let Some(right) = right {
-            node.totals = node.totals + right.totals;
-            node.summary.merge(&right.summary);
-            children.insert(index + 1, Child::new(Arc::new(right)));
-            if children.len() > CHILDREN_MAX {
-                let right = Node::of_kind(Kind::Branch(children.split_off(children.len() / 2)));
-                node.recount();
-                return Ok(Some(right));
-            }
-        } else if child.totals.rows == 0 {
-            node.totals = node.totals - children.remove(index).node.totals;
-        } else if index > 0 && child.totals.rows < before.rows {
-            let fullness = child.fullness_percent();
-            if fullness < MERGE_PERCENT
-                && fullness + children[index - 1].node.fullness_percent() <= MERGE_PERCENT
-            {
-                let right = children.remove(index);
-                let left = Arc::make_mut(&mut children[index - 1].node);
-                let before = left.totals + right.node.totals;
-                left.absorb(&right);
-                node.totals = node.totals + left.totals - before;
-            }
+        let (child, after) = children[index..].split_first_mut().expect("no branch is empty");
+        let before = child.node.totals;
+        let right = Node::edit(&mut child.node, key, after.first().map(|next| &next.key).or(end), edit)?;
+        let totals = child.node.totals;
+        node.totals = node.totals + totals - before;
+        if totals.rows >= before.rows || right.is_some() {
+            node.summary.merge(&child.node.summary);
+            return Ok(right.and_then(|right| node.adopt(index + 1, right)));
+        }
+        if totals.rows == 0 || (index > 0 && child.node.fullness_percent() < MERGE_PERCENT) {
+            node.tidy(index);
         }
         Ok(None)
+    }
+
+    fn children(&mut self) -> &mut Vec<Child<R>> {
+        let Kind::Branch(children) = &mut self.kind else { unreachable!("a leaf has no children") };
+        children
+    }
+
+    #[inline(never)]
+    fn adopt(&mut self, index: usize, child: Arc<Node<R>>) -> Split<R> {
+        self.totals = self.totals + child.totals;
+        self.summary.merge(&child.summary);
+        let children = self.children();
+        children.insert(index, Child::new(child));
+        let right = (children.len() > CHILDREN_MAX).then(|| children.split_off(children.len() / 2))?;
+        self.recount();
+        Some(Arc::new(Node::of_kind(Kind::Branch(right))))
+    }
+
+    /// Removes a child that is empty, or merges a small one into the one before it.
+    #[inline(never)]
+    fn tidy(&mut self, index: usize) {
+        let children = self.children();
+        let child = &children[index].node;
+        if child.totals.rows == 0 {
+            let removed = children.remove(index).node.totals;
+            self.totals = self.totals - removed;
+        } else if child.fullness_percent() + children[index - 1].node.fullness_percent() <= MERGE_PERCENT {
+            let right = children.remove(index);
+            let left = Arc::make_mut(&mut children[index - 1].node);
+            let before = left.totals + right.node.totals;
+            left.absorb(&right);
+            let after = left.totals;
+            self.totals = self.totals + after - before;
+        }
     }
 
     #[inline]
@@ -260,45 +278,63 @@ impl<R: Row> Node<R> {
         page
     }
 
-    /// Inserts the next row into this leaf, and those after it that go on upwards and stay below `end`.
+    /// Inserts the first row into this leaf, and those after it that go on upwards and stay below `end`.
     #[inline]
-    pub(super) fn insert(
-        &mut self,
-        rows: &mut Peekable<impl Iterator<Item = R>>,
-        end: Option<R::Key>,
-    ) -> Decoded<Option<Node<R>>> {
-        let page = Node::page_to_edit(&mut self.kind);
-        let mut appended = false;
-        let mut right = None;
-        while let Some(row) =
-            rows.next_if(|row| row.key() > page.last.key() && end.is_none_or(|end| row.key() < end))
-        {
-            appended = true;
-            if self.totals.rows >= PAGE_ROWS_MAX || page.packed_bytes() >= PAGE_BYTES_MAX {
-                page.shrink();
-                right = Some(Node::of_row(row));
+    pub(super) fn insert(&mut self, rows: &mut &[R], end: Option<&R::Key>) -> Decoded<Split<R>> {
+        let Page { last, packed, start, .. } = Node::page_to_edit(&mut self.kind);
+        if rows[0].key() <= last.key() {
+            let row = rows.split_off_first().expect("there is a first row");
+            return self.insert_within(row);
+        }
+        // A queue that stays short never fills its page, so the bytes of popped rows are reclaimed here.
+        if *start > PAGE_BYTES_MAX / 2 {
+            packed.drain(..std::mem::take(start));
+        }
+        let (mut before, mut appended) = (&*last, 0);
+        let (mut summary, mut weight) = (self.summary, 0);
+        for row in rows.iter().take(PAGE_ROWS_MAX.saturating_sub(self.totals.rows) as usize) {
+            if packed.len() - *start >= PAGE_BYTES_MAX || end.is_some_and(|end| row.key() >= *end) {
                 break;
+            } else if !row.encode_continuation(before, packed) {
+                if row.key() <= before.key() {
+                    break;
+                }
+                row.encode(before, packed);
+                summary.add(before);
+                summary.add(row);
             }
-            (self.totals.rows, self.totals.weight) =
-                (self.totals.rows + 1, self.totals.weight + row.weight());
-            self.summary.add(&row);
-            page.push(row);
+            (before, appended, weight) = (row, appended + 1, weight + row.weight());
         }
-        self.totals.memory_bytes = Node::memory_of(page);
-        match rows.next_if(|_| !appended) {
-            Some(row) => self.insert_within(row),
-            None => Ok(right),
-        }
+        summary.add(before);
+        let (taken, rest) = rows.split_at(appended.max(1));
+        *rows = rest;
+        let page = Node::page_to_edit(&mut self.kind);
+        let right = if appended == 0 {
+            page.shrink();
+            Some(Node::of_row(&taken[0]))
+        } else {
+            page.last.clone_from(&taken[appended - 1]);
+            None
+        };
+        let memory_bytes = Node::memory_of(page);
+        self.totals = Totals {
+            rows: self.totals.rows + appended as u64,
+            weight: self.totals.weight + weight,
+            memory_bytes,
+        };
+        self.summary = summary;
+        Ok(right)
     }
 
-    fn insert_within(&mut self, row: R) -> Decoded<Option<Node<R>>> {
+    #[inline(never)]
+    fn insert_within(&mut self, row: &R) -> Decoded<Split<R>> {
         let page = Node::page_to_edit(&mut self.kind);
         let key = row.key();
         let mut split_after = None;
         (self.totals.rows, self.totals.weight) = (self.totals.rows + 1, self.totals.weight + row.weight());
-        self.summary.add(&row);
+        self.summary.add(row);
         if key < page.first.key() {
-            page.push_front(row);
+            page.push_front(row.clone());
         } else {
             let gap = page.gap(|row, _| row.key() >= key);
             let mut walk = page.walk_from(&gap);
@@ -306,7 +342,7 @@ impl<R: Row> Node<R> {
                 return Err(DUPLICATE);
             }
             let (end, after) = (page.offset_of(&walk), walk.row);
-            page.replace(gap.offset..end, &gap.before, [&row, &after]);
+            page.replace(gap.offset..end, &gap.before, [row, &after]);
             split_after = (gap.rows >= STREAM_ROWS_MIN && row.extends(&gap.before)).then_some(gap.rows + 1);
         }
         self.totals.memory_bytes = Node::memory_of(page);
@@ -314,29 +350,37 @@ impl<R: Row> Node<R> {
         let Some(rows) = split_after.or(too_full.then_some(self.totals.rows / 2)) else { return Ok(None) };
         let right = page.split_off(page.gap(|_, before| before >= rows));
         self.recount();
-        Ok(Some(Node::of_kind(Kind::Leaf(right))))
+        Ok(Some(Arc::new(Node::of_kind(Kind::Leaf(right)))))
     }
 
     /// Removes up to `count` rows from `key` on, as far as this leaf reaches.
     #[inline]
     pub(super) fn remove(&mut self, key: R::Key, count: &mut u32, taken: &mut impl FnMut(&R)) -> Decoded<()> {
         let page = Node::page_to_edit(&mut self.kind);
+        if key != page.first.key() {
+            return self.remove_within(key, count, taken);
+        }
+        let rows = u64::from(*count).min(self.totals.rows);
+        let mut weight = 0;
+        page.pop(rows, |row| {
+            weight += row.weight();
+            taken(row);
+        });
+        (self.totals.rows, self.totals.weight) = (self.totals.rows - rows, self.totals.weight - weight);
+        *count -= rows as u32;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn remove_within(&mut self, key: R::Key, count: &mut u32, taken: &mut impl FnMut(&R)) -> Decoded<()> {
+        let page = Node::page_to_edit(&mut self.kind);
         let totals = &mut self.totals;
         let mut take = |row: &R| {
             (totals.rows, totals.weight) = (totals.rows - 1, totals.weight - row.weight());
             *count -= 1;
             taken(row);
-            *count > 0 && totals.rows > 0
+            *count > 0
         };
-        if key == page.first.key() {
-            loop {
-                let more = take(&page.first);
-                page.pop();
-                if !more {
-                    return Ok(());
-                }
-            }
-        }
         let gap: Gap<R> = page.gap(|row, _| row.key() >= key);
         let mut walk = page.walk_from(&gap);
         if !walk.advance() || walk.row.key() != key {

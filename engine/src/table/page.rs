@@ -98,23 +98,17 @@ impl<R: Row> Page<R> {
         }
     }
 
+    /// Shows `taken` the first rows, and drops them. If that is all of them, the page is of no more use.
     #[inline]
-    pub(super) fn push(&mut self, row: R) {
-        if self.start > self.packed.len() / 2 && self.packed.len() + 16 > self.packed.capacity() {
-            self.packed.drain(..std::mem::take(&mut self.start));
-        }
-        row.encode(&self.last, &mut self.packed);
-        self.last = row;
-    }
-
-    /// Drops the first row, unless it is the only one.
-    #[inline]
-    pub(super) fn pop(&mut self) {
+    pub(super) fn pop(&mut self, rows: u64, mut taken: impl FnMut(&R)) {
         let mut rest = Input(&self.packed[self.start..]);
-        if !rest.is_empty() {
-            self.first.decode_next(&mut rest).expect(TRUSTED);
-            self.start = self.packed.len() - rest.0.len();
+        for _ in 0..rows {
+            taken(&self.first);
+            if !rest.is_empty() {
+                self.first.decode_next(&mut rest).expect(TRUSTED);
+            }
         }
+        self.start = self.packed.len() - rest.0.len();
     }
 
     pub(super) fn push_front(&mut self, row: R) {
@@ -173,7 +167,7 @@ impl<R: Row> Page<R> {
     }
 
     pub(super) fn append(&mut self, right: &Page<R>) {
-        self.push(right.first.clone());
+        right.first.encode(&self.last, &mut self.packed);
         self.packed.extend_from_slice(&right.packed[right.start..]);
         self.last = right.last.clone();
     }

@@ -75,7 +75,7 @@ fn perform(operation: Operation, table: &mut Table<Pair>, model: &mut BTreeMap<u
             let keys = (0..count).map(|index| first + index * stride).filter(|key| !model.contains_key(key));
             let rows: Vec<Pair> = keys.map(|key| Pair(key, (value + key * 7) % 1000)).collect();
             model.extend(rows.iter().map(|row| (row.0, row.1)));
-            table.insert(rows).unwrap();
+            table.insert(&rows).unwrap();
         }
         Operation::Remove { from, count } => {
             let expected: Vec<Pair> =
@@ -169,11 +169,11 @@ proptest! {
 fn a_duplicate_key_and_an_absent_one_are_errors() {
     let table = || {
         let mut table = Table::default();
-        table.insert((1..100).map(|key| Pair(2 * key, 0))).unwrap();
+        table.insert(&(1..100).map(|key| Pair(2 * key, 0)).collect::<Vec<_>>()).unwrap();
         table
     };
     for key in (2..200).step_by(2) {
-        assert_eq!(table().insert([Pair(key, 1)]), Err(DUPLICATE));
+        assert_eq!(table().insert(&[Pair(key, 1)]), Err(DUPLICATE));
         assert_eq!(table().remove(key + 1, 1, |_| {}), Err(ABSENT));
     }
     assert_eq!(table().remove(190, 6, |_| {}), Err(ABSENT));
@@ -182,7 +182,7 @@ fn a_duplicate_key_and_an_absent_one_are_errors() {
 #[test]
 fn pages_merge_when_most_rows_are_removed() {
     let mut table = Table::default();
-    table.insert((0..16_000).map(|key| Pair(key, 0))).unwrap();
+    table.insert(&(0..16_000).map(|key| Pair(key, 0)).collect::<Vec<_>>()).unwrap();
     (0..16_000).filter(|key| key % 16 != 0).for_each(|key| table.remove(key, 1, |_| {}).unwrap());
     assert!(table.pages().len() <= 500, "{} pages for 1,000 rows", table.pages().len());
 }

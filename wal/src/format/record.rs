@@ -35,20 +35,19 @@ impl Batch {
     /// Adds a record.
     #[inline]
     pub fn push(&mut self, payload: &[u8]) {
-        self.push_with(|bytes| bytes.extend_from_slice(payload));
+        self.push_joined(&[], payload);
     }
 
-    /// Adds a record whose payload is what `write` appends to the vector. It must leave the rest alone.
+    /// Adds a record whose payload is `head` followed by `tail`.
     #[inline]
-    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(&[0; RECORD_HEADER_BYTES]);
-        write(&mut self.bytes);
-        let (header, payload) = self.bytes[start..].split_at_mut(RECORD_HEADER_BYTES);
+    pub fn push_joined(&mut self, head: &[u8], tail: &[u8]) {
+        // The sources are read, and not the copy: they are better aligned, and no store has to land first.
+        let checksum = crc32c::crc32c_append(if head.is_empty() { 0 } else { crc32c::crc32c(head) }, tail);
         // A length that does not fit is in a batch that `append` refuses.
-        header.copy_from_slice(
-            &Header { length: payload.len() as u32, checksum: crc32c::crc32c(payload) }.encode(),
-        );
+        let header = Header { length: (head.len() + tail.len()) as u32, checksum };
+        self.bytes.extend_from_slice(&header.encode());
+        self.bytes.extend_from_slice(head);
+        self.bytes.extend_from_slice(tail);
     }
 
     /// The size of the records, headers included.
@@ -66,12 +65,19 @@ impl Batch {
         self.bytes.clear();
     }
 
-    /// The records, each a header and its payload, without a copy.
+    /// The records, each a header and its payload.
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The same as [`Batch::as_bytes`], without a copy.
     pub fn into_bytes(self) -> Bytes {
         self.bytes.into()
     }
 
     /// Copies the records to `place`, which lies at `offset` in its segment, and adds their CRCs to `crcs`.
+    #[inline]
     pub(crate) fn copy_to(&self, place: &mut [u8], offset: u32, salt: Salt, crcs: &mut Vec<u8>) {
         place.copy_from_slice(&self.bytes);
         let mut at = 0;

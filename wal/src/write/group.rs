@@ -138,6 +138,7 @@ impl Group {
         Ok(span)
     }
 
+    #[inline]
     pub(super) fn append_locked(&self, state: &mut State, batches: &[&Batch], bytes: u32) -> Range<Position> {
         let span = state.tail.append(batches, bytes);
         self.end.store(span.end.into(), Ordering::Release);

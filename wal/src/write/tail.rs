@@ -81,6 +81,7 @@ impl Tail {
     }
 
     /// Copies the batches, `bytes` in all, into one frame.
+    #[inline]
     pub(super) fn append(&mut self, batches: &[&Batch], bytes: u32) -> Range<Position> {
         let fits_segment = bytes <= self.capacity - self.end.offset();
         // An oversized frame has room to spare too, but filling it could pass the limit that readers check.
@@ -90,7 +91,7 @@ impl Tail {
         }
         let frame = self.frames.back_mut().expect("a frame was just begun");
         let start = frame.end();
-        for batch in batches {
+        for batch in batches.iter().filter(|batch| !batch.is_empty()) {
             let offset = frame.end().offset();
             let place = &mut frame.buffer[frame.bytes as usize..][..batch.bytes()];
             batch.copy_to(place, offset, frame.salt, &mut frame.crcs);
@@ -100,6 +101,7 @@ impl Tail {
         start..self.end
     }
 
+    #[inline(never)]
     fn begin_frame(&mut self, bytes: u32) {
         let mut position = Position::new(self.end.segment(), next_frame_offset(self.end.offset()));
         let mut opens = None;

@@ -1,25 +1,29 @@
 //! A message as the store shows it.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
-use crate::format;
-use crate::model::entry::{Flags, SCHEDULED_FOR_EVER};
-use crate::model::message::{Metadata, Terms};
-use crate::model::queue::Role;
-use crate::model::remark::Remark;
-use crate::model::time::{self, Lease};
-use crate::rules::Listed;
-use crate::{DeadLetterReason, Message, MessageState, Result, Value};
+use super::entry::{Entry, Flags, MessageState, Place, SCHEDULED_FOR_EVER};
+use super::message::{Message, Metadata, Terms, Value};
+use super::queue::{QueueRef, Role};
+use super::remark::{DeadLetterReason, Remark};
+use super::time::{self, Lease};
+use super::token::Token;
 
 /// A message with all that its queue knows about it, as of a peek, a browse or a delivery.
 #[derive(Clone)]
 pub struct StoredMessage {
-    /// Its record is cut down to the body.
-    pub(super) listed: Listed,
-    metadata: Option<Box<Metadata>>,
+    pub(crate) queue: QueueRef,
+    pub(crate) place: Place,
+    pub(crate) entry: Entry,
+    /// In a browse: who holds its lock.
+    pub(crate) holder: Option<Arc<str>>,
+    /// Empty until the driver has fetched it, and cut down to the body on its way to the caller.
+    pub(crate) record: Bytes,
+    pub(crate) metadata: Option<Box<Metadata>>,
 }
 
 /// How a message came to be in a dead-letter queue.
@@ -59,85 +63,92 @@ macro_rules! metadata_texts {
 
 impl StoredMessage {
     #[inline]
-    pub(super) fn new(mut listed: Listed) -> Result<StoredMessage> {
-        // A damaged message has no record.
-        let decoded =
-            if listed.record.is_empty() { Ok(None) } else { format::message::decode(&mut listed.record) };
-        match decoded {
-            Ok(metadata) => Ok(StoredMessage { listed, metadata }),
-            Err(_) => Err(listed.queue.message_damaged(listed.entry.id)),
+    pub(crate) fn new(queue: &QueueRef, place: Place, entry: Entry) -> StoredMessage {
+        StoredMessage {
+            queue: queue.clone(),
+            place,
+            entry,
+            holder: None,
+            record: Bytes::new(),
+            metadata: None,
         }
+    }
+
+    /// The token of a message that is locked.
+    #[inline]
+    pub(crate) fn lock_token(&self, epoch: u64) -> Token {
+        Token { queue: self.queue.id, serial: self.entry.rank, epoch, id: self.entry.id }
     }
 
     /// The id that its send was given. It keeps that wherever it moves.
     #[inline]
     pub fn id(&self) -> u64 {
-        self.listed.entry.id
+        self.entry.id
     }
 
     /// The body.
     #[inline]
     pub fn body(&self) -> &Bytes {
-        &self.listed.record
+        &self.record
     }
 
     /// The name of the queue that it is in.
     pub fn queue(&self) -> &str {
-        &self.listed.queue.name
+        &self.queue.name
     }
 
     /// Its state in that queue.
     pub fn state(&self) -> MessageState {
-        MessageState::of(self.listed.place, self.listed.entry.rank)
+        MessageState::of(self.place, self.entry.rank)
     }
 
     /// Its priority.
     pub fn priority(&self) -> u32 {
-        self.listed.entry.priority
+        self.entry.priority
     }
 
     /// Whether it was sent as express.
     pub fn is_express(&self) -> bool {
-        self.listed.entry.flags.has(Flags::EXPRESS)
+        self.entry.flags.has(Flags::EXPRESS)
     }
 
     /// Whether it was sent with [`Message::journal`].
     pub fn wants_journal(&self) -> bool {
-        self.listed.entry.flags.has(Flags::SOURCE_JOURNAL)
+        self.entry.flags.has(Flags::SOURCE_JOURNAL)
     }
 
     /// What [`Message::lock`] set.
     pub fn lock(&self) -> Option<Duration> {
-        Some(self.listed.entry.own_lease)
+        Some(self.entry.own_lease)
             .filter(|lease| *lease != Lease::UNSET)
             .map(|lease| time::duration(lease.millis()))
     }
 
     /// When it was sent.
     pub fn sent_at(&self) -> SystemTime {
-        time::system_time(self.listed.entry.sent_at)
+        time::system_time(self.entry.sent_at)
     }
 
     /// When it becomes ready, if it is scheduled for a time that comes.
     pub fn due_at(&self) -> Option<SystemTime> {
-        let rank = self.listed.entry.rank;
+        let rank = self.entry.rank;
         (self.state() == MessageState::Scheduled && rank < SCHEDULED_FOR_EVER)
             .then(|| time::system_time(rank))
     }
 
     /// How many of its deliveries have failed.
     pub fn failed_deliveries(&self) -> u32 {
-        self.listed.entry.failures
+        self.entry.failures
     }
 
     /// The name of the receiver that holds it, if a peek or a browse found it locked.
     pub fn locked_by(&self) -> Option<&str> {
-        self.listed.holder.as_deref()
+        self.holder.as_deref()
     }
 
     /// The note of the last settlement that left one.
     pub fn note(&self) -> Option<&str> {
-        self.listed.entry.remark.as_ref()?.note.as_deref()
+        self.entry.remark.as_ref()?.note.as_deref()
     }
 
     /// Why and when it was dead-lettered, if it is a dead letter.
@@ -153,9 +164,9 @@ impl StoredMessage {
     }
 
     fn arrival(&self) -> Option<(&Remark, SystemTime, &str)> {
-        let remark = self.listed.entry.remark.as_deref()?;
+        let remark = self.entry.remark.as_deref()?;
         let origin = remark.origin.as_deref().unwrap_or_else(|| Role::parse(self.queue()).0);
-        Some((remark, time::system_time(self.listed.entry.arrived_at), origin))
+        Some((remark, time::system_time(self.entry.arrived_at), origin))
     }
 
     metadata_texts!(label, message_id, correlation_id, reply_to, content_type, session_id);
@@ -180,7 +191,7 @@ impl StoredMessage {
 
     /// A message to send that has the same body, priority and all else that its sender set.
     pub fn to_message(&self) -> Message {
-        let entry = &self.listed.entry;
+        let entry = &self.entry;
         let terms = Terms {
             priority: entry.priority,
             flags: Flags(entry.flags.0 & Flags::OF_SENDER.0),
