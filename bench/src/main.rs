@@ -4,6 +4,9 @@ mod bodies;
 mod compare;
 mod contestants;
 mod direct_io;
+mod scale;
+mod soak;
+mod system;
 
 use clap::Parser;
 
@@ -12,6 +15,13 @@ use clap::Parser;
 enum Command {
     /// Runs the contestants in turn on the same work, and prints their medians.
     Compare(compare::Options),
+    /// Shows how the cost of a message grows with the backlog and with the number of queues.
+    Scale(scale::Options),
+    /// Keeps up a steady load that leaves a few messages behind, and watches memory, disk and latency.
+    Soak(soak::Options),
+    /// One phase of a run of `scale`, which that starts as a child process.
+    #[command(hide = true)]
+    ScalePhase(scale::Phase),
     /// One phase of a backlog run, which `compare` starts as a child process.
     #[command(hide = true)]
     BacklogPhase(compare::backlog::phases::Options),
@@ -20,6 +30,9 @@ enum Command {
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Compare(options) => compare::run(&options),
+        Command::Scale(options) => scale::run(&options),
+        Command::Soak(options) => soak::run(&options),
+        Command::ScalePhase(phase) => phase.run(),
         Command::BacklogPhase(options) => compare::backlog::phases::run(&options),
     }
 }

@@ -4,6 +4,8 @@
 //! lock. Appending only XORs it with a mask of the record's place, so a record read by itself still
 //! proves that it is the one that was written there.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
 
 use super::Salt;
@@ -14,6 +16,10 @@ pub const RECORD_HEADER_BYTES: usize = 8;
 
 /// The most that one append takes, record headers included.
 pub const BATCH_BYTES_MAX: usize = 1 << 30;
+
+/// A head is often one byte that tells the kind of record, and a call for it would cost as much as for 200.
+static CRC_OF_BYTE: LazyLock<[u32; 256]> =
+    LazyLock::new(|| std::array::from_fn(|byte| crc32c::crc32c(&[byte as u8])));
 
 /// Records that enter the log together, or not at all.
 #[derive(Clone, Debug, Default)]
@@ -39,10 +45,15 @@ impl Batch {
     }
 
     /// Adds a record whose payload is `head` followed by `tail`.
-    #[inline]
+    #[inline(always)]
     pub fn push_joined(&mut self, head: &[u8], tail: &[u8]) {
         // The sources are read, and not the copy: they are better aligned, and no store has to land first.
-        let checksum = crc32c::crc32c_append(if head.is_empty() { 0 } else { crc32c::crc32c(head) }, tail);
+        let head_crc = match head {
+            [] => 0,
+            [byte] => CRC_OF_BYTE[usize::from(*byte)],
+            _ => crc32c::crc32c(head),
+        };
+        let checksum = crc32c::crc32c_append(head_crc, tail);
         // A length that does not fit is in a batch that `append` refuses.
         let header = Header { length: (head.len() + tail.len()) as u32, checksum };
         self.bytes.extend_from_slice(&header.encode());

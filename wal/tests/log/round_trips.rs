@@ -45,7 +45,7 @@ fn batches_appended_together_follow_one_another() {
     let (disk, log) = create(&small());
     let (mut first, mut second) = (Batch::new(), Batch::new());
     first.push(b"one");
-    second.push_with(|bytes| bytes.extend(b"two"));
+    second.push_joined(b"t", b"wo");
     let span = log.append_all(&[&first, &Batch::new(), &second]).unwrap();
     assert_eq!(log.unwritten_bytes(), 22);
     log.close().unwrap();

@@ -3,7 +3,6 @@
 
 mod drive;
 pub mod phases;
-mod system;
 
 use std::io::{BufRead, BufReader};
 use std::num::NonZeroUsize;
@@ -20,6 +19,7 @@ use super::Options;
 use super::figures::{Figure, Outcome, Sample};
 use crate::bodies::BODY_BYTES_MIN;
 use crate::contestants::{Contestant, Role};
+use crate::system;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Backlog {

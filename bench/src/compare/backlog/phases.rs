@@ -7,9 +7,10 @@ use std::{io, thread};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Backlog, system};
+use super::Backlog;
 use crate::bodies;
 use crate::contestants::{self, Batch, Contestant, Store, Workload};
+use crate::system;
 
 const BATCH_SIZE: usize = 1000;
 

@@ -1,4 +1,4 @@
-//! What a backlog run asks of the operating system.
+//! What the long runs ask of the operating system.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
