@@ -6,6 +6,8 @@ use criterion::{BatchSize, BenchmarkId, Criterion, Throughput, criterion_group, 
 use restante::{Delivery, Message, Queue, QueueOptions, Receive, Store};
 use tempfile::TempDir;
 
+type Shape = fn(Message) -> Message;
+
 const BACKLOG: usize = 1_000_000;
 
 fn fresh() -> (Store, Queue, TempDir) {
@@ -23,12 +25,12 @@ fn cycle(criterion: &mut Criterion) {
     let with_properties = |message: Message| {
         (0..10).fold(message.label("order"), |message, n| message.property(format!("key-{n}"), n))
     };
-    let shapes: [(&str, usize, &dyn Fn(Message) -> Message); 5] = [
-        ("plain", 1, &|message| message),
-        ("express", 1, &Message::express),
-        ("plain", 100, &|message| message),
-        ("random-priorities", 100, &|message| message.priority(fastrand::u32(..))),
-        ("ten-properties", 100, &with_properties),
+    let shapes: [(&str, usize, Shape); 5] = [
+        ("plain", 1, |message| message),
+        ("express", 1, Message::express),
+        ("plain", 100, |message| message),
+        ("random-priorities", 100, |message| message.priority(fastrand::u32(..))),
+        ("ten-properties", 100, with_properties),
     ];
     let mut group = criterion.benchmark_group("engine/cycle");
     for (name, count, shape) in shapes {

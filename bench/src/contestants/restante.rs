@@ -47,8 +47,8 @@ struct EngineClient<'a> {
 impl Client for EngineClient<'_> {
     fn send(&mut self, batch: &Batch) -> Result<()> {
         match &batch[..] {
-            [body] => drop(self.engine.queue.send(Message::new(body.clone())).wait()?),
-            bodies => drop(self.engine.queue.send_batch(bodies.iter().cloned().map(Message::new)).wait()?),
+            [body] => _ = self.engine.queue.send(Message::new(body.clone())).wait()?,
+            bodies => _ = self.engine.queue.send_batch(bodies.iter().cloned().map(Message::new)).wait()?,
         }
         Ok(())
     }
