@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use crate::driver::handout::Handout;
+use crate::driver::receivers::Seat;
 use crate::driver::reply::{Reply, Waiting};
 use crate::{Error, Result};
 
@@ -20,7 +22,8 @@ pub struct Pending<T>(Stage<T>);
 enum Stage<T> {
     Plain(Reply<T>),
     /// With what hands the messages over, which happens only when the caller is there to take them.
-    Messages(Reply<Handout>, fn(Handout) -> Result<T>),
+    /// A receive that has to wait keeps its receiver open meanwhile.
+    Messages(Reply<Handout>, fn(Handout) -> Result<T>, Option<Arc<Seat>>),
     /// For the few operations whose answer is worked out from another, outside the lock.
     Mapped(Advance<T>),
 }
@@ -39,7 +42,17 @@ impl<T> Pending<T> {
 
     #[inline]
     pub(super) fn messages(reply: Reply<Handout>, hand_over: fn(Handout) -> Result<T>) -> Pending<T> {
-        Pending(Stage::Messages(reply, hand_over))
+        Pending(Stage::Messages(reply, hand_over, None))
+    }
+
+    #[inline]
+    pub(super) fn received(
+        seat: &Arc<Seat>,
+        reply: Reply<Handout>,
+        hand_over: fn(Handout) -> Result<T>,
+    ) -> Pending<T> {
+        let seat = matches!(reply, Reply::Later(_)).then(|| Arc::clone(seat));
+        Pending(Stage::Messages(reply, hand_over, seat))
     }
 
     pub(super) fn mapped<S: Send + Sync + 'static>(
@@ -64,9 +77,10 @@ impl<T> Pending<T> {
     fn advance(&mut self, waiting: Waiting<'_>) -> Poll<Result<T>> {
         match &mut self.0 {
             Stage::Plain(reply) => reply.advance(waiting),
-            Stage::Messages(reply, hand_over) => {
-                reply.advance(waiting).map(|handout| handout.and_then(*hand_over))
-            }
+            Stage::Messages(reply, hand_over, seat) => reply.advance(waiting).map(|handout| {
+                *seat = None;
+                handout.and_then(*hand_over)
+            }),
             Stage::Mapped(advance) => advance(waiting),
         }
     }

@@ -72,8 +72,8 @@ impl From<Duration> for Receive {
 
 /// Takes messages from the queues that it watches, under a name.
 ///
-/// Clones are the same receiver. When it and all its deliveries have been dropped, the locks that
-/// it still holds end as failed deliveries; [`Receiver::close`] ends them without that.
+/// Clones are the same receiver. When it and all its receives and deliveries have been dropped, the
+/// locks that it still holds end as failed deliveries; [`Receiver::close`] ends them without that.
 #[derive(Clone)]
 pub struct Receiver {
     pub(super) seat: Arc<Seat>,
@@ -88,7 +88,7 @@ impl Receiver {
     /// Takes the next message, or gives `None` if there was none in time. Receivers that wait are served in turn.
     #[inline]
     pub fn receive(&self, receive: impl Into<Receive>) -> Pending<Option<Delivery>> {
-        Pending::messages(self.seat.receive(receive.into().0), Delivery::one)
+        Pending::received(&self.seat, self.seat.receive(receive.into().0), Delivery::one)
     }
 
     /// Takes up to `max_messages`, and never more than 65,536. It waits only while there is none at all.
@@ -96,7 +96,7 @@ impl Receiver {
     pub fn receive_batch(&self, max_messages: usize, receive: impl Into<Receive>) -> Pending<Vec<Delivery>> {
         let Receive(mut ask) = receive.into();
         ask.budget.messages = max_messages.min(BATCH_OPERATIONS_MAX);
-        Pending::messages(self.seat.receive(ask), Delivery::all)
+        Pending::received(&self.seat, self.seat.receive(ask), Delivery::all)
     }
 
     /// Takes the message with that id, even if it is scheduled or deferred, unless another receiver

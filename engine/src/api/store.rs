@@ -32,8 +32,10 @@ impl Store {
     ///
     /// A name is any text of 1 to 255 bytes, and is never used as a path.
     pub fn create_queue(&self, name: &str, options: QueueOptions) -> Pending<Queue> {
+        // A broker declares its queues when it starts, and must get them from a full store to drain it.
+        let urgency = if self.queue(name).is_ok() { Urgency::InOrder } else { Urgency::Send(1024) };
         let (name, store) = (name.to_owned(), self.clone());
-        let created = self.handle.call(Urgency::Send(1024), &(), move |turn, ()| {
+        let created = self.handle.call(urgency, &(), move |turn, ()| {
             let created = queues::create(&mut turn.step(), &name, &options);
             turn.reply(created)
         });

@@ -26,7 +26,8 @@ use crate::storage::cache::Bundle;
 pub(crate) struct Claim {
     pub(crate) seat: Arc<Seat>,
     pub(crate) epoch: u64,
-    pub(super) locked_at: Millis,
+    /// `None` if the messages wait for the disk, and the locks' time has not started.
+    pub(super) locked_at: Option<Millis>,
     pub(super) ask: Ask,
     pub(super) by_id: bool,
 }
@@ -71,9 +72,10 @@ impl Handout {
     pub(crate) fn hand_over(&mut self) -> Result<Option<Claim>> {
         let Some(claim) = &self.claim else { return Ok(None) };
         let handle = &claim.seat.handle;
+        let is_long_ago = |locked_at| handle.clock.now().steady > locked_at + HAND_OVER_GRACE;
         let verdict = match claim.ask.delete {
             true => Verdict::End(Ending::TAKEN),
-            false if handle.clock.now().steady > claim.locked_at + HAND_OVER_GRACE => Verdict::Renew,
+            false if claim.locked_at.is_none_or(is_long_ago) => Verdict::Renew,
             false => return Ok(self.claim.take()),
         };
         handle.turn(|turn| turn.pass(verdict, &mut self.messages, claim.epoch))?;

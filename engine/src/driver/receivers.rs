@@ -99,8 +99,10 @@ impl Seat {
     pub(crate) fn receive_id(self: &Arc<Seat>, queue: QueueRef, id: u64, ask: Ask) -> Reply<Handout> {
         self.call(Urgency::InOrder, move |turn, seat, number| {
             let holder = turn.core.receivers[number as usize].holder.clone();
+            let is_own =
+                || turn.state().held.view(&queue).is_ok_and(|view| receive::holds(view, id, &holder));
             let selected = match turn.locks_left(number) {
-                Some((0, limit)) => {
+                Some((0, limit)) if !is_own() => {
                     Err(Error::LimitExceeded { what: "locks of one receiver", found: limit + 1, limit })
                 }
                 _ => receive::select_id(&mut turn.step(), &queue, id, &holder),
@@ -202,19 +204,21 @@ impl Turn<'_> {
             self.read_ahead(&selected);
         }
         let lease = if ask.delete { Lease::UNLIMITED } else { ask.lease };
+        // A slow disk must not use up a lock, and fail a delivery that nobody has seen.
+        let at_hand = supply.complete && supply.position <= self.driver.log.durable();
         let core = &mut *self.core;
         let mut step = crate::rules::Step { state: &mut core.state, now: self.now, record: &mut core.record };
         receive::lock(
             &mut step,
             &mut selected,
             &core.receivers[number as usize].holder,
-            lease,
+            (lease, at_hand),
             ask.delete && supply.complete,
         );
         let claim = Claim {
             seat: Arc::clone(seat),
             epoch: core.state.held.epoch,
-            locked_at: self.now.steady,
+            locked_at: at_hand.then_some(self.now.steady),
             ask,
             by_id,
         };

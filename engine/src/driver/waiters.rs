@@ -147,6 +147,11 @@ impl Turn<'_> {
 
     fn relist_waiters(&mut self) {
         let core = &mut *self.core;
+        let is_gone = |queue: &QueueId| core.state.held.families.get(*queue).is_none();
+        // Even a receiver at its cap must hear that one of its queues was deleted.
+        if !core.waiters.unlisted.is_empty() && core.state.effects.stirred.iter().any(is_gone) {
+            core.state.effects.relieved.extend(&core.waiters.unlisted);
+        }
         for receiver in core.state.effects.relieved.drain(..) {
             if core.waiters.unlisted.remove(&receiver) {
                 for queue in &core.receivers[receiver as usize].watched {

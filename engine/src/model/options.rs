@@ -25,7 +25,8 @@ pub struct QueueOptions {
     /// The wait doubles with each further failure, up to this. By default it does not grow.
     pub backoff_max: Duration,
     /// Whether messages of one priority are delivered by id, even those that become due or move in
-    /// later. Off by default: they go by arrival. A change applies to later arrivals.
+    /// later. Off by default: they go by arrival. Switching it on applies to later arrivals; only an
+    /// empty queue can switch it off.
     pub order_by_id: bool,
     /// The most messages that the queue holds, in any state. No limit by default.
     pub max_messages: Option<u64>,

@@ -47,9 +47,14 @@ pub(crate) fn redefine(
     change: impl FnOnce(&mut Definition),
 ) -> Result<()> {
     check_is_main(queue)?;
-    let mut definition = Definition::clone(step.state.held.view(queue)?.definition);
+    let view = step.state.held.view(queue)?;
+    let mut definition = Definition::clone(view.definition);
     change(&mut definition);
     definition.options = as_stored(&definition.options)?;
+    // An entry that goes by arrival sorts before all that go by id, so new ones would overtake.
+    if view.options().order_by_id && !definition.options.order_by_id && view.contents().totals().rows > 0 {
+        return Err(queue.not_allowed("order by id can be switched off only while the queue is empty"));
+    }
     step.emit(&Event::Define(queue.id, Some(Arc::new(definition))));
     Ok(())
 }

@@ -28,8 +28,16 @@ pub(super) fn deadline(lease: Lease, now: Now) -> Millis {
 }
 
 /// Locks the selected messages, and gives each its serial number as its rank.
+///
+/// Unless they are `at_hand`, the locks' time starts only with the renewal at their hand-over.
 #[inline]
-pub(crate) fn lock(step: &mut Step<'_>, selected: &mut [Listed], holder: &Holder, lease: Lease, taken: bool) {
+pub(crate) fn lock(
+    step: &mut Step<'_>,
+    selected: &mut [Listed],
+    holder: &Holder,
+    (lease, at_hand): (Lease, bool),
+    taken: bool,
+) {
     let (held, now) = (&step.state.held, step.now);
     let mut moves = Moves::default();
     for (listed, serial) in selected.iter_mut().zip(held.next_serial..) {
@@ -40,7 +48,8 @@ pub(crate) fn lock(step: &mut Step<'_>, selected: &mut [Listed], holder: &Holder
                     .map_or(Lease::UNSET, |view| Lease::new(view.options().lock))
             };
             let lease = lease.or(|| listed.entry.own_lease).or(of_queue);
-            let lock = Lock { holder: holder.number, lease, deadline: deadline(lease, now), taken };
+            let deadline = if at_hand { deadline(lease, now) } else { NEVER };
+            let lock = Lock { holder: holder.number, lease, deadline, taken };
             Fate::new(To::Locked(lock), Cause::Delivered)
         });
         (listed.place, listed.entry.rank) = (Place::Locked, serial);
@@ -58,6 +67,12 @@ pub(super) fn unlocked(view: View<'_>, queue: &QueueRef, id: u64) -> Result<List
         }
         Some((place, entry)) => Ok(Listed::new(queue, place, entry)),
     }
+}
+
+pub(crate) fn holds(view: View<'_>, id: u64, holder: &Holder) -> bool {
+    view.contents()
+        .find(id)
+        .is_some_and(|(place, entry)| place == Place::Locked && entry.holder == holder.number)
 }
 
 /// Selects the message with that id. If the receiver holds it already, that lock ends first.

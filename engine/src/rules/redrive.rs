@@ -68,7 +68,7 @@ impl Job {
         if matches!(view.id.role(), Role::Main | Role::Journal) {
             return Err(self.source.not_allowed("only a dead-letter queue can be redriven"));
         }
-        if let Some(id) = self.selection.id {
+        if let Some(id) = self.selection.id.filter(|_| self.selection.count != Some(0)) {
             let listed = receive::unlocked(view, &self.source, id)?;
             if MessageState::of(listed.place, listed.entry.rank) == MessageState::Damaged {
                 return Err(self.source.message_damaged(id));

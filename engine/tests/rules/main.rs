@@ -1,0 +1,19 @@
+//! What the engine promises, through its public API. Most scenarios run once for each way in
+//! [`support::Way`], since every promise holds across a restart and a compaction.
+
+#![allow(clippy::unwrap_used, reason = "the helpers of a test fail as the test does")]
+
+mod browsing;
+mod damage;
+mod dead_letters;
+mod gate;
+mod journals;
+mod limits;
+mod locks;
+mod messages;
+mod order;
+mod pending;
+mod queues;
+mod receivers;
+mod settlements;
+mod support;
