@@ -1,7 +1,8 @@
 //! What can go wrong with a log.
 
 use std::io;
-use std::path::PathBuf;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::Position;
@@ -94,4 +95,18 @@ impl Error {
             _ => false,
         }
     }
+
+    /// Whether the cause is a disk quota, or the limit of a [`LimitedDisk`](crate::disk::LimitedDisk).
+    pub fn is_over_quota(&self) -> bool {
+        matches!(self, Error::Io { cause, .. } if cause.kind() == io::ErrorKind::QuotaExceeded)
+    }
+}
+
+/// Turns a panic in work that others wait for into a failure of it, or they would wait for ever.
+pub(crate) fn contain_panic<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        let cause = io::Error::other(format!("a panic: {}", text.unwrap_or("no message")));
+        Err(Error::Io { action: "write to", path: path.to_owned(), cause: Arc::new(cause) })
+    })
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 pub use restante_wal::disk::{Disk, Fault, IoPath, SimulatedDisk, SystemDisk};
 
 use crate::format::codec::Codec;
+use crate::state::Snapshot;
+use crate::storage::restart;
 use crate::storage::upkeep::Urge;
 use crate::{Options, Result, Store};
 
@@ -30,16 +32,35 @@ pub fn tick(store: &Store) -> Result<()> {
 
 /// One round of upkeep, which calls `interlude` between its steps. Says whether it got anywhere.
 pub fn upkeep(store: &Store, mut interlude: impl FnMut()) -> Result<bool> {
-    let urge = if store.handle.log.is_starved() { Urge::Starved } else { Urge::Untimed };
+    let urge = if store.handle.take_starvation() { Urge::Starved } else { Urge::Untimed };
     store
         .handle
         .round(urge, Some(&mut interlude))
         .map(|outlook| outlook == crate::storage::upkeep::Outlook::Progressing)
 }
 
+/// Whether a call waits in line, so that waiting for it without [`tick`] would never end.
+pub fn has_line(store: &Store) -> bool {
+    store.handle.has_line()
+}
+
+/// The id that the next message gets.
+pub fn next_id(store: &Store) -> Result<u64> {
+    store.handle.turn(|turn| turn.state().held.next_id)
+}
+
 /// The whole state as text, to compare what a replay gives with what was live.
 pub fn describe(store: &Store) -> Result<String> {
-    let held = store.handle.turn(|turn| turn.state().held.clone())?;
+    store.handle.turn(|turn| turn.state().held.clone()).map(|held| text_of(&held))
+}
+
+/// The same for the state that a disk replays to, before an open would end its locks.
+pub fn describe_replayed(disk: &SimulatedDisk) -> Result<String> {
+    let mut recovery = restante_wal::Options::new().recover_on(Arc::new(disk.duplicate(0)))?;
+    Ok(text_of(&restart::restart(&mut recovery)?.state.held))
+}
+
+fn text_of(held: &Snapshot) -> String {
     let queues = held.families.views().map(|view| {
         let (queue, contents) = (view.queue, view.contents());
         let counters =
@@ -52,5 +73,6 @@ pub fn describe(store: &Store) -> Result<String> {
             contents.index.len()
         )
     });
-    Ok(queues.collect())
+    let numbers = [held.epoch, held.next_id, held.reserved_id, held.next_family, held.next_serial];
+    queues.chain([format!("{numbers:?}")]).collect()
 }

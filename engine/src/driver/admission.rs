@@ -4,6 +4,7 @@
 //! line up behind it, so that all keep their order. Settlements pass them, since they free space.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use restante_wal::Room;
 
@@ -11,6 +12,7 @@ use super::Driver;
 use super::reply::Reply;
 use super::turn::Turn;
 use crate::model::error::{Error, Result};
+use crate::storage::upkeep::{Outlook, Urge};
 
 const UNWRITTEN_BYTES_MAX: u64 = 64 << 20;
 /// What the newest segment must have left for a call that stores nothing. It covers a few frames,
@@ -19,6 +21,7 @@ const SETTLE_ROOM_BYTES: usize = 16 << 10;
 /// Under a size limit: the files that the log makes ahead, the next segment, and a pack being written.
 const SEGMENTS_IN_FLUX: u64 = 4;
 const LINE_CALLS_PER_TURN: usize = 64;
+const OPEN_ROOM_INTERVAL: Duration = Duration::from_micros(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Urgency {
@@ -86,6 +89,24 @@ impl Driver {
         };
         turn.end();
         reply
+    }
+
+    /// Each open writes to the log. On a full disk, a store that keeps crashing before its upkeep
+    /// has run would use up the reserve that way, and never open again.
+    pub(super) fn make_room_to_open(&self) {
+        while !self.log.fits(SETTLE_ROOM_BYTES) {
+            let leave = self.core_regardless().reserve.checkpoint_bytes;
+            match self.log.room(SETTLE_ROOM_BYTES, leave) {
+                Room::Soon => std::thread::sleep(OPEN_ROOM_INTERVAL),
+                Room::None(_) if matches!(self.round(Urge::Starved, None), Ok(Outlook::Progressing)) => {}
+                Room::Enough | Room::None(_) => return,
+            }
+        }
+    }
+
+    #[cfg(feature = "simulation")]
+    pub(crate) fn has_line(&self) -> bool {
+        !self.core_regardless().line.is_empty()
     }
 }
 
@@ -192,6 +213,7 @@ impl Turn<'_> {
         match log.room(bytes, self.core.reserve.bytes) {
             Room::Enough => Ok(log.unwritten_bytes() < UNWRITTEN_BYTES_MAX),
             Room::Soon => Ok(false),
+            Room::None(cause) if cause.is_over_quota() => Err(self.full("it has reached its size limit")),
             Room::None(cause) if cause.is_disk_full() => Err(self.full("the disk has no space left")),
             Room::None(cause) => Err(cause.into()),
         }

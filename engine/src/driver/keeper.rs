@@ -225,6 +225,12 @@ impl Driver {
         outcome
     }
 
+    /// Whether space is short, for a store that has no thread to notice.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn take_starvation(&self) -> bool {
+        self.keeper.starved.swap(false, Ordering::Relaxed) || self.log.is_starved()
+    }
+
     pub(super) fn measure_files(&self) {
         self.measure(&lock(&self.keeper.upkeep));
     }

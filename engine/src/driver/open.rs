@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 
-use restante_wal::disk::Disk;
+use restante_wal::disk::{Disk, LimitedDisk};
 use restante_wal::{Batch, Position};
 
 use super::clock::Clock;
@@ -41,6 +41,10 @@ impl Deref for Handle {
 
 impl Handle {
     pub(crate) fn open(disk: Arc<dyn Disk>, settings: Settings) -> Result<Arc<Handle>> {
+        let disk = match settings.disk_bytes_max {
+            Some(limit) => Arc::new(LimitedDisk::new(disk, limit)),
+            None => disk,
+        };
         let options = restante_wal::Options::new().create(settings.create).background(settings.background);
         let mut recovery = options.segment_bytes(settings.segment_bytes_max).recover_on(disk)?;
         let Restarted { state, locations, upkeep, fallback } = restart::restart(&mut recovery)?;
@@ -79,6 +83,7 @@ impl Handle {
             timer,
         });
         driver.measure_files();
+        driver.make_room_to_open();
         driver.begin_epoch()?;
         fallback.iter().for_each(|damage| driver.report(damage));
 

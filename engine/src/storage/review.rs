@@ -69,7 +69,8 @@ impl Review {
                 (key(*ids), Finding { live, draining: !before.is_some_and(steady), unreadable })
             });
             (self.findings, self.departures) = (findings.collect(), departures);
-            self.rest = Rest::after_work_since(began);
+            // Only routine work is timed, so a run without threads repeats exactly.
+            self.rest = if at_once { Rest::default() } else { Rest::after_work_since(began) };
         }
     }
 

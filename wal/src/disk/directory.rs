@@ -192,6 +192,10 @@ impl OpenFile {
         self.file.sync().map_err(failed("flush", &self.path))
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(crate) fn shortened(&self, size: u64) -> Error {
         self.damaged(size, "the file ends too early")
     }

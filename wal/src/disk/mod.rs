@@ -7,6 +7,7 @@
 mod buffer;
 mod directory;
 mod gather;
+mod limited;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod platform;
@@ -22,6 +23,7 @@ use std::path::Path;
 pub use buffer::Buffer;
 pub use directory::{Directory, FileName, OpenFile};
 pub use gather::{Extent, Gather};
+pub use limited::LimitedDisk;
 #[cfg(feature = "simulation")]
 pub use sim::{Fault, SimulatedDisk};
 pub use system::SystemDisk;

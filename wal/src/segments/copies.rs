@@ -2,6 +2,7 @@
 //! and no update needs a new name or new space.
 
 use crate::disk::{Access, Buffer, Directory, FileName, OpenFile};
+use crate::error::contain_panic;
 use crate::format::manifest::{FORMAT_VERSION, Manifest, SEGMENT_KIND, Unreadable};
 use crate::{Error, Result};
 
@@ -93,6 +94,6 @@ impl Copies {
 
     pub(super) fn write(&self, bytes: &[u8]) -> Result<()> {
         let buffer = Buffer::copy_of(bytes);
-        self.files.iter().try_for_each(|file| file.write_at(&buffer, 0))
+        self.files.iter().try_for_each(|file| contain_panic(file.path(), || file.write_at(&buffer, 0)))
     }
 }

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::pool::{Chore, Pool, Spare};
 use crate::disk::{Access, BLOCK_BYTES, Buffer, Directory};
+use crate::error::contain_panic;
 use crate::format::manifest::{Manifest, SEGMENT_KIND, segment_file};
 use crate::sync::unpoisoned;
 use crate::{Error, Options, Result};
@@ -209,9 +210,9 @@ impl Spares {
     fn perform(&self, chore: Chore) -> Result<()> {
         match chore {
             Chore::Make(capacity) => self.make_or_smaller(capacity),
-            Chore::Remove(spare) => self.remove(spare),
+            Chore::Remove(spare) => contain_panic(self.directory.path(), || self.remove(spare)),
             Chore::Fill(spare) => {
-                let filled = self.fill(spare);
+                let filled = contain_panic(self.directory.path(), || self.fill(spare));
                 // One that cannot be filled is still of use, and is not tried again.
                 let spare = filled.clone().unwrap_or(Spare { written: true, ..spare });
                 self.with_pool(|pool| pool.put_back(spare));
@@ -223,7 +224,7 @@ impl Spares {
     /// What is left of a nearly full disk goes into smaller files.
     fn make_or_smaller(&self, mut capacity: u32) -> Result<()> {
         loop {
-            let made = self.make(capacity);
+            let made = contain_panic(self.directory.path(), || self.make(capacity));
             let outcome = self.with_pool(|pool| match made {
                 Ok(spare) => {
                     pool.add(spare);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::tail::Frame;
 use crate::disk::{Access, BLOCK_BYTES, Directory, OpenFile};
+use crate::error::contain_panic;
 use crate::format::frame::FrameHeader;
 use crate::format::manifest::Segment;
 use crate::segments::{Listing, Spare, Spares};
@@ -42,6 +43,10 @@ impl Writer {
     }
 
     pub(super) fn write(&mut self, frame: &mut Frame) -> Result<()> {
+        contain_panic(self.directory.clone().path(), || self.write_frame(frame))
+    }
+
+    fn write_frame(&mut self, frame: &mut Frame) -> Result<()> {
         if let Some(failure) = self.listing.failure() {
             return Err(Error::clone(failure));
         }

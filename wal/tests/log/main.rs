@@ -9,6 +9,7 @@ mod model;
 mod processes;
 #[cfg(target_os = "linux")]
 mod refusals;
+mod reserve;
 mod round_trips;
 mod segments;
 mod support;

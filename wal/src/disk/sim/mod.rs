@@ -34,6 +34,7 @@ struct Drive {
     operations: u64,
     planned: Option<(u64, Fault)>,
     capacity_bytes: u64,
+    peak_bytes: u64,
 }
 
 impl Drive {
@@ -64,9 +65,11 @@ impl Drive {
 
     fn check_space(&mut self, file: u64, size: usize) -> io::Result<()> {
         let growth = size.saturating_sub(self.contents(file)?.bytes.len()) as u64;
-        if growth > 0 && self.medium.used_bytes() + growth > self.capacity_bytes {
+        let needed_bytes = if growth > 0 { self.medium.used_bytes() + growth } else { 0 };
+        if needed_bytes > self.capacity_bytes {
             return Err(io::ErrorKind::StorageFull.into());
         }
+        self.peak_bytes = self.peak_bytes.max(needed_bytes);
         Ok(())
     }
 }
@@ -95,6 +98,7 @@ impl SimulatedDisk {
             operations: 0,
             planned: None,
             capacity_bytes: u64::MAX,
+            peak_bytes: 0,
         };
         SimulatedDisk { drive: Arc::new(Mutex::new(drive)), life: 0 }
     }
@@ -147,6 +151,11 @@ impl SimulatedDisk {
     /// The size of all files together.
     pub fn used_bytes(&self) -> u64 {
         self.drive().medium.used_bytes()
+    }
+
+    /// The most that they have ever taken.
+    pub fn peak_bytes(&self) -> u64 {
+        self.drive().peak_bytes
     }
 
     /// The names of the files.
