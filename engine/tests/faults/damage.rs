@@ -1,0 +1,54 @@
+//! Bad bytes in a body.
+
+use restante::simulation::SimulatedDisk;
+use restante::{Error, Receive};
+
+use crate::support::*;
+
+fn flip_a_bit_of(disk: &SimulatedDisk, extension: &str, body: &[u8]) -> String {
+    let flip = |bytes: &mut Vec<u8>| find(bytes, body).map(|offset| bytes[offset + 20] ^= 1).is_some();
+    names(disk, extension).into_iter().find(|name| disk.edit(name, flip)).unwrap()
+}
+
+fn assert_the_head_is_set_aside(rig: Rig, extension: &str, sent: &Contents) {
+    let name = flip_a_bit_of(&rig.disk, extension, &sent[0].1);
+    let rig = rig.crash();
+    let queue = rig.queue("orders");
+    assert_same(&rig.drain(&queue, 1), &sent[1..]);
+    assert!(rig.reports.any(|error| matches!(error, Error::Damaged { path, .. } if path.ends_with(&name))));
+
+    // It must neither stop compaction nor come back after it.
+    rig.pass_segments(30);
+    rig.compact();
+    assert!(rig.space().log <= 4 * SEGMENT_BYTES, "{:?}", rig.space());
+    let rig = rig.crash();
+    let queue = rig.queue("orders");
+    assert_eq!(queue.stats().wait().unwrap().held.damaged, 1);
+    let by_id = queue.receiver("test").receive_id(&queue, sent[0].0, Receive::new()).wait();
+    assert!(matches!(by_id, Err(Error::MessageDamaged { .. })));
+
+    queue.remove(sent[0].0).wait().unwrap();
+    rig.compact();
+    assert_eq!(rig.space().queue_packs, 0);
+}
+
+#[test]
+fn a_damaged_body_in_a_segment_is_set_aside_and_those_behind_it_flow() {
+    let rig = Rig::new();
+    let sent = rig.send(&rig.queue("orders"), 60, 1000);
+    rig.pass_segments(5);
+    assert_the_head_is_set_aside(rig, "segment", &sent);
+}
+
+#[test]
+fn a_damaged_body_in_a_pack_is_set_aside_and_those_behind_it_flow() {
+    let rig = Rig::new();
+    // A pack is checked by the block, and each of these fills one.
+    let mut sent = Vec::new();
+    for _ in 0..3 {
+        sent.extend(rig.send(&rig.queue("orders"), 1, 20_000));
+        rig.pass_segments(2);
+    }
+    rig.compact();
+    assert_the_head_is_set_aside(rig, "queued", &sent);
+}

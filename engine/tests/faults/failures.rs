@@ -1,0 +1,144 @@
+//! A write or flush that fails, and a background thread that fails or panics.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+
+use restante::simulation::{self, Fault, SimulatedDisk};
+use restante::{Error, Message, QueueOptions, Store};
+
+use crate::support::*;
+use crate::watched::{Io, Watched};
+
+fn open(
+    disk: &SimulatedDisk,
+    watcher: impl Fn(&str, Io) -> io::Result<()> + Send + Sync + 'static,
+) -> (Store, Reports) {
+    let reports = Reports::default();
+    (simulation::open_on(&reports.hook(small()), Watched::new(disk, watcher)).unwrap(), reports)
+}
+
+/// Keeps sending whatever the answers, and gives what was confirmed.
+fn send_regardless(store: &Store, count: usize) -> Contents {
+    let queue = store.create_queue("orders", QueueOptions::new()).wait();
+    let send = |_| {
+        let body = noise(10_000);
+        Some((queue.as_ref().ok()?.send(Message::new(body.clone())).wait().ok()?.id, body))
+    };
+    (0..count).filter_map(send).collect()
+}
+
+#[track_caller]
+fn assert_survives(disk: &SimulatedDisk, confirmed: &Contents) {
+    let rig = Rig::open(disk.restart(Fault::PowerCut), small(), Threads::Without).unwrap();
+    let found = contents(&rig.queue("orders"));
+    assert!(confirmed.iter().all(|message| found.contains(message)));
+    assert!(found.len() <= confirmed.len() + 1, "a send that was refused is there");
+}
+
+#[test]
+fn every_ok_survives_one_failed_write_or_flush() {
+    for nth in 0..120 {
+        let (disk, countdown) = (SimulatedDisk::new(nth), Arc::new(AtomicI64::new(-1)));
+        let (left, kind) =
+            (Arc::clone(&countdown), [io::ErrorKind::Other, io::ErrorKind::StorageFull][nth as usize % 2]);
+        let (store, _) = open(&disk, move |_, io| {
+            if !matches!(io, Io::Read(_)) && left.fetch_sub(1, Relaxed) == 0 {
+                Err(kind.into())
+            } else {
+                Ok(())
+            }
+        });
+        countdown.store(nth as i64 / 2, Relaxed);
+        let confirmed = send_regardless(&store, 60);
+        assert!(countdown.load(Relaxed) < 0);
+        assert_survives(&disk, &confirmed);
+    }
+}
+
+#[test]
+fn a_checkpoint_that_fails_in_the_background_is_reported_and_tried_again() {
+    let (disk, failing) = (SimulatedDisk::new(0), Arc::new(AtomicBool::new(true)));
+    let fails = Arc::clone(&failing);
+    let (store, reports) =
+        open(&disk, move |name, _| match name.ends_with("checkpoint") && fails.load(Relaxed) {
+            true => Err(io::Error::other("a bad sector")),
+            false => Ok(()),
+        });
+    let confirmed = send_regardless(&store, 40);
+    assert_eq!(confirmed.len(), 40);
+    eventually(|| reports.any(|error| error.to_string().contains("a bad sector")));
+    eventually(|| store.stats().wait().unwrap().background_error.is_some());
+
+    failing.store(false, Relaxed);
+    eventually(|| {
+        let stats = store.stats().wait().unwrap();
+        stats.background_error.is_none() && stats.disk.checkpoints > 0
+    });
+    assert_survives(&disk, &confirmed);
+}
+
+/// Has the named thread panic at its next I/O, while `provoke` is called until that is reported.
+fn assert_a_panic_is_reported(thread: &'static str, provoke: impl Fn(&Store)) {
+    let (disk, armed) = (SimulatedDisk::new(0), Arc::new(AtomicBool::new(false)));
+    let is_armed = Arc::clone(&armed);
+    let (store, reports) = open(&disk, move |_, _| {
+        assert!(
+            std::thread::current().name() != Some(thread) || !is_armed.swap(false, Relaxed),
+            "a planted bug"
+        );
+        Ok(())
+    });
+    let confirmed = send_regardless(&store, 20);
+    armed.store(true, Relaxed);
+    eventually(|| {
+        provoke(&store);
+        reports.any(|error| error.to_string().contains("a planted bug"))
+    });
+    assert!(matches!(store.stats().wait(), Err(Error::Stopped(_))));
+    let _ = store.close();
+    assert_survives(&disk, &confirmed);
+}
+
+fn send_elsewhere(store: &Store) -> restante::Result<restante::Pending<restante::Sent>> {
+    let queue = store.queue("other").or_else(|_| store.create_queue("other", QueueOptions::new()).wait())?;
+    Ok(queue.send(Message::new(noise(10_000))))
+}
+
+#[test]
+fn a_panic_in_upkeep_stops_the_store_and_is_reported() {
+    assert_a_panic_is_reported("restante-upkeep", |store| {
+        drop(send_elsewhere(store).map(|sent| sent.wait()))
+    });
+}
+
+#[test]
+fn a_panic_in_a_read_stops_the_store_and_is_reported() {
+    assert_a_panic_is_reported("restante-read", |store| {
+        drop(store.queue("orders").map(|queue| queue.peek().wait()))
+    });
+}
+
+#[test]
+fn a_panic_in_a_write_that_nobody_waits_for_stops_the_store_and_is_reported() {
+    assert_a_panic_is_reported("restante-flush", |store| {
+        drop(send_elsewhere(store));
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    });
+}
+
+#[test]
+fn a_panic_in_making_a_segment_leaves_no_send_waiting() {
+    let (disk, armed) = (SimulatedDisk::new(0), Arc::new(AtomicBool::new(true)));
+    let is_armed = Arc::clone(&armed);
+    let (store, _) = open(&disk, move |_, _| {
+        let is_spares = std::thread::current().name() == Some("restante-spares");
+        assert!(!is_spares || !is_armed.swap(false, Relaxed), "a planted bug");
+        Ok(())
+    });
+    let sender = std::thread::spawn(move || (send_regardless(&store, 60), store));
+    eventually(|| sender.is_finished());
+    assert!(!armed.load(Relaxed));
+    let (confirmed, _store) = sender.join().unwrap();
+    assert_survives(&disk, &confirmed);
+}

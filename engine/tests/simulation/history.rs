@@ -1,0 +1,76 @@
+//! The states that a crash may leave, and the replies that are yet to rule some of them out.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use restante::{Pending, Result};
+
+use crate::model::Model;
+use crate::picture::Picture;
+
+#[derive(Clone)]
+pub struct History {
+    /// The model after each step, from the last confirmed one on.
+    states: Vec<Model>,
+    /// The highest id that a caller has seen.
+    pub shown_id: u64,
+}
+
+impl History {
+    pub fn new() -> History {
+        History { states: vec![Model::new()], shown_id: 0 }
+    }
+
+    pub fn model(&self) -> &Model {
+        self.states.last().unwrap()
+    }
+
+    pub fn step<T>(&mut self, change: impl FnOnce(&mut Model) -> T) -> T {
+        let mut model = self.model().clone();
+        model.step += 1;
+        let result = change(&mut model);
+        self.states.push(model);
+        result
+    }
+
+    /// For a call that says that it surely did not happen.
+    pub fn undo(&mut self) {
+        self.states.pop();
+    }
+
+    pub fn confirm(&mut self, step: usize) {
+        self.states.retain(|model| model.step >= step);
+    }
+
+    pub fn confirm_all(&mut self) {
+        self.confirm(self.model().step);
+    }
+
+    /// Goes on from the state that an open at `now` has turned into `found`. There must be one.
+    pub fn resume(&mut self, found: &Picture, now: Duration) {
+        self.states.iter_mut().for_each(|model| model.open(now));
+        let Some(model) = self.states.iter().rfind(|model| Picture::of_model(model) == *found) else {
+            let [oldest, newest] =
+                [&self.states[0], self.model()].map(|model| found.difference(&Picture::of_model(model)));
+            panic!("no prefix of the calls gives this store\nconfirmed: {oldest}\nlatest: {newest}");
+        };
+        self.states = vec![model.clone()];
+    }
+}
+
+/// A reply of any type, as numbers.
+pub trait Reply {
+    fn poll(&mut self) -> Poll<Result<Vec<u64>>>;
+    fn wait(self: Box<Self>) -> Result<Vec<u64>>;
+}
+
+impl<T> Reply for (Pending<T>, fn(T) -> Vec<u64>) {
+    fn poll(&mut self) -> Poll<Result<Vec<u64>>> {
+        Pin::new(&mut self.0).poll(&mut Context::from_waker(Waker::noop())).map_ok(self.1)
+    }
+
+    fn wait(self: Box<Self>) -> Result<Vec<u64>> {
+        self.0.wait().map(self.1)
+    }
+}
