@@ -31,7 +31,8 @@ use crate::storage::cache::Bundle;
 pub(crate) struct Claim {
     pub(crate) seat: Arc<Seat>,
     pub(crate) epoch: u64,
-    pub(super) locked_at: Millis,
+    /// `None` if the messages wait for the disk, and the locks' time has not started.
+    pub(super) locked_at: Option<Millis>,
     pub(super) ask: Ask,
     pub(super) by_id: bool,
 }
@@ -96,7 +97,8 @@ impl Lot {
         }
         if let Some(claim) = &self.claim {
             let handle = &claim.seat.handle;
-            if claim.ask.delete || handle.clock.steady() > claim.locked_at + HAND_OVER_GRACE {
+            let is_long_ago = |locked_at| handle.clock.steady() > locked_at + HAND_OVER_GRACE;
+            if claim.ask.delete || claim.locked_at.is_none_or(is_long_ago) {
                 let verdict = if claim.ask.delete { Verdict::End(Ending::TAKEN) } else { Verdict::Renew };
                 handle.turn(|turn| turn.pass(verdict, &mut self.messages, claim.epoch))?;
             }
