@@ -1,0 +1,143 @@
+//! A line of `send --jsonl`.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fmt;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use restante::{Bytes, Value};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::value::{read_base64, read_value};
+use crate::input::Attributes;
+use crate::units;
+
+const KEYS: &str = "body, body_base64, priority, properties, label, message_id, correlation_id, reply_to, \
+                    content_type, session_id, header, header_base64, express, journal and lock";
+
+/// What `--json` tells about a message's stay in a queue. A new message has none of that.
+const IGNORED_KEYS: [&str; 11] = [
+    "id",
+    "queue",
+    "sent_at",
+    "state",
+    "failed_deliveries",
+    "delivery_count",
+    "due_at",
+    "locked_by",
+    "note",
+    "dead_letter",
+    "journal_entry",
+];
+
+/// Gives the body, and all else that the line sets.
+pub fn read_message(line: &[u8]) -> Result<(Bytes, Attributes)> {
+    let line = str::from_utf8(line).map_err(|error| {
+        anyhow!("byte {} is not UTF-8; convert the input, or use \"body_base64\"", error.valid_up_to() + 1)
+    })?;
+    let members: Members<'_> = serde_json::from_str(line).map_err(|error| {
+        let (problem, column) = (super::problem(&error), error.column().max(1));
+        anyhow!("{problem} at column {column}; each line must be one whole JSON object")
+    })?;
+    let (mut body, mut attributes) = (None, Attributes::default());
+    for (key, json) in members.unique()? {
+        read_member(&key, json.get(), &mut body, &mut attributes).with_context(|| format!("{key:?}"))?;
+    }
+    Ok((body.context(r#"there is no "body" or "body_base64""#)?, attributes))
+}
+
+fn read_member(key: &str, json: &str, body: &mut Option<Bytes>, attributes: &mut Attributes) -> Result<()> {
+    let text = || parse::<Option<String>>(json, "text");
+    let flag = || parse(json, "true or false");
+    let base64 = || text()?.as_deref().map(read_base64).transpose();
+    match key {
+        "body" if json == "null" || json.starts_with('"') => set_once(body, text()?.map(Bytes::from))?,
+        "body" => set_once(body, Some(Bytes::copy_from_slice(json.as_bytes())))?,
+        "body_base64" => set_once(body, base64()?)?,
+        "header" => set_once(&mut attributes.header, text()?.map(Bytes::from))?,
+        "header_base64" => set_once(&mut attributes.header, base64()?)?,
+        "priority" => attributes.priority = read_priority(json)?,
+        "properties" => attributes.properties = read_properties(json)?,
+        "label" => attributes.label = text()?,
+        "message_id" => attributes.message_id = text()?,
+        "correlation_id" => attributes.correlation_id = text()?,
+        "reply_to" => attributes.reply_to = text()?,
+        "content_type" => attributes.content_type = text()?,
+        "session_id" => attributes.session_id = text()?,
+        "express" => attributes.express = flag()?,
+        "journal" => attributes.journal = flag()?,
+        "lock" => {
+            let lock = parse::<Option<String>>(json, r#"a duration such as "30s""#)?;
+            attributes.lock = lock.as_deref().map(units::lock).transpose().map_err(anyhow::Error::msg)?;
+        }
+        _ if IGNORED_KEYS.contains(&key) => {}
+        _ => bail!("unknown key; the keys are {KEYS}"),
+    }
+    Ok(())
+}
+
+/// Takes `5.0` too, which is how data frames write a column of whole numbers that has gaps.
+fn read_priority(json: &str) -> Result<Option<u32>> {
+    parse(json.strip_suffix(".0").unwrap_or(json), "a whole number from 0 to 4294967295")
+}
+
+fn read_properties(json: &str) -> Result<Vec<(String, Value)>> {
+    let Some(members) = parse::<Option<Members<'_>>>(json, "an object")? else { return Ok(Vec::new()) };
+    let read = |(name, json): (String, &RawValue)| {
+        let value = read_value(json.get()).with_context(|| format!("{name:?}"))?;
+        Ok((name, value))
+    };
+    members.unique()?.into_iter().filter(|(_, json)| json.get() != "null").map(read).collect()
+}
+
+fn parse<'a, T: Deserialize<'a>>(json: &'a str, expected: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(|error| match error.is_data() {
+        true => anyhow!("expected {expected}, not {json:.40}"),
+        false => anyhow!(super::problem(&error)),
+    })
+}
+
+fn set_once(place: &mut Option<Bytes>, bytes: Option<Bytes>) -> Result<()> {
+    ensure!(place.is_none() || bytes.is_none(), "give either the text or its base64, not both");
+    *place = place.take().or(bytes);
+    Ok(())
+}
+
+/// An object with its values still as text. A plain map would drop the first of two equal keys in silence.
+#[derive(Default)]
+struct Members<'a> {
+    values: BTreeMap<String, &'a RawValue>,
+    repeated_key: Option<String>,
+}
+
+impl<'a> Members<'a> {
+    fn unique(self) -> Result<BTreeMap<String, &'a RawValue>> {
+        self.repeated_key.map_or(Ok(self.values), |key| Err(anyhow!("{key:?} is given twice")))
+    }
+}
+
+impl<'a> Deserialize<'a> for Members<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Members<'a>, D::Error> {
+        deserializer.deserialize_map(Members::default())
+    }
+}
+
+impl<'a> Visitor<'a> for Members<'a> {
+    type Value = Members<'a>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Members<'a>, M::Error> {
+        while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
+            match self.values.entry(key) {
+                Entry::Vacant(entry) => _ = entry.insert(value),
+                Entry::Occupied(entry) => self.repeated_key = Some(entry.key().clone()),
+            }
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,153 @@
+//! A message as `--json` prints it. A key that is added here must be added to `read` too.
+
+use std::collections::BTreeMap;
+use std::ops::Not;
+use std::time::SystemTime;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use restante::{Delivery, MessageState, StoredMessage};
+use serde::Serialize;
+
+use super::value::ShownValue;
+use crate::units;
+
+#[derive(Serialize)]
+pub struct Shown<'a> {
+    id: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body_base64: Option<String>,
+    priority: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    correlation_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reply_to: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    session_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    header: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    header_base64: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    properties: BTreeMap<&'a str, ShownValue<'a>>,
+    #[serde(skip_serializing_if = "Not::not")]
+    express: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    journal: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lock: Option<String>,
+
+    queue: &'a str,
+    sent_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<&'static str>,
+    failed_deliveries: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delivery_count: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    due_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    locked_by: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dead_letter: Option<DeadLetter<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    journal_entry: Option<JournalEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct DeadLetter<'a> {
+    reason: String,
+    description: &'a str,
+    time: Timestamp,
+    origin: &'a str,
+}
+
+#[derive(Serialize)]
+struct JournalEntry<'a> {
+    receiver: &'a str,
+    time: Timestamp,
+    origin: &'a str,
+}
+
+impl<'a> Shown<'a> {
+    pub fn delivery(delivery: &'a Delivery) -> Shown<'a> {
+        Shown { state: None, delivery_count: Some(delivery.delivery_count()), ..Shown::stored(delivery) }
+    }
+
+    pub fn stored(message: &'a StoredMessage) -> Shown<'a> {
+        // With no body at all, a damaged message cannot be sent on as an empty one.
+        let is_intact = message.state() != MessageState::Damaged;
+        let (body, body_base64) = text_or_base64(is_intact.then(|| &message.body()[..]));
+        let (header, header_base64) = text_or_base64(message.header().map(|header| &header[..]));
+        Shown {
+            id: message.id(),
+            body,
+            body_base64,
+            priority: message.priority(),
+            label: message.label(),
+            message_id: message.message_id(),
+            correlation_id: message.correlation_id(),
+            reply_to: message.reply_to(),
+            content_type: message.content_type(),
+            session_id: message.session_id(),
+            header,
+            header_base64,
+            properties: message.properties().map(|(name, value)| (name, ShownValue(value))).collect(),
+            express: message.is_express(),
+            journal: message.wants_journal(),
+            lock: message.lock().map(units::show_duration),
+            queue: message.queue(),
+            sent_at: timestamp(message.sent_at()),
+            state: Some(state_name(message.state())),
+            failed_deliveries: message.failed_deliveries(),
+            delivery_count: None,
+            due_at: message.due_at().map(timestamp),
+            locked_by: message.locked_by(),
+            note: message.note(),
+            dead_letter: message.dead_lettered().map(|letter| DeadLetter {
+                reason: letter.reason.to_string(),
+                description: letter.description,
+                time: timestamp(letter.time),
+                origin: letter.queue,
+            }),
+            journal_entry: message.journaled().map(|entry| JournalEntry {
+                receiver: entry.receiver,
+                time: timestamp(entry.time),
+                origin: entry.queue,
+            }),
+        }
+    }
+}
+
+fn text_or_base64(bytes: Option<&[u8]>) -> (Option<&str>, Option<String>) {
+    match bytes.map(str::from_utf8).transpose() {
+        Ok(text) => (text, None),
+        Err(_) => (None, bytes.map(|bytes| BASE64_STANDARD.encode(bytes))),
+    }
+}
+
+/// The engine's times end a day after jiff's, in the year 9999.
+fn timestamp(time: SystemTime) -> Timestamp {
+    Timestamp::try_from(time).unwrap_or(Timestamp::MAX)
+}
+
+fn state_name(state: MessageState) -> &'static str {
+    match state {
+        MessageState::Ready => "ready",
+        MessageState::Locked => "locked",
+        MessageState::Scheduled => "scheduled",
+        MessageState::Deferred => "deferred",
+        MessageState::Damaged => "damaged",
+        _ => "unknown",
+    }
+}

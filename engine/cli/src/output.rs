@@ -1,0 +1,93 @@
+//! Standard output: buffered, and escaped if it is a terminal.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::AsFd;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::escape;
+
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// Whoever read the output has had enough.
+#[derive(Debug)]
+pub struct PipeClosed;
+
+impl fmt::Display for PipeClosed {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("standard output was closed")
+    }
+}
+
+impl std::error::Error for PipeClosed {}
+
+pub struct Output {
+    /// `io::Stdout` would search all that passes for line ends, and cannot be synced.
+    writer: BufWriter<File>,
+    is_terminal: bool,
+    is_regular_file: bool,
+}
+
+impl Output {
+    pub fn new() -> Result<Output> {
+        let file = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(explain)?);
+        Ok(Output {
+            is_terminal: file.is_terminal(),
+            is_regular_file: file.metadata().map_err(explain)?.is_file(),
+            writer: BufWriter::with_capacity(BUFFER_BYTES, file),
+        })
+    }
+
+    /// A name as it will be shown, for working out the width of a column.
+    pub fn shown<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        if self.is_terminal { escape::text(name.as_bytes()).into() } else { name.into() }
+    }
+
+    pub fn line(&mut self, line: impl AsRef<[u8]>) -> Result<()> {
+        if self.is_terminal {
+            self.unescaped_line(escape::text(line.as_ref()).as_bytes())
+        } else {
+            self.unescaped_line(line.as_ref())
+        }
+    }
+
+    pub fn json_line(&mut self, value: &impl Serialize) -> Result<()> {
+        if self.is_terminal {
+            return self.unescaped_line(escape::json(&serde_json::to_string(value)?).as_bytes());
+        }
+        serde_json::to_writer(&mut self.writer, value).map_err(|error| explain(error.into()))?;
+        self.unescaped_line(b"")
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.writer.flush().map_err(explain)
+    }
+
+    /// Flushes, and waits for the disk if the output is a file: it is about to be the only copy.
+    pub fn flush_durably(&mut self) -> Result<()> {
+        self.flush()?;
+        if self.is_regular_file { self.writer.get_ref().sync_data().map_err(explain) } else { Ok(()) }
+    }
+
+    fn unescaped_line(&mut self, line: &[u8]) -> Result<()> {
+        self.writer.write_all(line).and_then(|()| self.writer.write_all(b"\n")).map_err(explain)
+    }
+}
+
+/// Prints the whole result of a verb.
+pub fn print_line(line: &str) -> Result<()> {
+    let mut output = Output::new()?;
+    output.line(line)?;
+    output.flush()
+}
+
+fn explain(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => PipeClosed.into(),
+        _ => anyhow::Error::new(error).context("cannot write to standard output"),
+    }
+}

@@ -1,0 +1,31 @@
+//! `restante purge`.
+
+use anyhow::Result;
+use clap::Args;
+use restante::Options;
+
+use crate::arguments::QueuePath;
+use crate::{output, units};
+
+/// Discard all the messages of a queue
+///
+/// Its dead letters and its journal stay; purge those by their own names.
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Purge {
+    #[command(flatten)]
+    queue: QueuePath,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  restante purge store orders
+  restante purge store 'orders/$journal'";
+
+impl Purge {
+    pub fn run(self) -> Result<()> {
+        self.queue.open(Options::new(), |_, queue| {
+            output::print_line(&format!("purged {}", units::show_messages(queue.purge().wait()?)))
+        })
+    }
+}

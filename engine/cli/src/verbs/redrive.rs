@@ -1,0 +1,78 @@
+//! `restante redrive`.
+
+use anyhow::Result;
+use clap::Args;
+use indicatif::HumanCount;
+use restante::{DeadLetterReason, Options, Queue};
+
+use crate::arguments::QueuePath;
+use crate::{output, progress, units};
+
+/// Move dead letters back to their queue, or on to another
+///
+/// QUEUE is a dead-letter queue, or a queue whose QUEUE/$deadletter is meant. Each message keeps its
+/// id, and starts again at its first delivery.
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Redrive {
+    #[command(flatten)]
+    queue: QueuePath,
+    /// Only the first N
+    #[arg(short = 'n', long, value_name = "N")]
+    count: Option<u64>,
+    /// Only the message with this id
+    #[arg(long, conflicts_with = "count")]
+    id: Option<u64>,
+    /// Only those with this reason: max-deliveries, or the one that a receiver gave
+    #[arg(long)]
+    reason: Option<String>,
+    /// Move them to this queue, in place of the one that they came from
+    #[arg(long, value_name = "QUEUE")]
+    to: Option<String>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  restante redrive store orders
+  restante redrive store orders --id 4711
+  restante redrive store orders --reason max-deliveries --count 100 --to orders-retry";
+
+impl Redrive {
+    pub fn run(self) -> Result<()> {
+        self.queue.open(Options::new(), |_, queue| {
+            let source = dead_letters_meant_by(queue);
+            let redriven = || source.stats().wait().map_or(0, |stats| stats.left.redriven);
+            let before = redriven();
+            let status = || format!("moved {} messages", HumanCount(redriven().saturating_sub(before)));
+            let moved = progress::during(status, || source.redrive(self.selection()).wait())?;
+            output::print_line(&format!("moved {}", units::show_messages(moved)))
+        })
+    }
+
+    fn selection(&self) -> restante::Redrive {
+        let mut selection = self.id.map_or_else(restante::Redrive::all, restante::Redrive::id);
+        if let Some(count) = self.count {
+            selection = selection.first(count);
+        }
+        if let Some(reason) = &self.reason {
+            selection = selection.reason(parse_reason(reason));
+        }
+        if let Some(target) = &self.to {
+            selection = selection.to(target);
+        }
+        selection
+    }
+}
+
+fn dead_letters_meant_by(queue: &Queue) -> Queue {
+    let dead_letters = queue.dead_letters();
+    let is_their_owner = dead_letters.name() == format!("{}/$deadletter", queue.name());
+    if is_their_owner { dead_letters } else { queue.clone() }
+}
+
+fn parse_reason(text: &str) -> DeadLetterReason {
+    [DeadLetterReason::MaxDeliveries]
+        .into_iter()
+        .find(|reason| reason.to_string() == text)
+        .unwrap_or_else(|| DeadLetterReason::Rejected(text.to_owned()))
+}

@@ -1,0 +1,100 @@
+//! `restante stats`.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::Args;
+use restante::{Held, Left, Options, QueueStats, StoreStats};
+
+use crate::arguments::StorePath;
+use crate::json;
+use crate::output::Output;
+
+/// Show what each queue holds and what has left it, and the space that the store takes
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Stats {
+    #[command(flatten)]
+    store: StorePath,
+    /// Print one JSON object, with every count and each queue's options
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  restante stats store
+  restante stats store --json | jq .queues.orders.ready";
+
+/// The other counts get a column only if some queue has any.
+const ALWAYS_SHOWN: [&str; 3] = ["ready", "entered", "completed"];
+
+impl Stats {
+    pub fn run(self) -> Result<()> {
+        self.store.open(Options::new(), |store| {
+            let stats = store.stats().wait()?;
+            let mut output = Output::new()?;
+            if self.json {
+                output.json_line(&json::stats(store, &stats)?)?;
+            } else {
+                print_queues(&stats.queues, &mut output)?;
+                print_disk(&stats, &mut output)?;
+            }
+            output.flush()
+        })
+    }
+}
+
+fn print_queues(queues: &[QueueStats], output: &mut Output) -> Result<()> {
+    let names = queues.iter().map(|queue| output.shown(&queue.name));
+    let names: Vec<Cow<'_, str>> = [Cow::from("QUEUE")].into_iter().chain(names).collect();
+    let name_width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+    let mut rows: Vec<String> = names.iter().map(|name| format!("{name:name_width$}")).collect();
+
+    add_column(&mut rows, "size", queues.iter().map(|queue| ByteSize(queue.bytes).to_string()));
+    let table: Vec<Vec<u64>> = queues
+        .iter()
+        .map(|queue| counts(queue.held, queue.entered, queue.left).map(|(_, count)| count).collect())
+        .collect();
+    for (index, (heading, _)) in counts(Held::default(), 0, Left::default()).enumerate() {
+        if ALWAYS_SHOWN.contains(&heading) || table.iter().any(|row| row[index] > 0) {
+            add_column(&mut rows, heading, table.iter().map(|row| row[index].to_string()));
+        }
+    }
+    if queues.iter().any(|queue| queue.sends_paused || queue.deliveries_paused) {
+        add_column(&mut rows, "paused", queues.iter().map(|queue| paused(queue).to_owned()));
+    }
+    rows.iter().try_for_each(|row| output.line(row))
+}
+
+fn counts(held: Held, entered: u64, left: Left) -> impl Iterator<Item = (&'static str, u64)> {
+    held.counts().chain([("entered", entered)]).chain(left.counts())
+}
+
+fn paused(queue: &QueueStats) -> &'static str {
+    match (queue.sends_paused, queue.deliveries_paused) {
+        (true, true) => "both",
+        (true, false) => "sends",
+        (false, true) => "deliveries",
+        (false, false) => "no",
+    }
+}
+
+fn add_column(rows: &mut [String], heading: &str, cells: impl Iterator<Item = String>) {
+    let cells: Vec<String> = [heading.to_uppercase().replace('_', "-")].into_iter().chain(cells).collect();
+    let width = cells.iter().map(String::len).max().unwrap_or(0);
+    rows.iter_mut().zip(cells).for_each(|(row, cell)| *row += &format!("  {cell:>width$}"));
+}
+
+fn print_disk(stats: &StoreStats, output: &mut Output) -> Result<()> {
+    let parts = stats.disk.counts().filter(|(_, bytes)| *bytes > 0);
+    let parts: Vec<String> =
+        parts.map(|(part, bytes)| format!("{} {}", part.replace('_', " "), ByteSize(bytes))).collect();
+    output.line("")?;
+    output.line(format!("On disk: {} ({})", ByteSize(stats.disk.total()), parts.join(", ")))?;
+    if stats.cut_bytes > 0 {
+        output.line(format!("Opening cut off an unconfirmed write of {}", ByteSize(stats.cut_bytes)))?;
+    }
+    Ok(())
+}

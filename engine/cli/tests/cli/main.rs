@@ -1,0 +1,12 @@
+//! Runs the real program. The library only sets up and checks what no verb can.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod documentation;
+mod faults;
+mod json;
+mod manage;
+mod receive;
+mod send;
+mod support;
+mod terminal;
