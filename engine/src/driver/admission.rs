@@ -25,7 +25,8 @@ const OPEN_ROOM_INTERVAL: Duration = Duration::from_micros(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Urgency {
-    /// It stores this many bytes. If its caller gives up while it waits, it is not carried out.
+    /// It stores this many bytes. If its caller gives up while it waits for the disk to catch up, it is
+    /// not carried out.
     Send(usize),
     InOrder,
     Settlement,
@@ -133,8 +134,12 @@ impl Turn<'_> {
         F: FnOnce(&mut Turn<'_>, &S) -> Reply<T> + Send + 'static,
     {
         let (promise, reply) = Reply::later();
+        // A send that only waits for a file to be made is carried out even if it is dropped, or an
+        // idle store would lose it by chance.
+        let held_back =
+            matches!(urgency, Urgency::Send(_)) && self.driver.log.unwritten_bytes() >= UNWRITTEN_BYTES_MAX;
         let call = move |summons: Summons<'_, '_>| match summons {
-            Summons::Run(turn) if matches!(urgency, Urgency::Send(_)) && promise.is_abandoned() => {
+            Summons::Run(turn) if held_back && promise.is_abandoned() => {
                 turn.later(move |_| drop((promise, subject, command)));
             }
             Summons::Run(turn) => {

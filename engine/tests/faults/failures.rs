@@ -57,6 +57,25 @@ fn every_ok_survives_one_failed_write_or_flush() {
 }
 
 #[test]
+fn a_dropped_send_that_waits_for_a_segment_to_be_made_is_carried_out() {
+    let (disk, slow) = (SimulatedDisk::new(0), Arc::new(AtomicBool::new(false)));
+    let is_slow = Arc::clone(&slow);
+    let (store, _) = open(&disk, move |_, _| {
+        eventually(|| std::thread::current().name() != Some("restante-spares") || !is_slow.load(Relaxed));
+        Ok(())
+    });
+    let queue = store.create_queue("orders", QueueOptions::new()).wait().unwrap();
+    slow.store(true, Relaxed);
+    let mut sent = 0;
+    while !simulation::has_line(&store) {
+        drop(queue.send(Message::new(noise(10_000))));
+        sent += 1;
+    }
+    slow.store(false, Relaxed);
+    assert_eq!(queue.stats().wait().unwrap().entered, sent);
+}
+
+#[test]
 fn a_checkpoint_that_fails_in_the_background_is_reported_and_tried_again() {
     let (disk, failing) = (SimulatedDisk::new(0), Arc::new(AtomicBool::new(true)));
     let fails = Arc::clone(&failing);
