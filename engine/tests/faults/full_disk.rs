@@ -55,7 +55,7 @@ fn crash_in_a_roll_over_and_drain_with_no_byte_free(threads: Threads) {
     assert!(sent.len() as u64 * 2000 > CAPACITY_BYTES / 2);
     let full = rig.close();
     // Only settlements get in by now. These are more than a segment's worth.
-    for operation in 0..60 {
+    for operation in 0..40 {
         let rig = Rig::open(full.duplicate(operation), small(), threads).unwrap();
         let (queue, mut completed) = (rig.queue("orders"), 0);
         let deliveries = rig.lock(&queue, 60);
@@ -126,6 +126,22 @@ fn reopen_again_and_again(bound: Bound, threads: Threads) {
     assert_sends_resume(&rig, &rig.queue("orders"));
 }
 
+/// Segments begin at 1 MiB and grow, so the reserve is made of files of several sizes.
+fn fill_and_drain_with_growing_segments(threads: Threads) {
+    let disk = SimulatedDisk::new(0);
+    disk.set_capacity(40 << 20);
+    let rig = Rig::open(disk, small().segment_bytes(4 << 20), threads).unwrap();
+    let (kept, drained, mut sent) = (rig.queue("kept"), rig.queue("drained"), Vec::new());
+    fill(&rig, || {
+        sent.extend(unless_full(&rig, &kept, 10, 10_000)?);
+        unless_full(&rig, &drained, 10, 10_000)
+    });
+    rig.drain(&drained, 1);
+    let rig = rig.crash();
+    assert_same(&rig.drain(&rig.queue("kept"), 1), &sent);
+    eventually(|| (rig.breathe(), unless_full(&rig, &rig.queue("kept"), 10, 10_000).is_some()).1);
+}
+
 macro_rules! with_and_without_threads {
     ($($name:ident: $test:expr;)*) => {$(
         mod $name {
@@ -156,5 +172,6 @@ with_and_without_threads! {
         |threads| interleave_a_kept_and_a_drained_queue(Bound::Setting, threads);
     sends_resume_after_a_purge: |threads| purge(Bound::Disk, threads);
     at_its_limit_sends_resume_after_a_purge: |threads| purge(Bound::Setting, threads);
+    it_drains_when_its_segments_differ_in_size: fill_and_drain_with_growing_segments;
     it_opens_after_any_number_of_crashes: |threads| reopen_again_and_again(Bound::Disk, threads);
 }

@@ -16,8 +16,13 @@ fn folder() -> TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
+/// For a test whose time would all go into flushes that prove nothing.
+fn folder_in_memory() -> TempDir {
+    tempfile::tempdir_in("/dev/shm").unwrap_or_else(|_| folder())
+}
+
 /// Runs the calling test alone in a process with 64 descriptors.
-fn in_child(body: impl FnOnce(&Path)) {
+fn in_child(folder: fn() -> TempDir, body: impl FnOnce(&Path)) {
     if let Some(path) = env::var_os(FOLDER) {
         return body(path.as_ref());
     }
@@ -35,7 +40,7 @@ fn count(path: impl AsRef<Path>) -> usize {
 
 #[test]
 fn ten_thousand_queues_and_five_hundred_segments_work_with_64_descriptors() {
-    in_child(|path| {
+    in_child(folder, |path| {
         let reports = Reports::default();
         let (options, body) = (reports.hook(small()), noise(3400));
         let store = options.open(path).unwrap();
@@ -61,7 +66,7 @@ fn ten_thousand_queues_and_five_hundred_segments_work_with_64_descriptors() {
 
 #[test]
 fn a_thousand_reopens_leave_no_thread_or_descriptor() {
-    in_child(|path| {
+    in_child(folder_in_memory, |path| {
         let counts = || (count("/proc/self/task"), count("/proc/self/fd"));
         let before = counts();
         for round in 0..1000 {

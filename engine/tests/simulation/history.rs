@@ -65,7 +65,9 @@ pub trait Reply {
     fn wait(self: Box<Self>) -> Result<Vec<u64>>;
 }
 
-impl<T> Reply for (Pending<T>, fn(T) -> Vec<u64>) {
+pub type AsNumbers<T> = (Pending<T>, fn(T) -> Vec<u64>);
+
+impl<T> Reply for AsNumbers<T> {
     fn poll(&mut self) -> Poll<Result<Vec<u64>>> {
         Pin::new(&mut self.0).poll(&mut Context::from_waker(Waker::noop())).map_ok(self.1)
     }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use restante::simulation::{self, Fault, SimulatedDisk};
-use restante::{Error, ManualClock, Options, Pending, Receiver, Store, Token};
+use restante::{Error, ManualClock, Options, Receiver, Store, Token};
 
-use crate::history::{History, Reply};
+use crate::history::{AsNumbers, History, Reply};
 use crate::model::{Answer, Model};
 use crate::picture::{self, Picture};
 
@@ -129,7 +129,7 @@ impl Run {
     pub fn call<T: 'static>(
         &mut self,
         promise: Promise,
-        reply: (Pending<T>, fn(T) -> Vec<u64>),
+        reply: AsNumbers<T>,
         rule: impl FnOnce(&mut Model) -> Answer,
     ) -> Result<(), Struck> {
         let expected = Expected { answer: self.history.step(rule), step: self.history.model().step, promise };

@@ -81,10 +81,11 @@ fn a_lowered_reserve_gives_its_space_back() {
 #[test]
 fn room_for_more_than_a_segment_is_set_aside_or_refused() {
     let (disk, log) = create(&small());
-    assert!(matches!(log.room(100_100, 0), Room::Enough));
+    log.set_reserve(RESERVE);
+    eventually(|| matches!(log.room(100_100, RESERVE), Room::Enough));
     disk.set_capacity(disk.used_bytes());
     confirm(&log, payload(0, 100_000));
-    assert!(matches!(log.room(100_100, 0), Room::None(cause) if cause.is_disk_full()));
+    assert!(matches!(log.room(100_100, RESERVE), Room::None(cause) if cause.is_disk_full()));
     assert!(matches!(log.room(1000, 0), Room::Enough));
 }
 
