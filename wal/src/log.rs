@@ -194,6 +194,11 @@ impl Log {
         self.spares.is_starved()
     }
 
+    /// How many files wait to become segments.
+    pub fn spare_files(&self) -> usize {
+        self.spares.files()
+    }
+
     /// The size of the files that wait to become segments.
     pub fn spare_bytes(&self) -> u64 {
         self.spares.bytes()

@@ -20,6 +20,8 @@ const UNWRITTEN_BYTES_MAX: u64 = 64 << 20;
 const SETTLE_ROOM_BYTES: usize = 16 << 10;
 /// Under a size limit: the files that the log makes ahead, the next segment, and a pack being written.
 const SEGMENTS_IN_FLUX: u64 = 4;
+/// One to settle into, and one to break up for checkpoints.
+const RESERVE_FILES_MIN: usize = 2;
 const LINE_CALLS_PER_TURN: usize = 64;
 const OPEN_ROOM_INTERVAL: Duration = Duration::from_micros(250);
 
@@ -218,10 +220,21 @@ impl Turn<'_> {
         match log.room(bytes, self.core.reserve.bytes) {
             Room::Enough => Ok(log.unwritten_bytes() < UNWRITTEN_BYTES_MAX),
             Room::Soon => Ok(false),
+            Room::None(cause) if cause.is_disk_full() && self.needs_less_reserve(bytes) => Ok(true),
             Room::None(cause) if cause.is_over_quota() => Err(self.full("it has reached its size limit")),
             Room::None(cause) if cause.is_disk_full() => Err(self.full("the disk has no space left")),
             Room::None(cause) => Err(cause.into()),
         }
+    }
+
+    /// Segments that grew large on a small disk may never fit the full reserve again. A store that
+    /// holds little needs little to be drained, or it would stay full when it is empty.
+    fn needs_less_reserve(&self, bytes: usize) -> bool {
+        let (log, totals) = (&self.driver.log, self.core.state.totals());
+        let least = self.core.reserve.checkpoint_bytes + totals.weight + bytes as u64;
+        log.spare_files() >= RESERVE_FILES_MIN + usize::from(!log.fits(bytes))
+            && log.unwritten_bytes() < UNWRITTEN_BYTES_MAX
+            && matches!(log.room(bytes, least), Room::Enough)
     }
 
     #[inline]

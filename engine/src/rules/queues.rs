@@ -72,7 +72,7 @@ pub(crate) fn purge(step: &mut Step<'_>, queue: &QueueRef) -> Result<u64> {
 pub(crate) fn delete(step: &mut Step<'_>, queue: &QueueRef, only_if_empty: bool) -> Result<u64> {
     check_is_main(queue)?;
     let family = step.state.held.families.get(queue.id).ok_or_else(|| queue.not_found())?;
-    let messages = family.members().map(|(_, member)| member.contents.totals().rows).sum();
+    let messages = family.totals().rows;
     if only_if_empty && messages > 0 {
         return Err(Error::QueueNotEmpty { name: queue.name.to_string(), messages });
     }

@@ -31,7 +31,7 @@ impl State {
         }
     }
 
-    /// Changes a queue, and keeps its alarms and the count of memory up to date.
+    /// Changes a queue, and keeps its alarms and the totals up to date.
     #[inline]
     fn edit(
         &mut self,
@@ -39,9 +39,9 @@ impl State {
         edit: impl FnOnce(&mut Queue, &Definition, &mut Vec<Entry>, &mut Effects) -> Decoded<()>,
     ) -> Decoded<()> {
         let (definition, queue) = self.held.families.get_mut(id).ok_or(NO_QUEUE)?.parts_mut(id.role());
-        let before = queue.contents.totals().memory_bytes;
+        let before = queue.contents.totals();
         edit(queue, definition, &mut self.moving, &mut self.effects)?;
-        self.memory_bytes = self.memory_bytes + queue.contents.totals().memory_bytes - before;
+        self.totals = self.totals + queue.contents.totals() - before;
         self.alarms.arm(id, definition, queue);
         if self.moving.is_empty() && self.moving.capacity() > MOVING_CAPACITY_KEPT {
             self.moving = Vec::new();
@@ -138,7 +138,7 @@ impl State {
                 && !self.names.contains_key(&definition.name) =>
             {
                 let family = Family::new(Arc::clone(definition));
-                self.memory_bytes += family.memory_bytes();
+                self.totals = self.totals + family.totals();
                 self.names.insert(Arc::clone(&definition.name), id);
                 self.held.families.insert(id, family);
                 self.held.next_family = id.family() + 1;
@@ -156,7 +156,7 @@ impl State {
         }
         let mut family = self.held.families.remove(id).ok_or(NO_QUEUE)?;
         self.names.remove(&family.definition.name);
-        self.memory_bytes -= family.memory_bytes();
+        self.totals = self.totals - family.totals();
         self.departures += 1;
         for role in Role::ALL {
             let queue = family.member_mut(role);

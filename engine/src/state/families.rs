@@ -7,7 +7,7 @@ use super::queue::{Contents, Queue};
 use crate::model::entry::{Entry, Place};
 use crate::model::options::{QueueOptions, Retention};
 use crate::model::queue::{Definition, QueueId, QueueRef, Role};
-use crate::table::Table;
+use crate::table::{Table, Totals};
 
 const CHUNK_FAMILIES: u64 = 64;
 
@@ -52,9 +52,10 @@ impl Family {
         Role::ALL.into_iter().filter_map(|role| Some((role, self.member(role)?)))
     }
 
-    pub(super) fn memory_bytes(&self) -> u64 {
-        let tables: u64 = self.members().map(|(_, queue)| queue.contents.totals().memory_bytes).sum();
-        tables + (size_of::<Family>() + size_of::<Definition>() + self.definition.name.len()) as u64
+    pub(crate) fn totals(&self) -> Totals {
+        let own = (size_of::<Family>() + size_of::<Definition>() + self.definition.name.len()) as u64;
+        let own = Totals { memory_bytes: own, ..Totals::default() };
+        self.members().fold(own, |totals, (_, queue)| totals + queue.contents.totals())
     }
 }
 

@@ -17,6 +17,7 @@ pub(crate) use self::rows::{Bounds, IdRange};
 use crate::model::entry::Entry;
 use crate::model::error::Result;
 use crate::model::queue::{QueueId, QueueRef, Role};
+use crate::table::Totals;
 
 /// The part of the state that a checkpoint saves. A clone copies a pointer for each 64 families.
 #[derive(Clone)]
@@ -74,7 +75,8 @@ pub(crate) struct State {
     pub(crate) effects: Effects,
     pub(crate) alarms: Alarms,
     names: BTreeMap<Arc<str>, QueueId>,
-    memory_bytes: u64,
+    /// Of all queues together.
+    totals: Totals,
     /// Counts the entries that have gone or changed queues, so that storage knows when to look for garbage.
     departures: u64,
     /// The entries of the move that is being applied.
@@ -86,10 +88,10 @@ impl State {
         let ids: Vec<QueueId> = held.families.views().map(|view| view.id).collect();
         let names =
             held.families.iter().map(|(id, family)| (Arc::clone(&family.definition.name), id)).collect();
-        let memory_bytes = held.families.iter().map(|(_, family)| family.memory_bytes()).sum();
+        let totals =
+            held.families.iter().fold(Totals::default(), |totals, (_, family)| totals + family.totals());
         let (effects, alarms) = Default::default();
-        let mut state =
-            State { held, effects, alarms, names, memory_bytes, departures: 0, moving: Vec::new() };
+        let mut state = State { held, effects, alarms, names, totals, departures: 0, moving: Vec::new() };
         ids.into_iter().for_each(|id| state.arm(id));
         state
     }
@@ -108,7 +110,11 @@ impl State {
 
     #[inline]
     pub(crate) fn memory_bytes(&self) -> u64 {
-        self.memory_bytes
+        self.totals.memory_bytes
+    }
+
+    pub(crate) fn totals(&self) -> Totals {
+        self.totals
     }
 
     pub(crate) fn departures(&self) -> u64 {

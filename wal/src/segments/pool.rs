@@ -79,6 +79,10 @@ impl Pool {
         self.reserve_bytes + SEGMENTS_AHEAD * u64::from(self.segment_bytes)
     }
 
+    pub(super) fn files(&self) -> usize {
+        self.ready.len()
+    }
+
     pub(super) fn is_short(&self) -> bool {
         self.bytes < self.wanted_bytes()
     }
@@ -158,7 +162,10 @@ impl Pool {
         }
         let next = self.best(0).filter(|_| may_fill && !self.is_short())?;
         let Spare { written, capacity, .. } = self.ready[next];
-        (!written && capacity <= self.segment_bytes_max).then(|| Chore::Fill(self.ready.remove(next)))
+        // While it is out, another must be there for whoever was promised room.
+        let has_stand_in = self.ready.iter().filter(|spare| spare.capacity >= capacity).count() > 1;
+        (!written && has_stand_in && capacity <= self.segment_bytes_max)
+            .then(|| Chore::Fill(self.ready.remove(next)))
     }
 
     pub(super) fn put_back(&mut self, filled: Spare) {

@@ -162,6 +162,10 @@ impl Spares {
         least.is_some_and(|spare| self.remove(spare).and_then(|()| self.directory.sync()).is_ok())
     }
 
+    pub(crate) fn files(&self) -> usize {
+        self.with_pool(|pool| pool.files())
+    }
+
     pub(crate) fn is_starved(&self) -> bool {
         self.with_pool(|pool| {
             pool.is_short() && pool.failure.as_ref().is_some_and(|(error, _)| error.is_disk_full())
