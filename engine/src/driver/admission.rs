@@ -32,6 +32,12 @@ pub(crate) enum Urgency {
     Settlement,
 }
 
+impl Urgency {
+    fn bytes(self) -> u64 {
+        if let Urgency::Send(bytes) = self { bytes as u64 } else { 0 }
+    }
+}
+
 /// What a call that waited is told when its turn comes.
 enum Summons<'t, 'a> {
     Run(&'t mut Turn<'a>),
@@ -45,6 +51,8 @@ pub(super) struct Line {
     calls: VecDeque<(Urgency, Call)>,
     /// Settlements wait only on a full disk, for upkeep to free a segment.
     settlements: VecDeque<(Urgency, Call)>,
+    /// What the waiting sends store together.
+    bytes: u64,
 }
 
 impl Line {
@@ -55,6 +63,7 @@ impl Line {
     /// Gives the tasks that tell each waiting call of the error.
     pub(super) fn refuse_all(&mut self, error: &Error) -> Vec<Box<dyn FnOnce()>> {
         let mut tasks = Vec::new();
+        self.bytes = 0;
         for (_, call) in self.settlements.drain(..).chain(self.calls.drain(..)) {
             call(Summons::Refuse(&mut tasks, error.clone()));
         }
@@ -136,8 +145,9 @@ impl Turn<'_> {
         let (promise, reply) = Reply::later();
         // A send that only waits for a file to be made is carried out even if it is dropped, or an
         // idle store would lose it by chance.
-        let held_back =
-            matches!(urgency, Urgency::Send(_)) && self.driver.log.unwritten_bytes() >= UNWRITTEN_BYTES_MAX;
+        let ahead_bytes = self.driver.log.unwritten_bytes() + self.core.line.bytes;
+        let held_back = matches!(urgency, Urgency::Send(_)) && ahead_bytes >= UNWRITTEN_BYTES_MAX;
+        self.core.line.bytes += urgency.bytes();
         let call = move |summons: Summons<'_, '_>| match summons {
             Summons::Run(turn) if held_back && promise.is_abandoned() => {
                 turn.later(move |_| drop((promise, subject, command)));
@@ -169,6 +179,7 @@ impl Turn<'_> {
                     return true;
                 }
                 let (_, call) = self.core.line.of(line).pop_front().expect("it was just seen");
+                self.core.line.bytes -= urgency.bytes();
                 let mut tasks = Vec::new();
                 match admitted {
                     Err(error) => call(Summons::Refuse(&mut tasks, error)),
