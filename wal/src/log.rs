@@ -27,6 +27,7 @@ pub struct Log {
     cut_bytes: u64,
     segment_bytes_max: u32,
     running: Mutex<Option<Running>>,
+    closing: Mutex<()>,
 }
 
 impl Log {
@@ -43,7 +44,16 @@ impl Log {
         let group = Arc::new(Group::new(Tail::new(&newest, Arc::clone(&spares), options), writer));
         let running = Mutex::new(Some(Running { threads: Vec::new(), lock: lock.into() }));
         let segment_bytes_max = options.segment_bytes_max;
-        let log = Log { directory, listing, spares, group, cut_bytes, segment_bytes_max, running };
+        let log = Log {
+            directory,
+            listing,
+            spares,
+            group,
+            cut_bytes,
+            segment_bytes_max,
+            running,
+            closing: Mutex::new(()),
+        };
         if options.background {
             let (group, spares) = (Arc::clone(&log.group), Arc::clone(&log.spares));
             log.spawn("restante-flush", move || group.run_flusher())?;
@@ -94,7 +104,7 @@ impl Log {
     /// The moment when everything before `position` is durable.
     #[inline]
     pub fn commit(&self, position: Position) -> Commit {
-        Commit { group: Arc::clone(&self.group), position }
+        Commit::new(Arc::clone(&self.group), position)
     }
 
     /// Where the last append ended.
@@ -238,6 +248,8 @@ impl Log {
 
     /// Makes all appends durable, stops the threads and unlocks the directory. A second call does nothing.
     pub fn close(&self) -> Result<()> {
+        // Held to the end, so that a second caller too returns only when all is done.
+        let _closing = unpoisoned(self.closing.lock());
         let Some(mut running) = unpoisoned(self.running.lock()).take() else { return Ok(()) };
         self.spares.close();
         let closed = self.group.close();

@@ -36,8 +36,8 @@ pub struct Options {
     /// How many runs each median is taken from.
     #[arg(long, default_value = "5")]
     rounds: NonZeroUsize,
-    /// How long a run is timed, after a warm-up of a quarter as long.
-    #[arg(long = "seconds", value_name = "SECONDS", default_value = "2", value_parser = positive_seconds)]
+    /// How long a run is timed, after a warm-up of half as long.
+    #[arg(long = "seconds", value_name = "SECONDS", default_value = "3", value_parser = positive_seconds)]
     duration: Duration,
     /// Runs only these contestants.
     #[arg(long, value_name = "CONTESTANT", value_delimiter = ',', value_parser = contestants::named)]

@@ -6,13 +6,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use hdrhistogram::Histogram;
 
 use super::figures::Sample;
 use crate::bodies;
 use crate::contestants::{Log, Store, Workload};
-
-const LATENCY_DIGITS: u8 = 2;
 
 pub fn cycles(store: &dyn Store, workload: Workload, duration: Duration) -> Result<Sample> {
     // What each client sent less what it received. With a shared queue only the sum comes to zero.
@@ -47,7 +44,7 @@ fn repeat_on_threads(
     messages_per_step: usize,
     duration: Duration,
 ) -> Result<Sample> {
-    let start = Instant::now() + duration / 4;
+    let start = Instant::now() + duration / 2;
     let tallies: Result<Vec<_>> = thread::scope(|scope| {
         let threads: Vec<_> = steps
             .into_iter()
@@ -55,14 +52,14 @@ fn repeat_on_threads(
             .collect();
         threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
     });
-    Tally::sample(tallies?, messages_per_step, duration)
+    Ok(Tally::sample(tallies?, messages_per_step, duration))
 }
 
 fn repeat(mut step: impl FnMut(usize) -> Result<()>, start: Instant, end: Instant) -> Result<Tally> {
-    let mut tally = Tally::new(start..end)?;
+    let mut tally = Tally::new(start..end);
     for turn in 0.. {
         step(turn)?;
-        if !tally.step_done()? {
+        if !tally.step_done() {
             break;
         }
     }
@@ -74,40 +71,36 @@ pub struct Tally {
     window: Range<Instant>,
     step_began: Instant,
     steps_done: usize,
-    latencies_ns: Histogram<u64>,
+    /// A plain list, since a histogram for each of a thousand clients would fill the processor's caches.
+    latencies_ns: Vec<u32>,
 }
 
 impl Tally {
-    pub fn new(window: Range<Instant>) -> Result<Tally> {
-        Ok(Tally {
-            window,
-            step_began: Instant::now(),
-            steps_done: 0,
-            latencies_ns: Histogram::new(LATENCY_DIGITS)?,
-        })
+    pub fn new(window: Range<Instant>) -> Tally {
+        Tally { window, step_began: Instant::now(), steps_done: 0, latencies_ns: Vec::new() }
     }
 
     /// Says whether there is time for another.
-    pub fn step_done(&mut self) -> Result<bool> {
+    pub fn step_done(&mut self) -> bool {
         let finished = Instant::now();
         // A step that overruns the end still has its latency recorded, or a starved client would not show.
         if finished >= self.window.start {
-            self.latencies_ns.record((finished - self.step_began).as_nanos() as u64)?;
+            self.latencies_ns.push((finished - self.step_began).as_nanos().try_into().unwrap_or(u32::MAX));
             self.steps_done += usize::from(finished < self.window.end);
         }
         self.step_began = finished;
-        Ok(finished < self.window.end)
+        finished < self.window.end
     }
 
-    pub fn sample(tallies: Vec<Tally>, messages_per_step: usize, duration: Duration) -> Result<Sample> {
-        let (mut steps_done, mut latencies_ns) = (0, Histogram::<u64>::new(LATENCY_DIGITS)?);
-        for tally in tallies {
-            steps_done += tally.steps_done;
-            latencies_ns.add(tally.latencies_ns)?;
-        }
-        Ok(Sample {
+    pub fn sample(tallies: Vec<Tally>, messages_per_step: usize, duration: Duration) -> Sample {
+        let steps_done: usize = tallies.iter().map(|tally| tally.steps_done).sum();
+        let mut latencies_ns: Vec<u32> = tallies.into_iter().flat_map(|tally| tally.latencies_ns).collect();
+        latencies_ns.sort_unstable();
+        Sample {
             value: (steps_done * messages_per_step) as f64 / duration.as_secs_f64(),
-            p99: Some(Duration::from_nanos(latencies_ns.value_at_quantile(0.99))),
-        })
+            p99: latencies_ns
+                .get(latencies_ns.len() * 99 / 100)
+                .map(|p99| Duration::from_nanos((*p99).into())),
+        }
     }
 }

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 ///
 /// The operation began with the call that returned this, and operations keep the order of their
 /// calls, so one thread can have thousands in flight. Dropping it does not undo a write, which still
-/// reaches the disk within milliseconds; only a send that was waiting for room is given up. Dropping
+/// reaches the disk within milliseconds; only a send that was waiting behind 64 MiB of others is given up. Dropping
 /// a receive is safe: messages that were not handed over go back, and do not count as delivered.
 #[must_use = "nothing is confirmed until this is waited for"]
 pub struct Pending<T>(Stage<T>);

@@ -3,7 +3,6 @@
 //! A send waits while too much is not on disk yet, or while the log makes room for it. Later calls
 //! line up behind it, so that all keep their order. Settlements pass them, since they free space.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use restante_wal::Room;
@@ -14,7 +13,7 @@ use super::turn::Turn;
 use crate::model::error::{Error, Result};
 use crate::storage::upkeep::{Outlook, Urge};
 
-const UNWRITTEN_BYTES_MAX: u64 = 64 << 20;
+pub(super) const UNWRITTEN_BYTES_MAX: u64 = 64 << 20;
 /// What the newest segment must have left for a call that stores nothing. It covers a few frames,
 /// so that an open or a close finds room after it.
 const SETTLE_ROOM_BYTES: usize = 16 << 10;
@@ -22,7 +21,6 @@ const SETTLE_ROOM_BYTES: usize = 16 << 10;
 const SEGMENTS_IN_FLUX: u64 = 4;
 /// One to settle into, and one to break up for checkpoints.
 const RESERVE_FILES_MIN: usize = 2;
-const LINE_CALLS_PER_TURN: usize = 64;
 const OPEN_ROOM_INTERVAL: Duration = Duration::from_micros(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,45 +33,8 @@ pub(crate) enum Urgency {
 }
 
 impl Urgency {
-    fn bytes(self) -> u64 {
+    pub(super) fn bytes(self) -> u64 {
         if let Urgency::Send(bytes) = self { bytes as u64 } else { 0 }
-    }
-}
-
-/// What a call that waited is told when its turn comes.
-enum Summons<'t, 'a> {
-    Run(&'t mut Turn<'a>),
-    Refuse(&'t mut Vec<Box<dyn FnOnce() + Send>>, Error),
-}
-
-type Call = Box<dyn FnOnce(Summons<'_, '_>) + Send>;
-
-#[derive(Default)]
-pub(super) struct Line {
-    calls: VecDeque<(Urgency, Call)>,
-    /// Settlements wait only on a full disk, for upkeep to free a segment.
-    settlements: VecDeque<(Urgency, Call)>,
-    /// What the waiting sends store together.
-    bytes: u64,
-}
-
-impl Line {
-    pub(super) fn is_empty(&self) -> bool {
-        self.calls.is_empty() && self.settlements.is_empty()
-    }
-
-    /// Gives the tasks that tell each waiting call of the error.
-    pub(super) fn refuse_all(&mut self, error: &Error) -> Vec<Box<dyn FnOnce() + Send>> {
-        let mut tasks = Vec::new();
-        self.bytes = 0;
-        for (_, call) in self.settlements.drain(..).chain(self.calls.drain(..)) {
-            call(Summons::Refuse(&mut tasks, error.clone()));
-        }
-        tasks
-    }
-
-    fn of(&mut self, urgency: Urgency) -> &mut VecDeque<(Urgency, Call)> {
-        if urgency == Urgency::Settlement { &mut self.settlements } else { &mut self.calls }
     }
 }
 
@@ -90,7 +51,7 @@ impl Driver {
             Ok(turn) => turn,
             Err(error) => return Reply::at_once(Err(error)),
         };
-        let admitted = if turn.core.line.of(urgency).is_empty() { turn.admits(urgency) } else { Ok(false) };
+        let admitted = if turn.core.line.is_ahead_of(urgency) { Ok(false) } else { turn.admits(urgency) };
         let reply = match admitted {
             Ok(true) => turn.run(urgency, subject, command),
             Ok(false) => turn.line_up(urgency, subject.clone(), command),
@@ -124,7 +85,7 @@ impl Driver {
 
 impl Turn<'_> {
     #[inline]
-    fn run<S, T>(
+    pub(super) fn run<S, T>(
         &mut self,
         urgency: Urgency,
         subject: &S,
@@ -137,71 +98,16 @@ impl Turn<'_> {
         command(self, subject)
     }
 
-    #[cold]
-    fn line_up<S, T, F>(&mut self, urgency: Urgency, subject: S, command: F) -> Reply<T>
-    where
-        S: Send + 'static,
-        T: Send + 'static,
-        F: FnOnce(&mut Turn<'_>, &S) -> Reply<T> + Send + 'static,
-    {
-        let (promise, reply) = Reply::later();
-        // A send that only waits for a file to be made is carried out even if it is dropped, or an
-        // idle store would lose it by chance.
-        let ahead_bytes = self.driver.log.unwritten_bytes() + self.core.line.bytes;
-        let held_back = matches!(urgency, Urgency::Send(_)) && ahead_bytes >= UNWRITTEN_BYTES_MAX;
-        self.core.line.bytes += urgency.bytes();
-        let call = move |summons: Summons<'_, '_>| match summons {
-            Summons::Run(turn) if held_back && promise.is_abandoned() => {
-                turn.later(move |_| drop((promise, subject, command)));
-            }
-            Summons::Run(turn) => {
-                let reply = turn.run(urgency, &subject, command);
-                turn.keep(promise, reply);
-                turn.later(move |_| drop(subject));
-            }
-            Summons::Refuse(tasks, error) => tasks.push(Box::new(move || {
-                promise.keep(Reply::at_once(Err(error)));
-                drop((subject, command));
-            })),
-        };
-        self.core.line.of(urgency).push_back((urgency, Box::new(call)));
-        self.ring_timer();
-        reply
-    }
-
-    /// Runs or refuses some of the calls that have waited long enough. Says whether it stopped for lack of time.
-    pub(super) fn serve_line(&mut self) -> bool {
-        for line in [Urgency::Settlement, Urgency::InOrder] {
-            for served in 0.. {
-                let Some(&(urgency, _)) = self.core.line.of(line).front() else { break };
-                let admitted = self.admits(urgency);
-                if matches!(admitted, Ok(false)) {
-                    break;
-                } else if served == LINE_CALLS_PER_TURN {
-                    return true;
-                }
-                let (_, call) = self.core.line.of(line).pop_front().expect("it was just seen");
-                self.core.line.bytes -= urgency.bytes();
-                let mut tasks = Vec::new();
-                match admitted {
-                    Err(error) => call(Summons::Refuse(&mut tasks, error)),
-                    Ok(_) => call(Summons::Run(self)),
-                }
-                tasks.into_iter().for_each(|task| self.later(|_| task()));
-                self.serve_waiters();
-            }
-        }
-        false
-    }
-
     /// Whether a call can run now, or else must wait.
     #[inline]
-    fn admits(&mut self, urgency: Urgency) -> Result<bool> {
+    pub(super) fn admits(&mut self, urgency: Urgency) -> Result<bool> {
         match urgency {
             Urgency::Send(bytes) => self.admits_send(bytes),
             _ if self.has_room_to_settle() => Ok(true),
             // With the reserve used up and nothing to free, going on a little is better than refusing to drain.
-            _ if self.driver.keeper.is_stuck() && matches!(self.driver.log.room(0, 0), Room::Enough) => {
+            _ if self.driver.keeper.is_stuck()
+                && matches!(self.driver.log.room(SETTLE_ROOM_BYTES / 2, 0), Room::Enough) =>
+            {
                 Ok(true)
             }
             _ if self.driver.keeper.is_stuck() => {

@@ -157,8 +157,8 @@ impl Turn<'_> {
                     bundle.position
                 };
             }
-            if entry.failures > 0 || entry.arrived_at != 0 {
-                position = position.max(self.core.returned_at);
+            if self.core.returned.0.contains(entry.id) {
+                position = position.max(self.core.returned.1);
             }
             supply.complete &= last.is_some();
             supply.cold |= last.is_none_or(|bundle| bundle.position == Position::ZERO);

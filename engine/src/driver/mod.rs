@@ -8,6 +8,7 @@ pub(crate) mod clock;
 mod fetcher;
 pub(crate) mod handout;
 mod keeper;
+mod line;
 mod open;
 mod read_ahead;
 pub(crate) mod receivers;
@@ -21,15 +22,15 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, LockResult, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use restante_wal::{Batch, Log, Position};
 
-use self::admission::Line;
 pub(crate) use self::admission::Urgency;
 use self::clock::Clock;
 use self::fetcher::Fetcher;
 use self::keeper::Keeper;
+use self::line::Line;
 pub(crate) use self::open::Handle;
 use self::read_ahead::ReadAhead;
 use self::receivers::Receivers;
@@ -38,10 +39,13 @@ use self::turn::Afterwards;
 use self::waiters::Waiters;
 use crate::model::error::{Error, Result};
 use crate::model::time::Now;
-use crate::state::State;
+use crate::state::{IdRange, State};
 use crate::storage::Locations;
 use crate::storage::cache::Cache;
 use crate::storage::upkeep::Reserve;
+
+const LOOKS_BEFORE_SLEEP: u32 = 16;
+const SPINS_BETWEEN_LOOKS: u32 = 256;
 
 pub(crate) type ErrorHook = Arc<dyn Fn(&Error) + Send + Sync>;
 
@@ -77,8 +81,8 @@ struct Core {
     record: Vec<u8>,
     batch: Batch,
     afterwards: Afterwards,
-    /// The end of the last record that made an entry ready other than by a send.
-    returned_at: Position,
+    /// The entries that became ready other than by a send, and how far the log must be durable for that to stand.
+    returned: (IdRange, Position),
     /// Reservations of ids that may not be durable yet: the first id of each, and where its record ends.
     reservations: VecDeque<(u64, Position)>,
     /// When the timer thread will next look of its own accord.
@@ -107,13 +111,27 @@ impl Driver {
     fn core(&self) -> Result<MutexGuard<'_, Core>> {
         let core = self
             .core
-            .lock()
+            .try_lock()
+            .or_else(|_| self.contend())
             .map_err(|_| self.stop(Error::Internal { problem: "a call panicked".to_owned() }))?;
         match self.failure.get() {
             _ if core.closed => Err(Error::Closed),
             Some(failure) => Err(Error::Stopped(Arc::clone(failure))),
             None => Ok(core),
         }
+    }
+
+    /// Looks only now and then, so that the holder makes several calls in a row. Handing the state
+    /// from one core's cache to another's at every call costs more than the calls do.
+    #[cold]
+    fn contend(&self) -> LockResult<MutexGuard<'_, Core>> {
+        for _ in 0..LOOKS_BEFORE_SLEEP {
+            (0..SPINS_BETWEEN_LOOKS).for_each(|_| std::hint::spin_loop());
+            if let Ok(core) = self.core.try_lock() {
+                return Ok(core);
+            }
+        }
+        self.core.lock()
     }
 
     /// Takes the lock for what must go on whatever has happened: failing the waiters, and closing.

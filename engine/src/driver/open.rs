@@ -66,7 +66,7 @@ impl Handle {
             record: Vec::new(),
             batch: Batch::new(),
             afterwards: Default::default(),
-            returned_at: Position::ZERO,
+            returned: Default::default(),
             reservations: VecDeque::new(),
             timer_due: Now::default(),
             keeper_due: Position::from(u64::MAX),
@@ -113,7 +113,9 @@ impl Handle {
 
     /// A second call does nothing.
     pub(crate) fn close(&self) -> Result<()> {
-        let Some(threads) = lock(&self.threads).take() else { return Ok(()) };
+        // Held to the end, so that a second caller too returns only when all is done.
+        let mut running = lock(&self.threads);
+        let Some(threads) = running.take() else { return Ok(()) };
         self.finish_waiting_calls(&threads);
         let ended = self.begin().and_then(|mut turn| {
             lifecycle::close(&mut turn.step());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use restante_wal::Batch;
 use slab::Slab;
 use smallvec::SmallVec;
 
@@ -109,6 +110,8 @@ impl Seat {
             };
             match selected {
                 Ok(message) => {
+                    // Retaking its own message has released it, which the reply must not overtake.
+                    let _ = turn.append(&Batch::new());
                     turn.touch(number, queue.id);
                     let mut handout = Handout::default();
                     handout.messages.push(message);

@@ -1,7 +1,7 @@
 //! The answer to a call: known and waiting for the log, or yet to come from another thread.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
 
 use restante_wal::{Commit, Log, Position};
@@ -116,6 +116,14 @@ impl<T> Promise<T> {
     /// Whether the caller has dropped the reply.
     pub(super) fn is_abandoned(&self) -> bool {
         self.0.as_ref().is_none_or(|slot| Arc::strong_count(slot) == 1)
+    }
+
+    /// Has one strong share left once the caller has dropped the reply.
+    pub(super) fn watch(&self) -> Option<Weak<dyn Send + Sync>>
+    where
+        T: Send + 'static,
+    {
+        self.0.as_ref().map(|slot| Arc::downgrade(slot) as _)
     }
 
     fn fill(&mut self, reply: Reply<T>) {

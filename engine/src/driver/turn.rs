@@ -10,7 +10,7 @@ use super::{Core, Driver};
 use crate::model::error::Result;
 use crate::model::time::Now;
 use crate::rules::{Step, timers};
-use crate::state::{State, Timeline};
+use crate::state::{IdRange, State, Timeline};
 use crate::storage::cache::Dropped;
 
 /// Work that waits until the lock is released.
@@ -78,8 +78,12 @@ impl<'a> Turn<'a> {
         core.batch.push(&core.record);
         core.record.clear();
         let span = log.append_all(&[bodies, &core.batch]).map_err(|error| self.driver.stop(error.into()))?;
-        if std::mem::take(&mut core.state.effects.returned) {
-            core.returned_at = span.end;
+        if core.state.effects.returned != IdRange::default() {
+            let mut ids = std::mem::take(&mut core.state.effects.returned);
+            if core.returned.1 > log.durable() {
+                ids.include(core.returned.0);
+            }
+            core.returned = (ids, span.end);
         }
         if span.end >= core.keeper_due {
             core.keeper_due = Position::from(u64::MAX);

@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
+use restante_wal::Batch;
+
 use super::handout::Handout;
 use super::receivers::{Ask, Seat};
 use super::reply::{Promise, Reply};
@@ -136,6 +138,8 @@ impl Turn<'_> {
     #[inline]
     pub(super) fn serve_waiters(&mut self) {
         if !self.core.waiters.by_ticket.is_empty() {
+            // A waiter may be shown what these events returned, and has to know where in the log they end.
+            let _ = self.append(&Batch::new());
             self.relist_waiters();
             while let Some(queue) = self.core.state.effects.stirred.pop() {
                 self.serve_queue(queue);

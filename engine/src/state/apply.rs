@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Contents, Effects, Family, Hold, Queue, State, Timeline};
+use super::{Contents, Effects, Family, Hold, IdRange, Queue, State, Timeline};
 use crate::format::codec::{Decoded, Malformed};
 use crate::model::entry::{Entry, Flags, Place, rank_of_priority};
 use crate::model::event::{Cause, Epoch, Event, Failures, Fate, Lock, Move, Store, To};
@@ -101,7 +101,7 @@ impl State {
                 }
                 To::Ready => {
                     effects.stirred.push(id);
-                    effects.returned = true;
+                    entries.iter().for_each(|entry| effects.returned.include(IdRange::of(entry.id)));
                     make_ready(queue, id, definition, entries, moved.from, time)
                 }
             }
@@ -114,7 +114,7 @@ impl State {
         self.edit(id, |queue, definition, entries, effects| {
             entries.iter_mut().for_each(|entry| (entry.arrived_at, entry.expires_at) = (time.max(1), NEVER));
             effects.stirred.push(id);
-            effects.returned = true;
+            entries.iter().for_each(|entry| effects.returned.include(IdRange::of(entry.id)));
             enter(queue, id, definition, entries)
         })
     }

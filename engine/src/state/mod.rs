@@ -54,8 +54,8 @@ pub(crate) struct Effects {
     pub(crate) relieved: Vec<u32>,
     /// Runs of ids, each a first and a count, whose entries are gone.
     pub(crate) departed: Vec<(u64, u32)>,
-    /// Whether an entry became ready in a way that a crash could take back, other than by a send.
-    pub(crate) returned: bool,
+    /// Covers the entries that became ready other than by a send.
+    pub(crate) returned: IdRange,
     /// Freeing a large queue takes long, so it is left to be done outside the lock.
     pub(crate) garbage: Vec<Contents>,
 }
@@ -66,7 +66,7 @@ impl Effects {
         self.relieved.clear();
         self.departed.clear();
         self.garbage.clear();
-        self.returned = false;
+        self.returned = IdRange::default();
     }
 }
 

@@ -70,8 +70,15 @@ impl Bundler {
 
     fn end_bundle(&mut self) {
         if !self.ends.is_empty() {
-            self.add(self.bytes.clone());
+            // A buffer that is nearly full is worth handing over as it is.
+            let nearly_full = self.bytes.len() >= self.bytes.capacity() / 8 * 7;
+            let bytes = if nearly_full {
+                std::mem::replace(&mut self.bytes, Vec::with_capacity(BUNDLE_BYTES_MAX))
+            } else {
+                self.bytes.clone()
+            };
             self.bytes.clear();
+            self.add(bytes);
         }
     }
 

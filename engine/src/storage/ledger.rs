@@ -132,6 +132,11 @@ impl Ledger {
         }
     }
 
+    pub(super) fn last_id(&self) -> u64 {
+        let settled = || self.segments.last()?.table.last();
+        self.noted.last().or_else(settled).map_or(0, |location| location.id)
+    }
+
     /// Makes the tables complete.
     pub(super) fn settle(&mut self) {
         if let Some(newest) = self.segments.last_mut() {

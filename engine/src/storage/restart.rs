@@ -105,6 +105,9 @@ impl Replay {
                 if !own.iter().map(|(_, bytes)| bytes).eq(store.sizes.iter()) {
                     return Err(MISMATCH);
                 }
+                if self.ledger.last_id() >= store.first_id {
+                    return Err(Malformed("an id is used twice"));
+                }
                 if let Some((first, _)) = own.first().filter(|_| position.segment() >= self.sealed_below) {
                     self.ledger.record(store.first_id, *first, &store.sizes);
                 }

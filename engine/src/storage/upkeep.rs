@@ -14,6 +14,7 @@ use super::blobs::{BlobFile, Desk, FileKind};
 use super::blocks::BlockWriter;
 use super::bodies::{Bodies, spend};
 use super::catalog::{Catalog, Checkpoint, Home, Root, Span};
+use super::census::Survivor;
 use super::compaction::{self, Source};
 use super::ledger::SegmentLedger;
 use super::review::{Rest, Review};
@@ -366,19 +367,30 @@ impl Round<'_> {
         let mut bodies = Bodies::new(self.log, COMPACTION_CACHE_BYTES);
         self.spare_bytes_kept = self.reserve.checkpoint_bytes;
         for (job, survivors) in jobs.into_iter().zip(census::list(&self.survey.held, &ranges)) {
-            let locations = self.survey.locations.clone();
-            let mut source = Source { log: self.log, locations: &locations, bodies: &mut bodies };
-            match compaction::rewrite(&spans[job.clone()], &survivors, &mut source, self) {
-                Ok(span) => self.replace(span)?,
-                Err(error) if error.is_damage() => {
-                    spans[job].iter().for_each(|span| self.upkeep.review.note_unreadable(span.ids));
-                    self.upkeep.untidy = true;
-                    self.host.report(error);
-                }
-                Err(error) => return Err(error),
-            }
+            self.rewrite(&spans[job], &survivors, &mut bodies)?;
         }
         Ok(true)
+    }
+
+    /// A span with damage in it stays as it is, for salvage, and does not hold up its neighbours.
+    fn rewrite(&mut self, spans: &[Span], survivors: &[Survivor], bodies: &mut Bodies) -> Result<()> {
+        let locations = self.survey.locations.clone();
+        let mut source = Source { log: self.log, locations: &locations, bodies };
+        match (compaction::rewrite(spans, survivors, &mut source, self), spans) {
+            (Ok(span), _) => self.replace(span),
+            (Err(error), [span]) if error.is_damage() => {
+                self.upkeep.review.note_unreadable(span.ids);
+                self.upkeep.untidy = true;
+                self.host.report(error);
+                Ok(())
+            }
+            (Err(error), _) if error.is_damage() => spans.chunks(1).try_for_each(|span| {
+                let own: Vec<_> =
+                    survivors.iter().filter(|survivor| span[0].ids.contains(survivor.id)).copied().collect();
+                self.rewrite(span, &own, bodies)
+            }),
+            (Err(error), _) => Err(error),
+        }
     }
 
     /// Puts a span in the place of those that it covers.

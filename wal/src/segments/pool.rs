@@ -98,11 +98,16 @@ impl Pool {
         spare
     }
 
-    /// Written blocks halve the time of a small commit. On a full disk the large files are saved for last.
+    /// Written blocks halve the time of a small commit.
+    fn usefulness(&self, spare: &Spare) -> (bool, bool, u32) {
+        (spare.capacity == self.segment_bytes, spare.written, spare.capacity)
+    }
+
+    /// On a full disk the large files are saved for last.
     fn best(&self, bytes: u32) -> Option<usize> {
         let fitting = self.ready.iter().enumerate().filter(|(_, spare)| spare.capacity >= bytes);
         let best = match self.failure {
-            None => fitting.max_by_key(|(_, spare)| (spare.written, spare.capacity)),
+            None => fitting.max_by_key(|(_, spare)| self.usefulness(spare)),
             Some(_) => fitting.min_by_key(|(_, spare)| spare.capacity),
         };
         best.map(|(index, _)| index)
@@ -133,22 +138,22 @@ impl Pool {
         (capacity / 2).next_multiple_of(BLOCK_BYTES as u32).max(self.segment_bytes_min)
     }
 
-    /// Whether a file that the manifest no longer lists is worth keeping.
+    /// Whether a file that the manifest no longer lists is worth keeping. One that is too small to be
+    /// used again still serves as reserve, and removing a file can stall the drive.
     pub(super) fn wants(&self, spare: &Spare) -> bool {
-        spare.capacity == self.segment_bytes
-            || (self.failure.is_some() && spare.capacity <= self.segment_bytes_max)
+        spare.capacity <= self.segment_bytes_max
     }
 
     /// The least useful file, if `leave` bytes remain without it.
     pub(super) fn take_least(&mut self, leave: u64) -> Option<Spare> {
-        let usefulness =
-            |spare: &Spare| (spare.capacity == self.segment_bytes, spare.written, spare.capacity);
-        let (index, spare) = self.ready.iter().enumerate().min_by_key(|(_, spare)| usefulness(spare))?;
+        let (index, spare) = self.ready.iter().enumerate().min_by_key(|(_, spare)| self.usefulness(spare))?;
         (self.bytes - u64::from(spare.capacity) >= leave).then(|| self.remove(index))
     }
 
     pub(super) fn next_chore(&mut self, may_fill: bool) -> Option<Chore> {
-        if self.failure.is_none() && (self.request > 0 || self.is_short()) {
+        let full_sized =
+            self.ready.iter().filter(|spare| spare.capacity >= self.segment_bytes).count() as u64;
+        if self.failure.is_none() && (self.request > 0 || self.is_short() || full_sized < SEGMENTS_AHEAD) {
             return Some(Chore::Make(self.segment_bytes.max(self.request)));
         }
         if let Some(surplus) =

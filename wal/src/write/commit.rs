@@ -12,13 +12,19 @@ use crate::{Position, Result};
 ///
 /// Dropping it changes nothing: what was appended is written within a few milliseconds anyway.
 #[must_use = "nothing is confirmed until this is waited for"]
-#[derive(Clone)]
 pub struct Commit {
-    pub(crate) group: Arc<Group>,
-    pub(crate) position: Position,
+    group: Arc<Group>,
+    position: Position,
+    /// Whether a task has been told to come back, and has not yet.
+    polled: bool,
 }
 
 impl Commit {
+    #[inline]
+    pub(crate) fn new(group: Arc<Group>, position: Position) -> Commit {
+        Commit { group, position, polled: false }
+    }
+
     /// Blocks until then. The calling thread may do the write itself.
     #[inline]
     pub fn wait(&self) -> Result<()> {
@@ -35,8 +41,12 @@ impl Commit {
 impl Future for Commit {
     type Output = Result<()>;
 
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.group.poll(self.position, context.waker())
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let outcome = self.group.poll(self.position, context.waker());
+        if std::mem::replace(&mut self.polled, outcome.is_pending()) && outcome.is_ready() {
+            self.group.note_task_resumed();
+        }
+        outcome
     }
 }
 

@@ -11,13 +11,15 @@ use std::time::Instant;
 use super::flusher::Flusher;
 use super::hold::Hold;
 use super::{Tail, Writer};
-use crate::sync::{AtomicBool, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, unpoisoned, yield_now};
+use crate::sync::{
+    AtomicBool, AtomicI64, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, unpoisoned, yield_now,
+};
 use crate::{BATCH_BYTES_MAX, Batch, Error, Position, Result};
 
 /// A waiter that is still runnable when its frame lands costs the leader no wake-up.
-const YIELDS_BEFORE_SLEEP: u32 = 4;
+const YIELDS_BEFORE_SLEEP: u32 = 16;
 /// With this much waiting and more arriving, the drive should not stand idle until someone waits.
-const EAGER_BYTES: u32 = 256 << 10;
+pub(super) const EAGER_BYTES: u32 = 256 << 10;
 
 pub(super) struct State {
     pub(super) tail: Tail,
@@ -61,6 +63,8 @@ pub(crate) struct Group {
     unwritten_bytes: AtomicU64,
     free_bytes: AtomicU64,
     writing: AtomicBool,
+    /// Tasks that were woken and have not run yet. It is an estimate: a task may be dropped instead.
+    pub(super) tasks_runnable: AtomicI64,
 }
 
 impl Group {
@@ -88,6 +92,7 @@ impl Group {
             unwritten_bytes: AtomicU64::new(0),
             free_bytes: AtomicU64::new(free_bytes),
             writing: AtomicBool::new(false),
+            tasks_runnable: AtomicI64::new(0),
         }
     }
 
@@ -223,6 +228,11 @@ impl Group {
         Poll::Pending
     }
 
+    #[inline]
+    pub(crate) fn note_task_resumed(&self) {
+        self.tasks_runnable.fetch_sub(1, Ordering::Relaxed);
+    }
+
     /// Writes the oldest frame, and wakes those who waited for it. The writer must be free.
     pub(super) fn lead<'a>(&'a self, mut state: MutexGuard<'a, State>) {
         let mut writer = state.writer.take().expect("the caller saw the writer");
@@ -286,6 +296,9 @@ impl Group {
         }
         if sleepers[done] > 0 {
             self.groups[done].notify_all();
+        }
+        if !wakers.is_empty() {
+            self.tasks_runnable.fetch_add(wakers.len() as i64, Ordering::Relaxed);
         }
         wakers.into_iter().for_each(|(_, waker)| waker.wake());
     }
