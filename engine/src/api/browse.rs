@@ -75,7 +75,7 @@ pub struct Page {
 impl Page {
     pub(super) fn of(mut handout: Handout, browse: Browse) -> Result<Page> {
         handout.hand_over()?;
-        let messages = std::mem::take(&mut handout.messages).into_vec();
+        let messages = std::mem::take(&mut handout.messages);
         Ok(Page { messages, next: handout.next.map(|from| Browse { from, ..browse }) })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, RwLock, RwLockReadGuard};
 use crossbeam_channel::{Receiver, Sender};
 use restante_wal::{Log, Position};
 
-use super::handout::{Handout, Messages};
+use super::handout::Handout;
 use super::read_ahead::{Guess, Guessed};
 use super::reply::{Promise, Reply};
 use super::{Driver, lock};
@@ -177,11 +177,8 @@ impl Driver {
             self.mark_unreadable(&mut handout.messages, found);
             return Reply::after(Ok(handout), &self.log, position);
         };
-        let (mut unreadable, mut intact): (Messages, Messages) = Default::default();
-        if handout.messages.iter().any(StoredMessage::needs_record) {
-            (unreadable, intact) = handout.messages.drain(..).partition(StoredMessage::needs_record);
-        }
-        handout.messages.append(&mut intact);
+        let mut unreadable: Vec<_> =
+            handout.messages.extract_if(.., |message| message.needs_record()).collect();
         let asked_for = unreadable.first().map(|message| (message.queue.clone(), message.entry.id));
         if ask.delete || !unreadable.is_empty() {
             let passed = self.turn(|turn| {
@@ -209,7 +206,7 @@ impl Driver {
     }
 
     /// A look changes nothing, so it only shows a message as damaged. One that has left since is left out.
-    fn mark_unreadable(&self, messages: &mut Messages, found: &Found) {
+    fn mark_unreadable(&self, messages: &mut Vec<StoredMessage>, found: &Found) {
         let is_held = |message: &StoredMessage| {
             let find = |view: crate::state::View<'_>| view.contents().find(message.entry.id).is_some();
             self.turn(|turn| turn.state().held.view(&message.queue).is_ok_and(find)).unwrap_or(false)

@@ -7,8 +7,6 @@ use std::sync::Arc;
 
 use restante_wal::{Batch, Position};
 
-use smallvec::SmallVec;
-
 use super::Urgency;
 use super::receivers::{Ask, Seat};
 use super::reply::Reply;
@@ -37,11 +35,9 @@ pub(crate) struct Claim {
     pub(super) by_id: bool,
 }
 
-pub(crate) type Messages = SmallVec<[StoredMessage; 1]>;
-
 #[derive(Default)]
 pub(crate) struct Lot {
-    pub(crate) messages: Messages,
+    pub(crate) messages: Vec<StoredMessage>,
     /// `None` for a peek or a browse.
     pub(crate) claim: Option<Claim>,
     /// For a browse: where the next page begins.
@@ -118,7 +114,7 @@ impl Drop for Lot {
 }
 
 #[cold]
-fn give_back(mut messages: Messages, Claim { seat, epoch, .. }: Claim) {
+fn give_back(mut messages: Vec<StoredMessage>, Claim { seat, epoch, .. }: Claim) {
     drop(seat.handle.call(Urgency::Settlement, &(), move |turn, ()| {
         turn.pass(Verdict::End(Ending::released(Cause::NotHandedOver)), &mut messages, epoch);
         Reply::at_once(Ok(()))
@@ -127,7 +123,7 @@ fn give_back(mut messages: Messages, Claim { seat, epoch, .. }: Claim) {
 
 impl Turn<'_> {
     /// Carries out a verdict on those of the messages whose locks last, and leaves only those in the list.
-    pub(super) fn pass(&mut self, verdict: Verdict<'_>, messages: &mut Messages, epoch: u64) {
+    pub(super) fn pass(&mut self, verdict: Verdict<'_>, messages: &mut Vec<StoredMessage>, epoch: u64) {
         let mut tokens: Vec<Token> = messages.iter().map(|message| message.lock_token(epoch)).collect();
         settle::sort(&mut tokens);
         let mut moves = Moves::default();
@@ -193,7 +189,7 @@ impl Turn<'_> {
         match page {
             Ok((mut messages, next)) => {
                 let supply = self.attach_records(&mut messages);
-                let lot = Lot { messages: messages.into(), claim: None, next, handed_over: false };
+                let lot = Lot { messages, claim: None, next, handed_over: false };
                 self.hand_out(Handout(Arc::new(lot)), supply)
             }
             Err(refusal) => self.reply(Err(refusal)),

@@ -88,7 +88,7 @@ impl Turn<'_> {
 
         let (what, count) = if dense && first.entry.id.abs_diff(before) <= NEAR_IDS {
             let passed = last.entry.id.saturating_sub(before);
-            let Some(next) = ahead.in_order.advance(passed, message_bytes, ahead.bytes_max / 2) else {
+            let Some(next) = ahead.in_order.advance(passed, message_bytes, ahead.bytes_max) else {
                 return;
             };
             (

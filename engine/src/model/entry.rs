@@ -102,10 +102,12 @@ impl Key {
 }
 
 /// A field that is the same as in the entry before it takes no space in a page.
+///
+/// Unpacking a page changes a few fields and then copies the whole. The order is fixed so that the
+/// copy reads those as they were written, since a wider read would stall the processor.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub(crate) struct Entry {
-    /// Ready: lower for higher priorities. Locked: the delivery's serial number. Parked: when it is due.
-    pub(crate) rank: u64,
     /// Counts the arrivals in its queue.
     pub(crate) arrival: u64,
     pub(crate) id: u64,
@@ -117,17 +119,19 @@ pub(crate) struct Entry {
     pub(crate) deadline: Millis,
     /// While it is locked: the rank that it was parked at, or zero if it was ready.
     pub(crate) parked_rank: u64,
-    /// Of the body with its metadata.
-    pub(crate) bytes: u32,
-    pub(crate) priority: u32,
     pub(crate) failures: u32,
     /// While it is locked: the receiver's number.
     pub(crate) holder: u32,
     /// What the message asks for, and what its present lock got.
     pub(crate) own_lease: Lease,
     pub(crate) lease: Lease,
+    pub(crate) priority: u32,
     pub(crate) flags: Flags,
+    /// Of the body with its metadata.
+    pub(crate) bytes: u32,
     pub(crate) remark: Option<Arc<Remark>>,
+    /// Ready: lower for higher priorities. Locked: the delivery's serial number. Parked: when it is due.
+    pub(crate) rank: u64,
 }
 
 impl Default for Entry {

@@ -3,8 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use smallvec::SmallVec;
-
 use crate::model::entry::{Entry, Place};
 use crate::model::error::Result;
 use crate::model::queue::QueueRef;
@@ -12,9 +10,6 @@ use crate::model::stored::StoredMessage;
 use crate::model::time::Now;
 use crate::state::{Snapshot, View};
 use crate::table::Cursor;
-
-/// A batch may be asked for that is far larger than what there is.
-const RESERVED_MAX: usize = 1024;
 
 /// How much one call may take. It gets at least one message, whatever its size.
 #[derive(Clone, Copy, Debug)]
@@ -55,12 +50,15 @@ pub(crate) fn next(
     queues: &[QueueRef],
     mut budget: Budget,
     now: Now,
-    selected: &mut SmallVec<[StoredMessage; 1]>,
+    selected: &mut Vec<StoredMessage>,
 ) -> Result<()> {
-    let mut take = |queue: &QueueRef, entry: &Entry| {
+    let mut take = |queue: &QueueRef, available: u64, entry: &Entry| {
         budget.spend(entry, selected.is_empty()) && {
-            selected.reserve(usize::from(selected.len() == 1) * budget.messages.min(RESERVED_MAX));
-            selected.push(StoredMessage::new(queue, Place::Ready, entry.clone()));
+            if selected.is_empty() {
+                selected.reserve_exact((1 + budget.messages).min(available as usize));
+            }
+            // Built in place: a push would build it on the stack first.
+            selected.extend(std::iter::once_with(|| StoredMessage::new(queue, Place::Ready, entry.clone())));
             budget.messages > 0
         }
     };
@@ -69,7 +67,9 @@ pub(crate) fn next(
         Ok(has_next(view, now).then(|| view.place(Place::Ready)))
     };
     if let [queue] = queues {
-        ready(queue)?.into_iter().for_each(|ready| ready.rows().visit_while(|entry| take(queue, entry)));
+        ready(queue)?
+            .into_iter()
+            .for_each(|ready| ready.rows().visit_while(|entry| take(queue, ready.len(), entry)));
         return Ok(());
     }
     let mut heads = Vec::new();
@@ -83,7 +83,7 @@ pub(crate) fn next(
         heads.iter().enumerate().filter_map(|(index, (_, cursor))| urgency(cursor, index)).collect();
     while let Some(Reverse((.., index))) = fronts.pop()
         && let (queue, cursor) = &mut heads[index]
-        && cursor.row().is_some_and(|entry| take(queue, entry))
+        && cursor.row().is_some_and(|entry| take(queue, 1, entry))
     {
         cursor.advance();
         fronts.extend(urgency(cursor, index));

@@ -8,6 +8,7 @@ use super::{Contents, Effects, Family, Hold, IdRange, Queue, State, Timeline};
 use crate::format::codec::{Decoded, Malformed};
 use crate::model::entry::{Entry, Flags, Place, rank_of_priority};
 use crate::model::event::{Cause, Epoch, Event, Failures, Fate, Lock, Move, Store, To};
+use crate::model::message::Terms;
 use crate::model::queue::{Definition, QueueId, Role};
 use crate::model::stats::Left;
 use crate::model::time::{Lease, Millis, NEVER};
@@ -56,15 +57,14 @@ impl State {
         }
         self.held.next_id = self.held.next_id.max(store.first_id + store.sizes.len() as u64);
         self.edit(store.queue, |queue, definition, entries, effects| {
-            entries.extend(store.sizes.iter().zip(store.first_id..).map(|(&bytes, id)| Entry {
-                id,
-                bytes,
-                sent_at: time,
-                priority: store.terms.priority,
-                flags: store.terms.flags,
-                own_lease: store.terms.lease,
-                ..Entry::default()
-            }));
+            let Terms { priority, flags, lease: own_lease } = store.terms;
+            entries.resize(
+                store.sizes.len(),
+                Entry { sent_at: time, priority, flags, own_lease, ..Entry::default() },
+            );
+            for ((entry, &bytes), id) in entries.iter_mut().zip(&*store.sizes).zip(store.first_id..) {
+                (entry.id, entry.bytes) = (id, bytes);
+            }
             effects.stirred.push(store.queue);
             enter(queue, store.queue, definition, entries)
         })

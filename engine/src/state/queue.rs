@@ -100,7 +100,7 @@ impl Contents {
             self.places[place as usize].remove(run.key, run.count, |entry| {
                 as_expected &= entry.id == expected;
                 expected = expected.wrapping_add(1);
-                taken.push(entry.clone());
+                taken.extend_from_slice(std::slice::from_ref(entry));
             })?;
             if !as_expected {
                 return Err(Malformed("an event names a message that is not where it says"));

@@ -150,6 +150,7 @@ impl Gather {
     }
 }
 
+#[inline]
 fn cut_out<'a>(file: &OpenFile, bytes: &'a [u8], bytes_offset: u64, extent: &Extent) -> Result<&'a [u8]> {
     let start = (extent.offset - bytes_offset) as usize;
     bytes

@@ -15,6 +15,8 @@ use crate::sync::unpoisoned;
 
 /// A killed process keeps its lock until its last write has ended and its memory is freed.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+/// For fewer, a ring costs more than it saves.
+const RING_READS_MIN: usize = 3;
 const ZEROS_BYTES: u64 = 1 << 20;
 
 /// A directory of the operating system.
@@ -143,7 +145,7 @@ impl Disk for SystemDisk {
 
     fn read_many(&self, reads: &mut [Read<'_>]) {
         reads.iter_mut().for_each(|read| read.result = Ok(0));
-        if reads.len() > 1 {
+        if reads.len() >= RING_READS_MIN {
             self.with_ring(|ring| ring.read(reads));
         }
         // A plain call settles whatever the ring left short, refused or undone.

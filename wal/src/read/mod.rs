@@ -73,8 +73,15 @@ impl Reader {
         self.gather.read(&extents, |which, bytes| {
             let (index, segment) = located[which];
             let position = records[index].0;
-            let payload = bytes.and_then(|bytes| check(&directory, segment, position, bytes));
-            visit(index, payload.map_err(|error| unless_released(&self.listing, position, error)));
+            // The large error type stays off the path of a good record.
+            match bytes.as_ref().ok().and_then(|bytes| record::verify(bytes, position.offset(), segment.salt))
+            {
+                Some((payload, _)) => visit(index, Ok(payload)),
+                None => {
+                    let error = bytes.err().unwrap_or_else(|| bad_checksum(&directory, segment, position));
+                    visit(index, Err(unless_released(&self.listing, position, error)));
+                }
+            }
         });
     }
 }
@@ -101,14 +108,13 @@ fn check<'a>(
     position: Position,
     bytes: &'a [u8],
 ) -> Result<&'a [u8]> {
-    match record::verify(bytes, position.offset(), segment.salt) {
-        Some((payload, _)) => Ok(payload),
-        None => Err(directory.damaged(
-            segment.file_name(),
-            position.offset().into(),
-            "a record fails its checksum",
-        )),
-    }
+    let verified = record::verify(bytes, position.offset(), segment.salt);
+    verified.map(|(payload, _)| payload).ok_or_else(|| bad_checksum(directory, segment, position))
+}
+
+#[cold]
+fn bad_checksum(directory: &Directory, segment: &Segment, position: Position) -> Error {
+    directory.damaged(segment.file_name(), position.offset().into(), "a record fails its checksum")
 }
 
 /// A segment that was released during the read may hold anything by now, and that is not damage.
