@@ -39,9 +39,9 @@ impl Log {
         cut_bytes: u64,
         options: &Options,
     ) -> Result<Log> {
-        let newest = *listing.current().segments.last().expect("recovery made a segment");
         let writer = Writer::new(directory.clone(), Arc::clone(&listing), Arc::clone(&spares))?;
-        let group = Arc::new(Group::new(Tail::new(&newest, Arc::clone(&spares), options), writer));
+        let group =
+            Arc::new(Group::new(Tail::new(Arc::clone(&listing), Arc::clone(&spares), options), writer));
         let running = Mutex::new(Some(Running { threads: Vec::new(), lock: lock.into() }));
         let segment_bytes_max = options.segment_bytes_max;
         let log = Log {
@@ -199,6 +199,12 @@ impl Log {
         self.keep_locked().is_ok_and(|_locked| self.spares.surrender(leave))
     }
 
+    /// Removes at once the spare files that the log does not need. By itself it waits for a quiet moment.
+    pub fn shed_surplus(&self) -> Result<()> {
+        let _locked = self.keep_locked()?;
+        self.spares.shed_surplus()
+    }
+
     /// Whether the disk is too full for the spare files that the log should have.
     pub fn is_starved(&self) -> bool {
         self.spares.is_starved()
@@ -258,6 +264,11 @@ impl Log {
             if thread.thread().id() != thread::current().id() && thread.join().is_err() {
                 tracing::error!("a thread of the log panicked");
             }
+        }
+        if closed.is_ok()
+            && let Err(error) = self.spares.shed_surplus()
+        {
+            tracing::warn!(%error, "a surplus file stays on disk");
         }
         self.listing.close();
         self.directory.close_readers();

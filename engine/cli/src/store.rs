@@ -12,7 +12,7 @@ use signal_hook::low_level::emulate_default_handler;
 
 use crate::{progress, report};
 
-/// A second close returns at once, so without this one thread could end the process while the other closes.
+/// Once an interrupt is closing the store, the errors that this gives the verb must not be reported.
 static CLOSING: Mutex<()> = Mutex::new(());
 
 /// Opens the store, runs `work`, and closes the store whatever came of it.

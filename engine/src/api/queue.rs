@@ -11,11 +11,9 @@ use crate::driver::send::Parcel;
 use crate::driver::{Handle, Urgency};
 use crate::model::queue::{Definition, QueueRef, Role};
 use crate::model::time::{self, Millis};
-use crate::rules::select::Budget;
 use crate::rules::{Step, browse, queues, receive, redrive, stats};
 use crate::{
-    Browse, Message, MessageState, Page, Pending, QueueOptions, QueueStats, Receiver, ReceiverStats, Redrive,
-    Result, Sent,
+    Browse, Message, Page, Pending, QueueOptions, QueueStats, Receiver, ReceiverStats, Redrive, Result, Sent,
 };
 
 /// A queue of a [`Store`](crate::Store). It delivers by priority, highest first, and then by arrival.
@@ -67,13 +65,9 @@ impl Queue {
         self.handle.turn(|turn| turn.receivers_of(&self.queue))?
     }
 
-    /// The next message to be delivered. It stays as it is.
+    /// The next message to be delivered, past any that are damaged. It stays as it is.
     pub fn peek(&self) -> Pending<Option<StoredMessage>> {
-        let shown = self.handle.call(Urgency::InOrder, &self.queue, |turn, queue| {
-            let front = (Some(MessageState::Ready), browse::Bookmark::default());
-            turn.show(browse::page(&turn.state().held, queue, front, Budget { messages: 1, bytes: 0 }))
-        });
-        Pending::messages(shown, first_intact)
+        Pending::messages(self.handle.peek(&self.queue, browse::Bookmark::default()), first_intact)
     }
 
     /// The message with that id, in whatever state. It stays as it is.
@@ -101,6 +95,9 @@ impl Queue {
     }
 
     /// Makes a scheduled or deferred message ready now.
+    ///
+    /// A damaged one gets another chance, for when the drive or the file has been mended. If it is
+    /// still bad, the receive that meets it sets it aside again.
     pub fn make_ready(&self, id: u64) -> Pending<()> {
         self.command(move |step, queue| receive::make_ready(step, queue, id))
     }
@@ -122,10 +119,16 @@ impl Queue {
 
     /// Moves messages out of this dead-letter queue, back to where they came from or on to another
     /// queue, and gives their number. Each moves atomically, and starts again at its first delivery.
+    ///
+    /// Later calls go on while thousands are moved. Only a purge or delete of this queue, or of the
+    /// one that it belongs to, waits for the end.
     pub fn redrive(&self, redrive: Redrive) -> Pending<u64> {
         Pending::new(self.handle.call(Urgency::InOrder, &self.queue, |turn, queue| {
             let mut job = redrive::Job::new(queue.clone(), redrive.0);
-            turn.start_job(move |step| job.advance(step))
+            turn.start_job(queue.id, move |step| match step {
+                Ok(mut step) => job.advance(&mut step),
+                Err(no_room) => job.give_up(no_room),
+            })
         }))
     }
 
@@ -161,17 +164,17 @@ impl Queue {
 
     /// Discards all its messages, locked ones too, and gives their number. It takes no longer for many.
     pub fn purge(&self) -> Pending<u64> {
-        self.command(queues::purge)
+        self.run(Urgency::Discard(self.queue.id), queues::purge)
     }
 
     /// Deletes it with its dead letters and its journal, and gives the number of messages that went.
     pub fn delete(&self) -> Pending<u64> {
-        self.command(|step, queue| queues::delete(step, queue, false))
+        self.run(Urgency::Discard(self.queue.id), |step, queue| queues::delete(step, queue, false))
     }
 
     /// Deletes it, unless it, its dead-letter queues or its journal hold a message.
     pub fn delete_if_empty(&self) -> Pending<()> {
-        self.command(|step, queue| queues::delete(step, queue, true).map(drop))
+        self.run(Urgency::Discard(self.queue.id), |step, queue| queues::delete(step, queue, true).map(drop))
     }
 
     /// Figures about it.
@@ -196,7 +199,15 @@ impl Queue {
         &self,
         rule: impl FnOnce(&mut Step<'_>, &QueueRef) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
-        Pending::new(self.handle.call(Urgency::InOrder, &self.queue, |turn, queue| {
+        self.run(Urgency::InOrder, rule)
+    }
+
+    fn run<T: Send + 'static>(
+        &self,
+        urgency: Urgency,
+        rule: impl FnOnce(&mut Step<'_>, &QueueRef) -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        Pending::new(self.handle.call(urgency, &self.queue, |turn, queue| {
             let result = rule(&mut turn.step(), queue);
             turn.reply(result)
         }))

@@ -113,7 +113,8 @@ impl Receiver {
     }
 
     /// Adds a queue to those that it takes from, also for receives that are waiting. Between queues,
-    /// the higher priority comes first, and then the lower id.
+    /// the higher priority comes first, and then the lower id. Each receive looks at every watched
+    /// queue, so with thousands of them, receive in batches.
     pub fn watch(&self, queue: &Queue) -> Result<()> {
         self.check_same_store(queue).map(|()| self.seat.watch(&queue.queue))
     }

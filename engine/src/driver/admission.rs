@@ -11,6 +11,7 @@ use super::Driver;
 use super::reply::Reply;
 use super::turn::Turn;
 use crate::model::error::{Error, Result};
+use crate::model::queue::QueueId;
 use crate::storage::upkeep::{Outlook, Urge};
 
 pub(super) const UNWRITTEN_BYTES_MAX: u64 = 64 << 20;
@@ -29,10 +30,18 @@ pub(crate) enum Urgency {
     /// not carried out.
     Send(usize),
     InOrder,
+    /// It discards from this queue's family, so it also waits for the jobs there that began before it.
+    Discard(QueueId),
     Settlement,
+    /// A settlement that comes from a drop.
+    Cleanup,
 }
 
 impl Urgency {
+    pub(super) fn passes_the_line(self) -> bool {
+        matches!(self, Urgency::Settlement | Urgency::Cleanup)
+    }
+
     pub(super) fn bytes(self) -> u64 {
         if let Urgency::Send(bytes) = self { bytes as u64 } else { 0 }
     }
@@ -103,17 +112,10 @@ impl Turn<'_> {
     pub(super) fn admits(&mut self, urgency: Urgency) -> Result<bool> {
         match urgency {
             Urgency::Send(bytes) => self.admits_send(bytes),
-            _ if self.has_room_to_settle() => Ok(true),
-            // With the reserve used up and nothing to free, going on a little is better than refusing to drain.
-            _ if self.driver.keeper.is_stuck()
-                && matches!(self.driver.log.room(SETTLE_ROOM_BYTES / 2, 0), Room::Enough) =>
-            {
-                Ok(true)
-            }
-            _ if self.driver.keeper.is_stuck() => {
-                Err(self.full("the disk has no space left, and the reserve is used up"))
-            }
-            _ => Ok(false),
+            Urgency::Discard(queue) if self.has_job_in(queue) => Ok(false),
+            // Nobody is there to be told of a refusal, and the locks would never end.
+            Urgency::Cleanup => self.room_to_settle().or(Ok(true)),
+            _ => self.room_to_settle(),
         }
     }
 
@@ -154,17 +156,28 @@ impl Turn<'_> {
             && matches!(log.room(bytes, least), Room::Enough)
     }
 
+    /// Whether there is room for events that store nothing, or else upkeep may yet make some.
     #[inline]
-    pub(super) fn has_room_to_settle(&mut self) -> bool {
-        self.driver.log.fits(SETTLE_ROOM_BYTES) || self.has_spare_to_settle()
+    pub(super) fn room_to_settle(&mut self) -> Result<bool> {
+        if self.driver.log.fits(SETTLE_ROOM_BYTES) { Ok(true) } else { self.spare_to_settle() }
     }
 
-    fn has_spare_to_settle(&mut self) -> bool {
-        let room = self.driver.log.room(SETTLE_ROOM_BYTES, self.core.reserve.checkpoint_bytes);
-        if matches!(room, Room::None(_)) {
-            self.later(|driver| driver.keeper.starve());
+    fn spare_to_settle(&mut self) -> Result<bool> {
+        let log = &self.driver.log;
+        match log.room(SETTLE_ROOM_BYTES, self.core.reserve.checkpoint_bytes) {
+            Room::Enough => Ok(true),
+            Room::Soon => Ok(false),
+            Room::None(_) if !self.driver.keeper.is_stuck() => {
+                self.later(|driver| driver.keeper.starve());
+                Ok(false)
+            }
+            // With nothing to free, spending the checkpoints' share is better than refusing to drain.
+            Room::None(_) if matches!(log.room(SETTLE_ROOM_BYTES / 2, 0), Room::Enough) => {
+                self.later(|driver| driver.keeper.starve());
+                Ok(true)
+            }
+            Room::None(_) => Err(self.full("the disk has no space left, and the reserve is used up")),
         }
-        matches!(room, Room::Enough)
     }
 
     #[cold]

@@ -1,7 +1,7 @@
 //! The thread that reads cold bodies: first those that somebody waits for, then those that are guessed.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 
 use crossbeam_channel::{Receiver, Sender};
 use restante_wal::{Log, Position};
@@ -174,6 +174,14 @@ impl Driver {
         let Some((epoch, ask, by_id)) =
             handout.claim.as_ref().map(|claim| (claim.epoch, claim.ask, claim.by_id))
         else {
+            if let Some(passed) =
+                handout.messages.first().filter(|message| handout.is_peek && message.needs_record())
+            {
+                return match handout.next {
+                    Some(next) => self.peek(&passed.queue, next),
+                    None => Reply::after(Ok(Handout::default()), &self.log, position),
+                };
+            }
             self.mark_unreadable(&mut handout.messages, found);
             return Reply::after(Ok(handout), &self.log, position);
         };
@@ -194,8 +202,12 @@ impl Driver {
             }
         }
         for message in &unreadable {
-            let damaged = || message.queue.message_damaged(message.entry.id);
-            self.report(&found.failure(message.entry.id).cloned().unwrap_or_else(damaged));
+            let cause = found.failure(message.entry.id).cloned().map(Arc::new);
+            self.report(&Error::MessageDamaged {
+                queue: message.queue.name.to_string(),
+                id: message.entry.id,
+                cause,
+            });
         }
         let none_left = handout.messages.is_empty();
         match (handout.claim.take_if(|_| none_left), asked_for) {

@@ -4,24 +4,27 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use restante_wal::{Batch, Position};
 
-use super::Urgency;
 use super::receivers::{Ask, Seat};
 use super::reply::Reply;
 use super::turn::Turn;
+use super::{Driver, Urgency};
 use crate::format;
 use crate::model::entry::{Flags, MessageState};
 use crate::model::error::Result;
 use crate::model::event::Cause;
+use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
 use crate::model::time::Millis;
 use crate::model::token::Token;
-use crate::rules::browse::Bookmark;
+use crate::rules::browse::{self, Bookmark};
 use crate::rules::fate::Ending;
 use crate::rules::moves::Moves;
 use crate::rules::receive::HAND_OVER_GRACE;
+use crate::rules::select::Budget;
 use crate::rules::settle::{self, Verdict};
 use crate::storage::cache::Bundle;
 
@@ -42,6 +45,8 @@ pub(crate) struct Lot {
     pub(crate) claim: Option<Claim>,
     /// For a browse: where the next page begins.
     pub(crate) next: Option<Bookmark>,
+    /// For a peek, which goes on from `next` if its message is damaged.
+    pub(super) is_peek: bool,
     handed_over: bool,
 }
 
@@ -93,6 +98,9 @@ impl Lot {
         }
         if let Some(claim) = &self.claim {
             let handle = &claim.seat.handle;
+            // Before the clock is read, so that a timer which missed this is followed by a renewal.
+            let last_serial = self.messages.last().map_or(0, |message| message.entry.rank);
+            claim.seat.handed_serial.fetch_max(last_serial, Ordering::SeqCst);
             let is_long_ago = |locked_at| handle.clock.steady() > locked_at + HAND_OVER_GRACE;
             if claim.ask.delete || claim.locked_at.is_none_or(is_long_ago) {
                 let verdict = if claim.ask.delete { Verdict::End(Ending::TAKEN) } else { Verdict::Renew };
@@ -115,10 +123,26 @@ impl Drop for Lot {
 
 #[cold]
 fn give_back(mut messages: Vec<StoredMessage>, Claim { seat, epoch, .. }: Claim) {
-    drop(seat.handle.call(Urgency::Settlement, &(), move |turn, ()| {
+    drop(seat.handle.call(Urgency::Cleanup, &(), move |turn, ()| {
         turn.pass(Verdict::End(Ending::released(Cause::NotHandedOver)), &mut messages, epoch);
         Reply::at_once(Ok(()))
     }));
+}
+
+/// Some messages, and where the next ones begin.
+type Shown = (Vec<StoredMessage>, Option<Bookmark>);
+
+impl Driver {
+    /// Shows the first ready message from a bookmark on.
+    pub(crate) fn peek(&self, queue: &QueueRef, from: Bookmark) -> Reply<Handout> {
+        self.call(Urgency::InOrder, queue, move |turn, queue| {
+            let one = Budget { messages: 1, bytes: 0 };
+            turn.show_as(
+                browse::page(&turn.state().held, queue, (Some(MessageState::Ready), from), one),
+                true,
+            )
+        })
+    }
 }
 
 impl Turn<'_> {
@@ -184,12 +208,16 @@ impl Turn<'_> {
         reply
     }
 
-    /// Answers a peek or a browse.
-    pub(crate) fn show(&mut self, page: Result<(Vec<StoredMessage>, Option<Bookmark>)>) -> Reply<Handout> {
+    /// Answers a browse, or a look at one message.
+    pub(crate) fn show(&mut self, page: Result<Shown>) -> Reply<Handout> {
+        self.show_as(page, false)
+    }
+
+    fn show_as(&mut self, page: Result<Shown>, is_peek: bool) -> Reply<Handout> {
         match page {
             Ok((mut messages, next)) => {
                 let supply = self.attach_records(&mut messages);
-                let lot = Lot { messages, claim: None, next, handed_over: false };
+                let lot = Lot { messages, claim: None, next, is_peek, handed_over: false };
                 self.hand_out(Handout(Arc::new(lot)), supply)
             }
             Err(refusal) => self.reply(Err(refusal)),

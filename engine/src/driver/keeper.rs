@@ -253,7 +253,7 @@ impl Driver {
                 break;
             }
         }
-        Ok(())
+        Ok(self.log.shed_surplus()?)
     }
 
     /// Runs upkeep until nothing is left to gain.

@@ -50,7 +50,7 @@ impl Line {
     /// Whether a new call would have others to wait behind.
     #[inline]
     pub(super) fn is_ahead_of(&self, urgency: Urgency) -> bool {
-        !if urgency == Urgency::Settlement { &self.settlements } else { &self.calls }.is_empty()
+        !if urgency.passes_the_line() { &self.settlements } else { &self.calls }.is_empty()
     }
 
     /// Gives the tasks that tell each waiting call of the error.
@@ -63,7 +63,7 @@ impl Line {
     }
 
     fn of(&mut self, urgency: Urgency) -> &mut VecDeque<Call> {
-        if urgency == Urgency::Settlement { &mut self.settlements } else { &mut self.calls }
+        if urgency.passes_the_line() { &mut self.settlements } else { &mut self.calls }
     }
 
     /// Gives the sends that were given up, to be dropped outside the lock.

@@ -5,6 +5,7 @@
 
 mod admission;
 pub(crate) mod clock;
+mod contention;
 mod fetcher;
 pub(crate) mod handout;
 mod keeper;
@@ -22,7 +23,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, LockResult, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use restante_wal::{Batch, Log, Position};
 
@@ -43,9 +44,6 @@ use crate::state::{IdRange, State};
 use crate::storage::Locations;
 use crate::storage::cache::Cache;
 use crate::storage::upkeep::Reserve;
-
-const LOOKS_BEFORE_SLEEP: u32 = 16;
-const SPINS_BETWEEN_LOOKS: u32 = 256;
 
 pub(crate) type ErrorHook = Arc<dyn Fn(&Error) + Send + Sync>;
 
@@ -109,29 +107,13 @@ impl Driver {
     /// Takes the lock, unless the store has stopped or closed.
     #[inline]
     fn core(&self) -> Result<MutexGuard<'_, Core>> {
-        let core = self
-            .core
-            .try_lock()
-            .or_else(|_| self.contend())
+        let core = contention::lock(&self.core)
             .map_err(|_| self.stop(Error::Internal { problem: "a call panicked".to_owned() }))?;
         match self.failure.get() {
             _ if core.closed => Err(Error::Closed),
             Some(failure) => Err(Error::Stopped(Arc::clone(failure))),
             None => Ok(core),
         }
-    }
-
-    /// Looks only now and then, so that the holder makes several calls in a row. Handing the state
-    /// from one core's cache to another's at every call costs more than the calls do.
-    #[cold]
-    fn contend(&self) -> LockResult<MutexGuard<'_, Core>> {
-        for _ in 0..LOOKS_BEFORE_SLEEP {
-            (0..SPINS_BETWEEN_LOOKS).for_each(|_| std::hint::spin_loop());
-            if let Ok(core) = self.core.try_lock() {
-                return Ok(core);
-            }
-        }
-        self.core.lock()
     }
 
     /// Takes the lock for what must go on whatever has happened: failing the waiters, and closing.

@@ -1,6 +1,7 @@
 //! The open receivers, and their receives up to the point where messages are locked.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use restante_wal::Batch;
 use slab::Slab;
@@ -31,9 +32,15 @@ pub(super) struct Registration {
     touched: Vec<QueueId>,
     max_locks: Option<u64>,
     closed: bool,
+    handed_serial: Arc<AtomicU64>,
 }
 
 impl Registration {
+    /// Receives are as a rule waited for in order, so one number tells which of them have been.
+    pub(super) fn was_handed(&self, serial: u64) -> bool {
+        serial <= self.handed_serial.load(Ordering::SeqCst)
+    }
+
     fn queues(&self) -> impl Iterator<Item = QueueId> {
         self.watched.iter().map(|queue| queue.id).chain(self.touched.iter().copied())
     }
@@ -54,21 +61,31 @@ pub(crate) struct Seat {
     pub(crate) name: Arc<str>,
     /// The error is what each of its calls gets.
     number: Result<u32>,
+    /// The serial number of the latest delivery that was handed over.
+    pub(super) handed_serial: Arc<AtomicU64>,
 }
 
 impl Seat {
     pub(crate) fn new(handle: &Arc<Handle>, name: &str, watched: Vec<QueueRef>) -> Arc<Seat> {
         let name: Arc<str> = name.into();
+        let handed_serial = Arc::<AtomicU64>::default();
         let register = |turn: &mut Turn<'_>| {
             let vacant = turn.core.receivers.vacant_entry();
             let holder = Holder { number: vacant.key() as u32, name: Arc::clone(&name) };
             vacant
-                .insert(Registration { holder, watched, touched: Vec::new(), max_locks: None, closed: false })
+                .insert(Registration {
+                    holder,
+                    watched,
+                    touched: Vec::new(),
+                    max_locks: None,
+                    closed: false,
+                    handed_serial: Arc::clone(&handed_serial),
+                })
                 .holder
                 .number
         };
         let number = limits::check_name(&name).and_then(|()| handle.turn(register));
-        Arc::new(Seat { handle: Arc::clone(handle), name, number })
+        Arc::new(Seat { handle: Arc::clone(handle), name, number, handed_serial })
     }
 
     #[inline]
@@ -168,7 +185,7 @@ impl Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         if let Ok(number) = self.number {
-            drop(self.handle.call(Urgency::Settlement, &(), move |turn, ()| {
+            drop(self.handle.call(Urgency::Cleanup, &(), move |turn, ()| {
                 turn.end_receiver(number, Ending::failed(Cause::ReceiverDropped));
                 turn.core.receivers.remove(number as usize);
                 Reply::at_once(Ok(()))

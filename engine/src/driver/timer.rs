@@ -11,6 +11,7 @@ use super::Driver;
 use super::reply::{Promise, Reply};
 use super::turn::Turn;
 use crate::model::error::{Error, Result};
+use crate::model::queue::QueueId;
 use crate::model::time::{NEVER, Now};
 use crate::rules::Step;
 use crate::state::Timeline;
@@ -19,6 +20,7 @@ use crate::state::Timeline;
 pub(super) const BREATH: Duration = Duration::from_micros(50);
 /// How soon a call that waits for room is looked at again.
 const ROOM_INTERVAL: Duration = Duration::from_micros(250);
+const FULL_INTERVAL: Duration = Duration::from_millis(500);
 /// How soon a step of the wall clock is noticed, while anything waits for that clock.
 const WALL_INTERVAL_MILLIS: u64 = 500;
 
@@ -43,10 +45,11 @@ impl Wake for Bell {
     }
 }
 
-type Slice = Box<dyn FnMut(&mut Step<'_>) -> Poll<Result<u64>> + Send>;
+type Slice = Box<dyn FnMut(Result<Step<'_>>) -> Poll<Result<u64>> + Send>;
 
 /// Work that is done in slices, and counts the messages that it dealt with.
 pub(super) struct Job {
+    queue: QueueId,
     slice: Slice,
     promise: Promise<u64>,
 }
@@ -55,20 +58,26 @@ impl Turn<'_> {
     /// Does a job's first slice now, and leaves the rest to the timer thread.
     pub(crate) fn start_job(
         &mut self,
-        mut slice: impl FnMut(&mut Step<'_>) -> Poll<Result<u64>> + Send + 'static,
+        queue: QueueId,
+        mut slice: impl FnMut(Result<Step<'_>>) -> Poll<Result<u64>> + Send + 'static,
     ) -> Reply<u64> {
-        if let Poll::Ready(result) = slice(&mut self.step()) {
+        if let Poll::Ready(result) = slice(Ok(self.step())) {
             return self.reply(result);
         }
         let (promise, reply) = Reply::later();
-        self.core.jobs.push_back(Job { slice: Box::new(slice), promise });
+        self.core.jobs.push_back(Job { queue, slice: Box::new(slice), promise });
         self.ring_timer();
         reply
     }
 
-    fn advance_job(&mut self) {
+    pub(super) fn has_job_in(&self, queue: QueueId) -> bool {
+        self.core.jobs.iter().any(|job| job.queue.family() == queue.family())
+    }
+
+    /// Without room for its events, the job ends with that error.
+    fn advance_job(&mut self, room: Result<()>) {
         let Some(mut job) = self.core.jobs.pop_front() else { return };
-        match (job.slice)(&mut self.step()) {
+        match (job.slice)(room.map(|()| self.step())) {
             Poll::Pending => self.core.jobs.push_back(job),
             Poll::Ready(result) => {
                 let reply = self.reply(result);
@@ -84,18 +93,20 @@ impl Turn<'_> {
         self.catch_up();
         self.time_out_waiters();
         let line_is_ready = self.serve_line();
-        let has_room = self.has_room_to_settle();
-        if has_room {
-            self.advance_job();
+        let is_busy = self.core.state.alarms.any_due(self.now) || !self.core.jobs.is_empty();
+        let room = if is_busy { self.room_to_settle() } else { Ok(true) };
+        let (has_room, is_full) = (matches!(room, Ok(true)), room.is_err());
+        if has_room || is_full {
+            self.advance_job(room.map(drop));
         }
         self.serve_waiters();
 
         let (core, now) = (&mut *self.core, self.now);
         let busy = core.state.alarms.any_due(now) || !core.jobs.is_empty();
-        if line_is_ready || (busy && has_room) {
+        if line_is_ready || (is_busy && has_room) {
             return Some(BREATH);
         } else if busy || !core.line.is_empty() {
-            return Some(if has_room { ROOM_INTERVAL } else { 20 * ROOM_INTERVAL });
+            return Some(if is_full { FULL_INTERVAL } else { ROOM_INTERVAL });
         }
         let wall = core.state.alarms.earliest(Timeline::Wall);
         let steady = core.state.alarms.earliest(Timeline::Steady).min(core.waiters.next_deadline());

@@ -7,11 +7,14 @@ use restante_wal::{Batch, Position};
 
 use super::reply::{Promise, Reply};
 use super::{Core, Driver};
+use crate::model::entry::Entry;
 use crate::model::error::Result;
 use crate::model::time::Now;
 use crate::rules::{Step, timers};
 use crate::state::{IdRange, State, Timeline};
 use crate::storage::cache::Dropped;
+
+const RECORD_BYTES_KEPT: usize = 1 << 20;
 
 /// Work that waits until the lock is released.
 #[derive(Default)]
@@ -78,6 +81,9 @@ impl<'a> Turn<'a> {
         core.batch.push(&core.record);
         core.record.clear();
         let span = log.append_all(&[bodies, &core.batch]).map_err(|error| self.driver.stop(error.into()))?;
+        if core.record.capacity() > RECORD_BYTES_KEPT {
+            (core.record, core.batch) = Default::default();
+        }
         if core.state.effects.returned != IdRange::default() {
             let mut ids = std::mem::take(&mut core.state.effects.returned);
             if core.returned.1 > log.durable() {
@@ -112,8 +118,13 @@ impl<'a> Turn<'a> {
     /// Deals with a slice of the timers that are due, so that a command sees time as it is.
     #[inline]
     pub(super) fn catch_up(&mut self) {
-        if self.core.state.alarms.any_due(self.now) && self.has_room_to_settle() {
-            timers::run(&mut self.step());
+        if self.core.state.alarms.any_due(self.now) && matches!(self.room_to_settle(), Ok(true)) {
+            let core = &mut *self.core;
+            let mut step = Step { state: &mut core.state, now: self.now, record: &mut core.record };
+            let receiver = |entry: &Entry| core.receivers.get(entry.holder as usize);
+            timers::run(&mut step, &|entry| {
+                receiver(entry).is_none_or(|receiver| receiver.was_handed(entry.rank))
+            });
             // A failure has stopped the store, which the caller finds out at its own append.
             let _ = self.append(&Batch::new());
             self.serve_waiters();

@@ -79,6 +79,20 @@ pub(crate) fn encode(entry: &Entry, before: &Entry, out: &mut Vec<u8>) {
     }
 }
 
+/// Decodes the commonest entries of a backlog: those that differ in nothing, or in a size below 16 KiB.
+#[inline]
+pub(crate) fn decode_continuation(entry: &mut Entry, input: &mut Input<'_>) -> bool {
+    let (bytes, rest) = match input.0 {
+        _ if entry.id == u64::MAX || entry.arrival == u64::MAX => return false,
+        [0, rest @ ..] => (entry.bytes, rest),
+        [BYTES, low @ ..0x80, rest @ ..] => ((*low).into(), rest),
+        [BYTES, low, high @ ..0x80, rest @ ..] => (u32::from(low & 0x7F) | u32::from(*high) << 7, rest),
+        _ => return false,
+    };
+    (entry.arrival, entry.id, entry.bytes, input.0) = (entry.arrival + 1, entry.id + 1, bytes, rest);
+    true
+}
+
 #[inline]
 pub(crate) fn decode_next(entry: &mut Entry, input: &mut Input<'_>) -> Decoded<()> {
     let mask = input.byte()?;
@@ -146,6 +160,6 @@ macro_rules! rare_fields {
 }
 
 rare_fields! {
-    times { 0 => arrived_at, 1 => expires_at, 2 => parked_rank }
-    others { 3 => flags, 4 => failures, 5 => remark, 6 => own_lease, 7 => lease }
+    times { 0 => arrived_at, 1 => parked_rank }
+    others { 2 => flags, 3 => failures, 4 => remark, 5 => own_lease, 6 => lease }
 }

@@ -114,7 +114,6 @@ pub(crate) struct Entry {
     pub(crate) sent_at: Millis,
     /// When it last became due or moved in. Zero if it never has.
     pub(crate) arrived_at: Millis,
-    pub(crate) expires_at: Millis,
     /// While it is locked: when the lock ends, on the steady clock.
     pub(crate) deadline: Millis,
     /// While it is locked: the rank that it was parked at, or zero if it was ready.
@@ -143,7 +142,6 @@ impl Default for Entry {
             id: 0,
             sent_at: 0,
             arrived_at: 0,
-            expires_at: NEVER,
             deadline: NEVER,
             parked_rank: 0,
             bytes: 0,

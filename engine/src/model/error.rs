@@ -86,15 +86,16 @@ pub enum Error {
         holder: String,
     },
     /// The message's stored bytes failed their checksum, so it is never delivered.
-    #[error(
-        "message {id} in queue {queue:?} is damaged and is not delivered; have it sent again, and remove it"
-    )]
+    #[error("message {id} in queue {queue:?} is damaged and is not delivered; have it sent again, and remove it{}",
+        cause.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default())]
     #[non_exhaustive]
     MessageDamaged {
         /// The queue.
         queue: String,
         /// The message.
         id: u64,
+        /// The file and the offset, when the damage has just been found.
+        cause: Option<Arc<Error>>,
     },
     /// The token's lock has ended, so nothing was settled.
     #[error("the lock on message {} has ended, and the message {}", token.id(),

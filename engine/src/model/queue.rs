@@ -102,7 +102,7 @@ impl QueueRef {
     }
 
     pub(crate) fn message_damaged(&self, id: u64) -> Error {
-        Error::MessageDamaged { queue: self.name.to_string(), id }
+        Error::MessageDamaged { queue: self.name.to_string(), id, cause: None }
     }
 }
 

@@ -33,3 +33,12 @@ pub(crate) struct Remark {
     /// In the store's own queues: where the message came from. Elsewhere that is the family's main queue.
     pub(crate) origin: Option<String>,
 }
+
+impl Remark {
+    pub(crate) fn bytes(&self) -> usize {
+        let reason =
+            if let Some(DeadLetterReason::Rejected(reason)) = &self.reason { reason.len() } else { 0 };
+        let texts = [&self.note, &self.receiver, &self.origin].into_iter().flatten().map(String::len);
+        size_of::<Remark>() + reason + self.description.len() + texts.sum::<usize>()
+    }
+}

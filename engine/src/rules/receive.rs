@@ -108,13 +108,11 @@ pub(crate) fn remove(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<(
     Ok(())
 }
 
-/// Makes a scheduled or deferred message ready now. One that is ready already stays as it is.
+/// Makes a parked message ready now. One that is ready already stays as it is.
 pub(crate) fn make_ready(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<()> {
     let message = unlocked(step.state.held.view(queue)?, queue, id)?;
-    match MessageState::of(message.place, message.entry.rank) {
-        MessageState::Damaged => return Err(queue.message_damaged(id)),
-        MessageState::Ready => {}
-        _ => move_one(step, queue.id, message.place, &message.entry, Fate::new(To::Ready, Cause::Due)),
+    if message.place == Place::Parked {
+        move_one(step, queue.id, message.place, &message.entry, Fate::new(To::Ready, Cause::Due));
     }
     Ok(())
 }

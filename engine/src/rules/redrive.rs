@@ -58,9 +58,16 @@ impl Job {
         match finished {
             Ok(false) => Poll::Pending,
             Ok(true) => Poll::Ready(Ok(self.moved)),
-            Err(error) if self.moved == 0 => Poll::Ready(Err(error)),
-            Err(error) => Poll::Ready(Err(Error::Interrupted { done: self.moved, cause: Arc::new(error) })),
+            Err(error) => self.give_up(error),
         }
+    }
+
+    pub(crate) fn give_up(&self, cause: Error) -> Poll<Result<u64>> {
+        Poll::Ready(Err(if self.moved == 0 {
+            cause
+        } else {
+            Error::Interrupted { done: self.moved, cause: Arc::new(cause) }
+        }))
     }
 
     fn admit(&mut self, state: &State, slice: &mut Slice, now: Now) -> Result<bool> {

@@ -5,22 +5,25 @@ use std::sync::Arc;
 use super::fate::{self, Ending};
 use super::moves::Moves;
 use super::{SLICE_ENTRIES, Step};
-use crate::model::entry::Place;
-use crate::model::event::{Cause, Event, Fate, To};
+use crate::model::entry::{Entry, Place};
+use crate::model::event::{Cause, Event, Fate, Lock, To};
 use crate::model::queue::{Definition, QueueId};
+use crate::model::time::NEVER;
 use crate::state::Timeline;
 
 /// What an alarm costs, in entries, even if it finds nothing.
 const ALARM_COST: usize = 16;
 
 /// Deals with a slice of what is due. If more is, the alarms still say so.
-pub(crate) fn run(step: &mut Step<'_>) {
+///
+/// `was_handed_over` says whether a locked message has reached its receiver.
+pub(crate) fn run(step: &mut Step<'_>, was_handed_over: &dyn Fn(&Entry) -> bool) {
     let mut budget = SLICE_ENTRIES;
     while budget > 0
         && let Some((queue, timeline)) = step.state.take_alarm(step.now)
     {
         match timeline {
-            Timeline::Steady => expire_locks(step, queue, &mut budget),
+            Timeline::Steady => expire_locks(step, queue, &mut budget, was_handed_over),
             Timeline::Wall => {
                 end_pause(step, queue);
                 make_due(step, queue, &mut budget);
@@ -32,16 +35,27 @@ pub(crate) fn run(step: &mut Step<'_>) {
     }
 }
 
-fn expire_locks(step: &mut Step<'_>, queue: QueueId, budget: &mut usize) {
-    let expired = step.state.overdue(queue, Place::Locked, step.now.steady, budget);
+fn expire_locks(
+    step: &mut Step<'_>,
+    queue: QueueId,
+    budget: &mut usize,
+    was_handed_over: &dyn Fn(&Entry) -> bool,
+) {
+    let overdue = step.state.overdue_locks(queue, step.now.steady, budget);
     let Some(view) = step.state.held.families.view(queue) else { return };
-    let mut moves = Moves::default();
-    for entry in &expired {
-        moves.add(queue, Place::Locked, entry, || {
-            fate::decide(view, entry, Ending::failed(Cause::LockExpired), step.now)
-        });
+    let (mut expired, mut unstarted) = (Moves::default(), Moves::default());
+    for entry in &overdue {
+        if was_handed_over(entry) {
+            let failed = Ending::failed(Cause::LockExpired);
+            expired.add(queue, Place::Locked, entry, || fate::decide(view, entry, failed, step.now));
+        } else {
+            // Its time starts when the caller comes for it.
+            let lock = Lock { holder: entry.holder, lease: entry.lease, deadline: NEVER, taken: false };
+            unstarted.add(queue, Place::Locked, entry, || Fate::new(To::Locked(lock), Cause::Renewed));
+        }
     }
-    moves.execute(step);
+    expired.execute(step);
+    unstarted.execute(step);
 }
 
 /// The event is what wakes the waiting receivers, and keeps a step back of the clock from pausing again.

@@ -86,8 +86,7 @@ impl View<'_> {
                 ready.first().map_or(NEVER, |entry| self.trim_time(entry, self.contents().totals().weight))
             }
         };
-        let expiry = ready.summary().expires_at.min(parked.summary().expires_at);
-        [due.min(own).min(expiry), self.place(Place::Locked).summary().deadline]
+        [due.min(own), self.place(Place::Locked).summary().deadline]
     }
 }
 
@@ -119,24 +118,19 @@ impl State {
         Some((id, timeline))
     }
 
-    /// Entries of a place whose own time has come by `limit`, as far as `budget` rows reach.
-    /// The caller must move them out of that place next.
-    pub(crate) fn overdue(
-        &mut self,
-        id: QueueId,
-        place: Place,
-        limit: Millis,
-        budget: &mut usize,
-    ) -> Vec<Entry> {
-        let locked = place == Place::Locked;
-        let wanted = |bounds: &Bounds| (if locked { bounds.deadline } else { bounds.expires_at }) <= limit;
+    /// Entries whose locks have ended by `now`, as far as `budget` rows reach. The caller must move them next.
+    pub(crate) fn overdue_locks(&mut self, id: QueueId, now: Millis, budget: &mut usize) -> Vec<Entry> {
         let mut overdue = Vec::new();
         if let Some(family) = self.held.families.get_mut(id) {
-            family.member_mut(id.role()).contents.places[place as usize].sweep(wanted, budget, |entry| {
-                let claimed = (if locked { entry.deadline } else { entry.expires_at }) <= limit;
-                overdue.extend(claimed.then(|| entry.clone()));
-                claimed
-            });
+            let locked = &mut family.member_mut(id.role()).contents.places[Place::Locked as usize];
+            locked.sweep(
+                |bounds: &Bounds| bounds.deadline <= now,
+                budget,
+                |entry| {
+                    overdue.extend((entry.deadline <= now).then(|| entry.clone()));
+                    entry.deadline <= now
+                },
+            );
         }
         overdue
     }

@@ -112,7 +112,7 @@ impl State {
 
     fn move_in(&mut self, id: QueueId, time: Millis) -> Decoded<()> {
         self.edit(id, |queue, definition, entries, effects| {
-            entries.iter_mut().for_each(|entry| (entry.arrived_at, entry.expires_at) = (time.max(1), NEVER));
+            entries.iter_mut().for_each(|entry| entry.arrived_at = time.max(1));
             effects.stirred.push(id);
             entries.iter().for_each(|entry| effects.returned.include(IdRange::of(entry.id)));
             enter(queue, id, definition, entries)

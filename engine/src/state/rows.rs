@@ -3,6 +3,7 @@
 use crate::format::codec::{Decoded, Input, put_delta};
 use crate::format::entry;
 use crate::model::entry::{Entry, Flags, Key, Place};
+use crate::model::remark::Remark;
 use crate::model::time::{Millis, NEVER};
 use crate::table::{Row, Summary};
 
@@ -43,19 +44,13 @@ pub(crate) struct Bounds {
     pub(crate) ids: IdRange,
     /// Of the entries that are not indexed.
     pub(crate) ordered_ids: IdRange,
-    pub(crate) expires_at: Millis,
     pub(crate) deadline: Millis,
 }
 
 impl Default for Bounds {
     #[inline]
     fn default() -> Bounds {
-        Bounds {
-            ids: IdRange::default(),
-            ordered_ids: IdRange::default(),
-            expires_at: NEVER,
-            deadline: NEVER,
-        }
+        Bounds { ids: IdRange::default(), ordered_ids: IdRange::default(), deadline: NEVER }
     }
 }
 
@@ -64,14 +59,13 @@ impl Summary<Entry> for Bounds {
     fn add(&mut self, entry: &Entry) {
         let ids = IdRange::of(entry.id);
         let ordered_ids = if entry.flags.has(Flags::INDEXED) { IdRange::default() } else { ids };
-        self.merge(&Bounds { ids, ordered_ids, expires_at: entry.expires_at, deadline: entry.deadline });
+        self.merge(&Bounds { ids, ordered_ids, deadline: entry.deadline });
     }
 
     #[inline]
     fn merge(&mut self, other: &Bounds) {
         self.ids.include(other.ids);
         self.ordered_ids.include(other.ordered_ids);
-        self.expires_at = self.expires_at.min(other.expires_at);
         self.deadline = self.deadline.min(other.deadline);
     }
 }
@@ -90,6 +84,11 @@ impl Row for Entry {
         self.bytes.into()
     }
 
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        self.remark.as_deref().map_or(0, Remark::bytes)
+    }
+
     fn extends(&self, before: &Entry) -> bool {
         self.rank == before.rank
     }
@@ -102,6 +101,11 @@ impl Row for Entry {
     #[inline]
     fn encode_continuation(&self, before: &Entry, out: &mut Vec<u8>) -> bool {
         entry::encode_continuation(self, before, out)
+    }
+
+    #[inline]
+    fn decode_continuation(&mut self, input: &mut Input<'_>) -> bool {
+        entry::decode_continuation(self, input)
     }
 
     #[inline]

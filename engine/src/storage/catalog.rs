@@ -95,6 +95,12 @@ pub(super) struct Checkpoint {
     pub(super) outline: Blob,
 }
 
+impl Checkpoint {
+    pub(super) fn page_bytes(&self) -> u64 {
+        self.files.iter().map(|(_, used)| used).sum()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Root {
     pub(super) next_file_number: u32,

@@ -88,7 +88,7 @@ impl Saver<'_> {
         let mut before = 0;
         for page in pages {
             if let Some((_, used)) = self.files.get_mut(&((page.address() >> 32) as u32)) {
-                *used += page.packed_bytes() as u64 + PAGE_OVERHEAD_BYTES;
+                *used += page.encoded_bytes() as u64 + PAGE_OVERHEAD_BYTES;
             } else {
                 if self.writer.len() >= FILE_BYTES_MAX {
                     let full =

@@ -27,6 +27,6 @@ impl From<LogError> for Error {
 impl Error {
     /// Whether stored bytes are bad or gone, so that trying again will not help.
     pub(crate) fn is_damage(&self) -> bool {
-        matches!(self, Error::Damaged { .. } | Error::Missing { .. })
+        matches!(self, Error::Damaged { .. } | Error::Missing { .. } | Error::MessageDamaged { .. })
     }
 }

@@ -99,6 +99,8 @@ pub(crate) struct Upkeep {
     review: Review,
     checkpoint_rest: Rest,
     checkpointed_at: Instant,
+    /// How large the state was at each of the last two checkpoints.
+    saved_bytes: [u64; 2],
     last_position: Position,
     compacted: bool,
 }
@@ -112,6 +114,7 @@ impl Upkeep {
             review: Review::default(),
             checkpoint_rest: Rest::default(),
             checkpointed_at: Instant::now(),
+            saved_bytes: [root.checkpoints.iter().map(Checkpoint::page_bytes).max().unwrap_or(0); 2],
             last_position: root.checkpoints[newest].position,
             compacted: false,
             root,
@@ -282,23 +285,12 @@ impl Round<'_> {
         }
         let rolled = position.segment() > last.position.segment().max(1)
             && log_bytes >= LOG_PER_CHECKPOINT * cost_bytes;
-        let bloated = upkeep.files().checkpoints
-            > 4 * (self.survey.state_bytes + cost_bytes) + 4 * small_bytes.max(8 << 10) + self.ledger_bytes();
+        let bloated =
+            upkeep.saved_bytes.iter().any(|saved| *saved > 2 * self.survey.state_bytes + 4 * small_bytes);
         let frees = bloated || !self.unnamed_segments().is_empty();
         let rested = self.urge != Urge::Routine
             || (upkeep.checkpoint_rest.is_over() && upkeep.checkpointed_at.elapsed() >= CATCH_UP_INTERVAL);
         (frees || replay_is_long, rolled || (rested && (frees || (self.idle && replay_is_long))))
-    }
-
-    fn ledger_bytes(&self) -> u64 {
-        4 * self
-            .survey
-            .locations
-            .ledger
-            .segments
-            .iter()
-            .map(|ledger| ledger.table.totals().memory_bytes)
-            .sum::<u64>()
     }
 
     fn write_checkpoint(&mut self) -> Result<()> {
@@ -323,6 +315,7 @@ impl Round<'_> {
         upkeep.root.checkpoints.drain(..upkeep.newest);
         upkeep.newest = upkeep.root.checkpoints.len();
         upkeep.root.checkpoints.push(saved);
+        upkeep.saved_bytes = [upkeep.saved_bytes[1], self.survey.state_bytes];
         (upkeep.checkpoint_rest, upkeep.checkpointed_at) = (Rest::after_work_since(began), Instant::now());
         tracing::debug!(position = %self.survey.position, took = ?began.elapsed(), "wrote a checkpoint");
         self.publish(catalog).map(drop)

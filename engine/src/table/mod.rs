@@ -30,6 +30,11 @@ pub(crate) trait Row: Clone + Default {
         0
     }
 
+    /// The memory that the row points to.
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+
     /// Whether more rows are likely to be inserted right after this one, which follows `before`.
     fn extends(&self, before: &Self) -> bool;
 
@@ -40,6 +45,11 @@ pub(crate) trait Row: Clone + Default {
     /// greater, and a summary of some such rows needs only the first and the last. This is what
     /// makes appending a batch cheap.
     fn encode_continuation(&self, _before: &Self, _out: &mut Vec<u8>) -> bool {
+        false
+    }
+
+    /// Decodes the next row if [`Row::encode_continuation`] wrote it, and says whether it did.
+    fn decode_continuation(&mut self, _input: &mut Input<'_>) -> bool {
         false
     }
 

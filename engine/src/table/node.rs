@@ -57,8 +57,9 @@ impl<R: Row> Node<R> {
     pub(super) fn of_row(row: &R) -> Arc<Node<R>> {
         let mut summary = R::Summary::default();
         summary.add(row);
-        let totals = Totals { rows: 1, weight: row.weight(), memory_bytes: size_of::<Node<R>>() as u64 };
-        Arc::new(Node { totals, summary, kind: Kind::Leaf(Page::new(row.clone())) })
+        let page = Page::new(row.clone());
+        let totals = Totals { rows: 1, weight: row.weight(), memory_bytes: Node::memory_of(&page) };
+        Arc::new(Node { totals, summary, kind: Kind::Leaf(page) })
     }
 
     pub(super) fn of_children(nodes: Vec<Arc<Node<R>>>) -> Node<R> {
@@ -84,6 +85,14 @@ impl<R: Row> Node<R> {
             }
             (totals.rows, totals.weight) = (totals.rows + 1, totals.weight + row.weight());
             summary.add(&row);
+            let rows_before = totals.rows;
+            while row.decode_continuation(&mut input) {
+                (totals.rows, totals.weight) = (totals.rows + 1, totals.weight + row.weight());
+            }
+            if totals.rows > rows_before {
+                *last_key = Some(row.key());
+                summary.add(&row);
+            }
             if input.is_empty() {
                 break;
             }
@@ -96,7 +105,7 @@ impl<R: Row> Node<R> {
 
     #[inline]
     fn memory_of(page: &Page<R>) -> u64 {
-        (size_of::<Node<R>>() + page.packed.capacity()) as u64
+        (size_of::<Node<R>>() + page.packed.capacity() + page.first.heap_bytes()) as u64
     }
 
     /// Makes the totals and the summary exact.

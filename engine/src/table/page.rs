@@ -78,9 +78,13 @@ impl<R: Row> Page<R> {
         out.extend_from_slice(&self.packed[self.start..]);
     }
 
-    /// About what [`Page::encode`] writes.
+    /// What [`Page::encode`] writes, but for the numbers of the first row.
+    pub(crate) fn encoded_bytes(&self) -> usize {
+        self.packed_bytes() + self.first.heap_bytes()
+    }
+
     #[inline]
-    pub(crate) fn packed_bytes(&self) -> usize {
+    pub(super) fn packed_bytes(&self) -> usize {
         self.packed.len() - self.start
     }
 

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use restante::simulation::SimulatedDisk;
-use restante::{Delivery, Error, QueueOptions, Settlement};
+use restante::simulation::{self, SimulatedDisk};
+use restante::{Delivery, Error, Options, QueueOptions, Redrive, Settlement};
 
 use crate::support::*;
 
@@ -122,4 +122,47 @@ fn a_purge_of_locked_messages_leaves_no_count_and_no_body_behind() {
     assert_same(&rig.drain(&queue, 1), &sent);
     let stats = rig.crash().queue("orders").stats().wait().unwrap();
     assert_eq!((stats.held.total(), stats.bytes, stats.left.purged, stats.entered), (0, 0, 180, 183));
+}
+
+#[test]
+fn a_purge_waits_for_the_redrive_that_was_called_before_it() {
+    let rig = Rig::open(SimulatedDisk::new(0), Options::new(), Threads::With).unwrap();
+    let queue = rig.queue("orders");
+    rig.send(&queue, 20_000, 16);
+    let locked = rig.lock(&queue, 20_000);
+    rig.store
+        .settle_batch(locked.iter().map(Delivery::token), Settlement::dead_letter("bad", ""))
+        .wait()
+        .unwrap();
+    let (redriven, purged) = (queue.dead_letters().redrive(Redrive::all()), queue.dead_letters().purge());
+    assert_eq!((redriven.wait().unwrap(), purged.wait().unwrap()), (20_000, 0));
+}
+
+#[test]
+fn compaction_ends_when_long_descriptions_outweigh_their_messages() {
+    let rig = Rig::new();
+    for number in 0..100 {
+        let queue = rig.queue(&format!("queue-{number}"));
+        rig.send(&queue, 1, 16);
+        rig.lock(&queue, 1)[0].dead_letter("bad", "x".repeat(4096)).wait().unwrap();
+    }
+    assert!((0..20).any(|_| !simulation::upkeep(&rig.store, || ()).unwrap()));
+    assert!(rig.store.stats().wait().unwrap().state_bytes > 100 * 4096);
+}
+
+#[test]
+fn a_send_larger_than_the_segments_of_a_quiet_store_gets_its_file_and_gives_it_back() {
+    for threads in [Threads::With, Threads::Without] {
+        let rig = Rig::open(SimulatedDisk::new(0), Options::new().segment_bytes(4 << 20), threads).unwrap();
+        let queue = rig.queue("orders");
+        rig.pass_segments(20);
+        for bytes in [3 << 20, 9 << 20] {
+            let sent = rig.send(&queue, 1, bytes);
+            assert_same(&rig.drain(&queue, 1), &sent);
+        }
+        queue.pause_sends(std::time::Duration::MAX).wait().unwrap();
+        assert!(rig.try_send(&queue, 4, 15 << 20).is_err());
+        rig.compact();
+        assert!(rig.space().reserve < 40 << 20, "{:?}", rig.space());
+    }
 }

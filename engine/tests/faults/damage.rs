@@ -15,7 +15,9 @@ fn assert_the_head_is_set_aside(rig: Rig, extension: &str, sent: &Contents) {
     let rig = rig.crash();
     let queue = rig.queue("orders");
     assert_same(&rig.drain(&queue, 1), &sent[1..]);
-    assert!(rig.reports.any(|error| matches!(error, Error::Damaged { path, .. } if path.ends_with(&name))));
+    let names_both =
+        |error: &Error| error.to_string().contains(&name) && error.to_string().contains("message 1 ");
+    assert!(rig.reports.any(|error| matches!(error, Error::MessageDamaged { .. }) && names_both(error)));
 
     // It must neither stop compaction nor come back after it.
     rig.pass_segments(30);
@@ -51,4 +53,34 @@ fn a_damaged_body_in_a_pack_is_set_aside_and_those_behind_it_flow() {
     }
     rig.compact();
     assert_the_head_is_set_aside(rig, "queued", &sent);
+}
+
+#[test]
+fn a_bad_sector_sets_aside_only_the_messages_in_its_block_until_it_is_mended() {
+    let rig = Rig::new();
+    let queue = rig.queue("orders");
+    let sent = rig.send(&queue, 5, 10_000);
+    let locate = |name: String| {
+        rig.disk.edit(&name, |bytes| find(bytes, &sent[2].1)).map(|offset| (name, offset + 5000))
+    };
+    let (name, offset) = names(&rig.disk, "segment").into_iter().find_map(locate).unwrap();
+    rig.disk.spoil(&name, offset, true);
+    assert_same(&rig.drain(&queue, 10), &[&sent[..2], &sent[3..]].concat());
+    assert_eq!(queue.stats().wait().unwrap().held.damaged, 1);
+
+    rig.disk.spoil(&name, offset, false);
+    queue.make_ready(sent[2].0).wait().unwrap();
+    assert_same(&rig.drain(&queue, 10), &sent[2..3]);
+}
+
+#[test]
+fn a_bad_sector_in_a_manifest_copy_or_the_newest_checkpoint_loses_nothing() {
+    for (extension, newest) in [("manifest", false), ("manifest", true), ("checkpoint", true)] {
+        let rig = Rig::new();
+        let sent = rig.send(&rig.queue("orders"), 20, 1000);
+        rig.pass_segments(5);
+        let names = names(&rig.disk, extension);
+        rig.disk.spoil(if newest { &names[names.len() - 1] } else { &names[0] }, 0, true);
+        assert_same(&contents(&rig.crash().queue("orders")), &sent);
+    }
 }

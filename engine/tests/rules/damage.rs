@@ -41,7 +41,8 @@ fn a_damaged_message_stays_aside_until_it_is_removed() {
         let queue = world.interrupt();
         assert_fails!(by_id(&queue), Error::MessageDamaged { .. });
         assert_fails!(queue.peek_id(id).wait(), Error::MessageDamaged { .. });
-        assert_fails!(queue.make_ready(id).wait(), Error::MessageDamaged { .. });
+        queue.make_ready(id).wait().unwrap();
+        assert_fails!(by_id(&queue), Error::MessageDamaged { .. });
         assert_eq!(text(&queue.peek().wait().unwrap().unwrap()), "b");
         queue.remove(id).wait().unwrap();
         let queue = world.interrupt();
@@ -53,7 +54,8 @@ fn a_damaged_message_stays_aside_until_it_is_removed() {
 #[test]
 fn a_look_at_a_damaged_message_says_so_and_changes_nothing() {
     let (_world, queue, damaged) = with_damage(Way::Plain);
-    assert_fails!(queue.peek().wait(), Error::MessageDamaged { id, .. } if *id == damaged);
+    assert_eq!(text(&queue.peek().wait().unwrap().unwrap()), "b");
+    assert_fails!(queue.peek_id(damaged).wait(), Error::MessageDamaged { id, .. } if *id == damaged);
     let shown = queue.browse(Browse::new()).wait().unwrap().messages;
     assert_eq!((shown[0].state(), text(&shown[1])), (MessageState::Damaged, "b".to_owned()));
     assert_eq!(stats(&queue).held.ready, 3);

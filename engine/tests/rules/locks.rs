@@ -52,13 +52,17 @@ fn each_message_of_a_batch_has_its_own_lock_which_may_have_no_limit() {
 
 #[test]
 fn a_lock_counts_from_the_hand_over() {
-    each_way_without_restart(|world| {
-        let (queue, _) = world.filled(defaults(), ["a"]);
-        let pending = world.interrupt().receiver("worker").receive(NOW);
-        world.clock.advance(seconds(50));
-        let _locked = pending.wait().unwrap().unwrap();
-        assert_lock_lasts(world, &queue, seconds(60));
-    });
+    for unclaimed in [seconds(50), seconds(500)] {
+        each_way_without_restart(|world| {
+            let (queue, _) = world.filled(defaults(), ["a"]);
+            let pending = world.interrupt().receiver("worker").receive(NOW);
+            world.clock.advance(unclaimed);
+            assert_eq!(stats(&queue).held.locked, 1);
+            let locked = pending.wait().unwrap().unwrap();
+            assert_eq!(locked.delivery_count(), 1);
+            assert_lock_lasts(world, &queue, seconds(60));
+        });
+    }
 }
 
 #[test]

@@ -148,7 +148,7 @@ impl fmt::Debug for Directory {
     }
 }
 
-pub(super) fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| Error::Io { action, path: path.to_owned(), cause: Arc::new(cause) }
 }
 
@@ -166,14 +166,14 @@ impl OpenFile {
 
     /// Fills the buffer. A file that ends before that is damaged.
     pub fn read_exactly(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
-        let filled = self.file.read_at(buffer, offset).map_err(failed("read", &self.path))?;
+        let filled = self.file.read_at(buffer, offset).map_err(|cause| self.unreadable(offset, cause))?;
         if filled < buffer.len() { Err(self.shortened(offset + filled as u64)) } else { Ok(()) }
     }
 
     /// The whole file, without a last block that is incomplete.
     pub fn read_all(&self) -> Result<Buffer> {
         let mut buffer = Buffer::new(self.size()? as usize / BLOCK_BYTES * BLOCK_BYTES);
-        self.file.read_at(&mut buffer, 0).map_err(failed("read", &self.path))?;
+        self.file.read_at(&mut buffer, 0).map_err(|cause| self.unreadable(0, cause))?;
         Ok(buffer)
     }
 
@@ -194,6 +194,14 @@ impl OpenFile {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// A bad sector, or a block that fails the filesystem's own checksum, is damage like any other.
+    pub(super) fn unreadable(&self, offset: u64, cause: io::Error) -> Error {
+        match cause.raw_os_error() {
+            Some(libc::EIO | libc::EBADMSG) => self.damaged(offset, "the drive cannot read it"),
+            _ => failed("read", &self.path)(cause),
+        }
     }
 
     pub(crate) fn shortened(&self, size: u64) -> Error {

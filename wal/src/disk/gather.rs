@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::directory::{OPEN_FILES_MAX, failed};
+use super::directory::OPEN_FILES_MAX;
 use super::{BLOCK_BYTES, Buffer, Directory, FileName, OpenFile, Read};
-use crate::Result;
+use crate::{Error, Result};
 
 /// Reading through a gap this long costs about as much as one more request.
 const GAP_BYTES_MAX: u64 = 16 << 10;
@@ -83,7 +83,8 @@ impl Gather {
         let bytes = (blocks.end - blocks.start) as usize;
         self.fit_buffer(bytes);
         let buffer = &mut self.buffer[..bytes];
-        let filled = file.file.read_at(buffer, blocks.start).map_err(failed("read", &file.path))?;
+        let filled =
+            file.file.read_at(buffer, blocks.start).map_err(|cause| file.unreadable(blocks.start, cause))?;
         cut_out(&file, &buffer[..filled], blocks.start, &extent)
     }
 
@@ -135,13 +136,17 @@ impl Gather {
         for (request, file) in wave {
             let outcome = file.as_ref().map_err(Clone::clone).and_then(|file| {
                 let read = reads.next().expect("each file that opened has a read");
-                let filled = read.result.map_err(failed("read", &file.path))?;
+                let filled = read.result.map_err(|cause| file.unreadable(read.offset, cause))?;
                 Ok((file, &read.buffer[..filled]))
             });
             for index in request.extents.clone() {
                 match &outcome {
                     Ok((file, bytes)) => {
                         visit(index, cut_out(file, bytes, request.blocks.start, &extents[index]))
+                    }
+                    // One bad sector fails the whole request, and must not take its neighbours along.
+                    Err(Error::Damaged { .. }) if request.extents.len() > 1 => {
+                        visit(index, Gather::new(self.directory.clone()).read_one(extents[index]));
                     }
                     Err(error) => visit(index, Err(error.clone())),
                 }

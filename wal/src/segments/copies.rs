@@ -47,7 +47,11 @@ fn read_copy(directory: &Directory, name: FileName, flush: bool) -> Result<Resul
     if flush {
         file.sync()?;
     }
-    match Manifest::decode(&file.read_all()?) {
+    let bytes = match file.read_all() {
+        Err(damage @ Error::Damaged { .. }) => return Ok(Err(damage)),
+        other => other?,
+    };
+    match Manifest::decode(&bytes) {
         Ok(manifest) => Ok(Ok(manifest)),
         Err(Unreadable::Damaged) => {
             Ok(Err(file.damaged(0, "neither copy of the manifest passes its checksum")))

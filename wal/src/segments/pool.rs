@@ -6,8 +6,11 @@ use std::time::{Duration, Instant};
 use crate::disk::BLOCK_BYTES;
 use crate::{Error, Options};
 
-/// Segments double in size when one fills faster than this, and halve when one takes longer than that.
-const BRISK: Duration = Duration::from_secs(10);
+/// Segments grow until one lasts this long, so that turning to the next is a small part of the work,
+/// or until the log has no more than this many. Larger ones would only take space, and time to fill.
+const SEGMENT_LIFE: Duration = Duration::from_millis(125);
+const SEGMENTS_FEW: u64 = 64;
+/// They halve when one lasts longer than this.
 const SLUGGISH: Duration = Duration::from_secs(600);
 /// Beyond the reserve: the next segment, and one for while its successor is being made.
 const SEGMENTS_AHEAD: u64 = 2;
@@ -35,13 +38,15 @@ pub(super) struct Pool {
     pub(super) reserve_bytes: u64,
     /// The size of a file that somebody waits for, or zero.
     pub(super) request: u32,
+    /// The file that was made for it. It is no surplus until the next segment has been taken.
+    pub(super) promised: Option<u32>,
     /// Why the last file could not be made, and when.
     pub(super) failure: Option<(Error, Instant)>,
     /// The size of the files that are made now, and its bounds.
     segment_bytes: u32,
     pub(super) segment_bytes_min: u32,
     segment_bytes_max: u32,
-    last_taken: Instant,
+    last_taken: Option<Instant>,
     next_file: u32,
     /// The files that were there at the open. A stray one can make `next_file` wrap around to them.
     found_files: HashSet<u32>,
@@ -59,7 +64,8 @@ impl Pool {
             segment_bytes: newest_bytes.clamp(segment_bytes_min, segment_bytes_max),
             segment_bytes_min,
             segment_bytes_max,
-            last_taken: Instant::now(),
+            last_taken: options.background.then(Instant::now),
+            promised: None,
             next_file: found_files.iter().max().map_or(1, |file| file.wrapping_add(1)),
             found_files,
         }
@@ -121,15 +127,20 @@ impl Pool {
 
     /// The file for a segment of at least `bytes`, or else the size to make one.
     pub(super) fn take(&mut self, bytes: u32) -> Result<Spare, u32> {
+        self.promised = None;
         self.best(bytes).map(|index| self.remove(index)).ok_or(self.segment_bytes.max(bytes))
     }
 
-    /// Notes that a segment has filled, and fits the size of the next files to the traffic.
-    pub(super) fn adapt(&mut self) {
-        let lasted = std::mem::replace(&mut self.last_taken, Instant::now()).elapsed();
-        if lasted < BRISK {
+    /// Notes that a segment of `full_bytes` has filled, and fits the size of the next files to the log.
+    pub(super) fn adapt(&mut self, full_bytes: u32, log_bytes: u64) {
+        // Without threads a run must repeat, so the clock has no say.
+        let lasted = self.last_taken.as_mut().map(|last| std::mem::replace(last, Instant::now()).elapsed());
+        let size = u64::from(self.segment_bytes);
+        let brisk =
+            |lasted: Duration| lasted.mul_f64(size as f64 / f64::from(full_bytes.max(1))) < SEGMENT_LIFE;
+        if lasted.is_none_or(brisk) || log_bytes > SEGMENTS_FEW * size {
             self.segment_bytes = (self.segment_bytes * 2).min(self.segment_bytes_max);
-        } else if lasted > SLUGGISH {
+        } else if lasted > Some(SLUGGISH) && 2 * log_bytes < SEGMENTS_FEW * size {
             self.segment_bytes = self.half_of(self.segment_bytes);
         }
     }
@@ -145,25 +156,35 @@ impl Pool {
     }
 
     /// The least useful file, if `leave` bytes remain without it.
-    pub(super) fn take_least(&mut self, leave: u64) -> Option<Spare> {
-        let (index, spare) = self.ready.iter().enumerate().min_by_key(|(_, spare)| self.usefulness(spare))?;
-        (self.bytes - u64::from(spare.capacity) >= leave).then(|| self.remove(index))
+    fn least(&self, leave: u64) -> Option<usize> {
+        let free = self.ready.iter().enumerate().filter(|(_, spare)| Some(spare.file) != self.promised);
+        let (index, spare) = free.min_by_key(|(_, spare)| self.usefulness(spare))?;
+        (self.bytes - u64::from(spare.capacity) >= leave).then_some(index)
     }
 
-    pub(super) fn next_chore(&mut self, may_fill: bool) -> Option<Chore> {
+    pub(super) fn take_least(&mut self, leave: u64) -> Option<Spare> {
+        self.least(leave).map(|index| self.remove(index))
+    }
+
+    pub(super) fn surplus(&self) -> Option<usize> {
+        let promised = self.ready.iter().find(|spare| Some(spare.file) == self.promised);
+        let kept = SEGMENTS_SURPLUS * u64::from(self.segment_bytes)
+            + promised.map_or(0, |spare| u64::from(spare.capacity));
+        self.least(self.wanted_bytes() + kept)
+    }
+
+    pub(super) fn take_surplus(&mut self) -> Option<Spare> {
+        self.surplus().map(|index| self.remove(index))
+    }
+
+    pub(super) fn next_chore(&mut self, may_fill: bool, may_remove: bool) -> Option<Chore> {
         let full_sized =
             self.ready.iter().filter(|spare| spare.capacity >= self.segment_bytes).count() as u64;
         if self.failure.is_none() && (self.request > 0 || self.is_short() || full_sized < SEGMENTS_AHEAD) {
             return Some(Chore::Make(self.segment_bytes.max(self.request)));
         }
-        if let Some(surplus) =
-            self.take_least(self.wanted_bytes() + SEGMENTS_SURPLUS * u64::from(self.segment_bytes))
-        {
-            // One that somebody asked for is about to be used.
-            if surplus.capacity <= self.segment_bytes_max {
-                return Some(Chore::Remove(surplus));
-            }
-            self.add(surplus);
+        if may_remove && let Some(surplus) = self.take_surplus() {
+            return Some(Chore::Remove(surplus));
         }
         let next = self.best(0).filter(|_| may_fill && !self.is_short())?;
         let Spare { written, capacity, .. } = self.ready[next];

@@ -20,6 +20,11 @@ const FILL_BYTES: u32 = 256 << 10;
 /// How long a failure to make a file stands as the answer, before another try is made.
 const FAILURE_LIFE: Duration = Duration::from_millis(100);
 
+/// Removing a segment can stall commits for many milliseconds, where the filesystem discards its
+/// blocks. So surplus files go once the log has been quiet for a moment, or else after a while.
+const QUIET: Duration = Duration::from_millis(100);
+const SURPLUS_LIFE: Duration = Duration::from_secs(10);
+
 /// Whether the log has space for an append.
 #[derive(Clone, Debug)]
 pub enum Room {
@@ -43,6 +48,8 @@ pub(crate) struct Spares {
     hurry: AtomicBool,
     /// Zero-filling would halve the bandwidth of a bulk load, which gains little from it.
     commits_are_small: AtomicBool,
+    /// Whether there has been a commit since the thread last cleared this.
+    wrote: AtomicBool,
 }
 
 impl Spares {
@@ -73,6 +80,7 @@ impl Spares {
             closing: AtomicBool::new(false),
             hurry: AtomicBool::new(false),
             commits_are_small: AtomicBool::new(true),
+            wrote: AtomicBool::new(false),
         })
     }
 
@@ -91,9 +99,9 @@ impl Spares {
     }
 
     /// The file for a segment of at least `bytes`, or else the size to make one. Does no I/O.
-    pub(crate) fn take(&self, bytes: u32) -> Result<Spare, u32> {
+    pub(crate) fn take(&self, bytes: u32, full_bytes: u32, log_bytes: u64) -> Result<Spare, u32> {
         self.change(|pool| {
-            pool.adapt();
+            pool.adapt(full_bytes, log_bytes);
             pool.take(bytes)
         })
     }
@@ -156,7 +164,7 @@ impl Spares {
                 cause: full.into(),
             };
             pool.failure = Some((error, Instant::now()));
-            pool.take_least(leave)
+            pool.take_least(leave).or_else(|| pool.promised.take().and_then(|_| pool.take_least(leave)))
         });
         // Some filesystems give the blocks back only once the removal is durable.
         least.is_some_and(|spare| self.remove(spare).and_then(|()| self.directory.sync()).is_ok())
@@ -204,9 +212,10 @@ impl Spares {
         self.commits_are_small.load(Relaxed) && !self.hurry.load(Relaxed) && !self.closing.load(Relaxed)
     }
 
-    fn next_chore(&self, pool: &mut Pool) -> Option<Chore> {
+    fn next_chore(&self, pool: &mut Pool, may_remove: bool) -> Option<Chore> {
         self.hurry.store(false, Relaxed);
-        let chore = if self.closing.load(Relaxed) { None } else { pool.next_chore(self.may_fill()) };
+        let chore =
+            if self.closing.load(Relaxed) { None } else { pool.next_chore(self.may_fill(), may_remove) };
         self.bytes.store(pool.bytes, Relaxed);
         chore
     }
@@ -232,7 +241,9 @@ impl Spares {
             let outcome = self.with_pool(|pool| match made {
                 Ok(spare) => {
                     pool.add(spare);
-                    pool.request = if spare.capacity >= pool.request { 0 } else { pool.request };
+                    if (1..=spare.capacity).contains(&pool.request) {
+                        (pool.request, pool.promised) = (0, Some(spare.file));
+                    }
                     Some(Ok(()))
                 }
                 Err(error) if error.is_disk_full() && capacity > pool.segment_bytes_min.max(pool.request) => {
@@ -253,16 +264,26 @@ impl Spares {
     /// Does the chores that there are, on the calling thread.
     pub(crate) fn replenish(&self) -> Result<()> {
         self.with_pool(|pool| pool.failure = None);
-        std::iter::from_fn(|| self.with_pool(|pool| self.next_chore(pool)))
+        std::iter::from_fn(|| self.with_pool(|pool| self.next_chore(pool, true)))
             .try_for_each(|chore| self.perform(chore))
     }
 
     /// The body of the thread that does the chores.
     pub(crate) fn keep_replenished(&self) {
+        let (mut surplus_since, mut quiet) = (None, false);
         let mut pool = unpoisoned(self.pool.lock());
         while !self.closing.load(Relaxed) {
-            let Some(chore) = self.next_chore(&mut pool) else {
-                pool = unpoisoned(self.changed.wait(pool));
+            surplus_since = pool.surplus().map(|_| surplus_since.unwrap_or_else(Instant::now));
+            quiet &= !self.wrote.load(Relaxed);
+            let overdue = surplus_since.is_some_and(|since| since.elapsed() > SURPLUS_LIFE);
+            let Some(chore) = self.next_chore(&mut pool, quiet || overdue) else {
+                if surplus_since.is_none() {
+                    pool = unpoisoned(self.changed.wait(pool));
+                    continue;
+                }
+                self.wrote.store(false, Relaxed);
+                let (woken, wait) = unpoisoned(self.changed.wait_timeout(pool, QUIET));
+                (pool, quiet) = (woken, wait.timed_out());
                 continue;
             };
             drop(pool);
@@ -273,7 +294,14 @@ impl Spares {
         }
     }
 
-    pub(crate) fn set_commits_are_small(&self, small: bool) {
+    /// Removes the files that are not wanted, on the calling thread.
+    pub(crate) fn shed_surplus(&self) -> Result<()> {
+        self.with_pool(|pool| pool.promised = None);
+        std::iter::from_fn(|| self.with_pool(Pool::take_surplus)).try_for_each(|spare| self.remove(spare))
+    }
+
+    pub(crate) fn note_commit(&self, small: bool) {
+        self.wrote.store(true, Relaxed);
         self.commits_are_small.store(small, Relaxed);
     }
 

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use crate::disk::{BLOCK_BYTES, Buffer};
 use crate::format::Salt;
 use crate::format::frame::{FRAME_HEADER_BYTES, next_frame_offset};
-use crate::format::manifest::Segment;
-use crate::segments::{Spare, Spares};
+use crate::segments::{Listing, Spare, Spares};
 use crate::{Batch, Options, Position};
 
 /// A frame takes no more batches beyond this, so that one write cannot hold up the next for long.
@@ -45,11 +44,13 @@ pub(crate) struct Tail {
     salt: Salt,
     capacity: u32,
     frame_bytes_max: u32,
+    listing: Arc<Listing>,
     spares: Arc<Spares>,
 }
 
 impl Tail {
-    pub(crate) fn new(newest: &Segment, spares: Arc<Spares>, options: &Options) -> Tail {
+    pub(crate) fn new(listing: Arc<Listing>, spares: Arc<Spares>, options: &Options) -> Tail {
+        let newest = *listing.current().segments.last().expect("recovery made a segment");
         Tail {
             frames: VecDeque::new(),
             idle: Vec::new(),
@@ -57,6 +58,7 @@ impl Tail {
             salt: newest.salt,
             capacity: newest.capacity,
             frame_bytes_max: FRAME_BYTES_MAX.min(options.segment_bytes_max),
+            listing,
             spares,
         }
     }
@@ -106,7 +108,11 @@ impl Tail {
         let mut position = Position::new(self.end.segment(), next_frame_offset(self.end.offset()));
         let mut opens = None;
         if bytes > self.capacity - position.offset() {
-            let file = self.spares.take(bytes.next_multiple_of(BLOCK_BYTES as u32));
+            let file = self.spares.take(
+                bytes.next_multiple_of(BLOCK_BYTES as u32),
+                self.capacity,
+                self.listing.bytes(),
+            );
             position = Position::new(position.segment() + 1, 0);
             self.capacity = file.map_or_else(|capacity| capacity, |spare| spare.capacity);
             self.salt = Salt::random();

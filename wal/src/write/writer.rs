@@ -18,7 +18,8 @@ pub(crate) struct Writer {
     directory: Directory,
     listing: Arc<Listing>,
     spares: Arc<Spares>,
-    file: OpenFile,
+    /// `None` only between two segments.
+    file: Option<OpenFile>,
     epoch: u64,
     durable: Position,
     last_frame: u32,
@@ -31,7 +32,7 @@ impl Writer {
         let manifest = listing.current();
         let newest = manifest.segments.last().expect("an open log has a segment");
         Ok(Writer {
-            file: directory.open(newest.file_name(), Access::Durable)?,
+            file: Some(directory.open(newest.file_name(), Access::Durable)?),
             epoch: manifest.epoch,
             durable: newest.position(newest.end),
             last_frame: manifest.last_frame,
@@ -65,11 +66,14 @@ impl Writer {
         let blocks = &mut frame.buffer[..(frame.bytes as usize).next_multiple_of(BLOCK_BYTES)];
         let checksum = header.encode(frame.salt, blocks);
         blocks[frame.bytes as usize..].fill(0);
-        self.file.write_at(blocks, frame.position.offset().into())?;
+        self.file
+            .as_ref()
+            .expect("a failure to open stops the log")
+            .write_at(blocks, frame.position.offset().into())?;
         (self.durable, self.last_frame) = (frame.end(), checksum);
 
         self.mean_frame_bytes = self.mean_frame_bytes - self.mean_frame_bytes / 8 + frame.bytes / 8;
-        self.spares.set_commits_are_small(self.mean_frame_bytes < SMALL_FRAME_BYTES);
+        self.spares.note_commit(self.mean_frame_bytes < SMALL_FRAME_BYTES);
         Ok(())
     }
 
@@ -82,7 +86,9 @@ impl Writer {
             capacity: spare.capacity,
             end: 0,
         };
-        self.file = self.directory.open(segment.file_name(), Access::Durable)?;
+        // Closed first, so that a host which has used up its descriptors leaves one for this.
+        self.file = None;
+        self.file = Some(self.directory.open(segment.file_name(), Access::Durable)?);
         self.listing.update(|manifest| {
             manifest.note_durable(self.durable, self.last_frame);
             manifest.segments.push(segment);

@@ -9,6 +9,8 @@ pub(super) const SECTOR_BYTES: usize = 512;
 #[derive(Clone, Default)]
 pub(super) struct Contents {
     pub(super) bytes: Vec<u8>,
+    /// Offsets that cannot be read until they are written again.
+    pub(super) spoiled: Vec<usize>,
     durable_size: usize,
     /// For each write that is only in the cache, oldest first: its offset, and what it replaced.
     cached: Vec<(usize, [u8; SECTOR_BYTES])>,
@@ -21,6 +23,7 @@ impl Contents {
 
     pub(super) fn write_cached(&mut self, sector: &[u8], offset: usize) {
         self.extend_to(offset + SECTOR_BYTES);
+        self.spoiled.retain(|spoiled| !(offset..offset + SECTOR_BYTES).contains(spoiled));
         let place = &mut self.bytes[offset..offset + SECTOR_BYTES];
         self.cached.push((offset, (&*place).try_into().expect("it is one sector long")));
         place.copy_from_slice(sector);
@@ -32,6 +35,7 @@ impl Contents {
         self.extend_to(range.end);
         self.durable_size = self.durable_size.max(range.end);
         self.cached.retain(|(offset, _)| !range.contains(offset));
+        self.spoiled.retain(|offset| !range.contains(offset));
         self.bytes[range].copy_from_slice(bytes);
     }
 

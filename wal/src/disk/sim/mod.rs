@@ -174,6 +174,15 @@ impl SimulatedDisk {
         result
     }
 
+    /// Makes a sector of a file fail every read with EIO, until it is written again or `spoiled` is false.
+    pub fn spoil(&self, name: &str, offset: usize, spoiled: bool) {
+        let medium = &mut self.drive().medium;
+        let contents =
+            medium.names.get(name).and_then(|file| medium.files.get_mut(file)).expect("the file exists");
+        contents.spoiled.retain(|other| *other != offset);
+        contents.spoiled.extend(spoiled.then_some(offset));
+    }
+
     fn drive(&self) -> MutexGuard<'_, Drive> {
         unpoisoned(self.drive.lock())
     }
@@ -265,7 +274,12 @@ impl File for SimulatedFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         assert_aligned(buffer, offset);
         let mut drive = self.disk.operate()?;
-        let rest = drive.contents(self.file)?.bytes.get(offset as usize..).unwrap_or_default();
+        let (contents, wanted) =
+            (drive.contents(self.file)?, offset as usize..offset as usize + buffer.len());
+        if contents.spoiled.iter().any(|spoiled| wanted.contains(spoiled)) {
+            return Err(io::Error::from_raw_os_error(libc::EIO));
+        }
+        let rest = contents.bytes.get(wanted.start..).unwrap_or_default();
         let filled = rest.len().min(buffer.len());
         buffer[..filled].copy_from_slice(&rest[..filled]);
         Ok(filled)
