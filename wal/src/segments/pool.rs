@@ -170,7 +170,9 @@ impl Pool {
         let promised = self.ready.iter().find(|spare| Some(spare.file) == self.promised);
         let kept = SEGMENTS_SURPLUS * u64::from(self.segment_bytes)
             + promised.map_or(0, |spare| u64::from(spare.capacity));
-        self.least(self.wanted_bytes() + kept)
+        let outsized =
+            |spare: &Spare| spare.capacity > self.segment_bytes_max && Some(spare.file) != self.promised;
+        self.ready.iter().position(outsized).or_else(|| self.least(self.wanted_bytes() + kept))
     }
 
     pub(super) fn take_surplus(&mut self) -> Option<Spare> {
