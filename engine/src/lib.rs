@@ -56,3 +56,9 @@ pub use self::model::settlement::Settlement;
 pub use self::model::stats::{DiskStats, Held, Left, QueueStats, ReceiverStats, StoreStats};
 pub use self::model::stored::{DeadLetter, JournalEntry, StoredMessage};
 pub use self::model::token::Token;
+
+/// Compiles and runs the examples of the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

@@ -55,14 +55,17 @@ fn crash_in_a_roll_over_and_drain_with_no_byte_free(threads: Threads) {
     assert!(sent.len() as u64 * 2000 > CAPACITY_BYTES / 2);
     let full = rig.close();
     // Only settlements get in by now. These are more than a segment's worth.
+    let mut cuts_in_a_roll_over = 0;
     for operation in 0..40 {
         let rig = Rig::open(full.duplicate(operation), small(), threads).unwrap();
         let (queue, mut completed) = (rig.queue("orders"), 0);
         let deliveries = rig.lock(&queue, 60);
         rig.disk.plan(operation, Fault::PowerCut);
         for delivery in &deliveries {
-            let completing = delivery.complete();
+            let (operations, completing) = (rig.disk.operations(), delivery.complete());
             if rig.disk.has_crashed() || rig.wait(completing).is_err() {
+                // Within a segment, a settlement is a single write.
+                cuts_in_a_roll_over += usize::from(rig.disk.operations() > operations + 1);
                 break;
             }
             completed += 1;
@@ -74,6 +77,7 @@ fn crash_in_a_roll_over_and_drain_with_no_byte_free(threads: Threads) {
         assert!((completed..=completed + 1).contains(&(sent.len() - drained.len())));
         assert_same(&drained, &sent[sent.len() - drained.len()..]);
     }
+    assert!(cuts_in_a_roll_over > 0);
 }
 
 fn drain_one_at_a_time(bound: Bound, threads: Threads, bytes: usize) {

@@ -16,6 +16,7 @@ const SLUGGISH: Duration = Duration::from_secs(600);
 const SEGMENTS_AHEAD: u64 = 2;
 /// Owners release segments in bursts, so a few more than are wanted are worth keeping.
 const SEGMENTS_SURPLUS: u64 = 1;
+const ANY_SIZE: u32 = 1;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spare {
@@ -96,6 +97,21 @@ impl Pool {
     pub(super) fn add(&mut self, spare: Spare) {
         self.bytes += u64::from(spare.capacity);
         self.ready.push(spare);
+    }
+
+    /// Has the file made that a caller lacks: one of `bytes`, or else one more for what it must leave.
+    pub(super) fn ask_for(&mut self, bytes: Option<u32>) {
+        let fitting = bytes.and_then(|bytes| self.best(bytes));
+        self.promised = fitting.map(|index| self.ready[index].file).or(self.promised);
+        self.request = self.request.max(bytes.filter(|_| fitting.is_none()).unwrap_or(ANY_SIZE));
+        self.failure = None;
+    }
+
+    pub(super) fn add_made(&mut self, spare: Spare) {
+        self.add(spare);
+        if spare.capacity >= self.request && std::mem::take(&mut self.request) > ANY_SIZE {
+            self.promised = Some(spare.file);
+        }
     }
 
     fn remove(&mut self, index: usize) -> Spare {

@@ -128,7 +128,7 @@ impl Spares {
                     Room::None(error.clone())
                 }
                 _ => {
-                    (pool.failure, pool.request) = (None, pool.request.max(bytes.unwrap_or(1)));
+                    pool.ask_for(bytes);
                     Room::Soon
                 }
             }
@@ -240,10 +240,7 @@ impl Spares {
             let made = contain_panic(self.directory.path(), || self.make(capacity));
             let outcome = self.with_pool(|pool| match made {
                 Ok(spare) => {
-                    pool.add(spare);
-                    if (1..=spare.capacity).contains(&pool.request) {
-                        (pool.request, pool.promised) = (0, Some(spare.file));
-                    }
+                    pool.add_made(spare);
                     Some(Ok(()))
                 }
                 Err(error) if error.is_disk_full() && capacity > pool.segment_bytes_min.max(pool.request) => {
