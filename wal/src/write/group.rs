@@ -17,7 +17,7 @@ use crate::sync::{
 use crate::{BATCH_BYTES_MAX, Batch, Error, Position, Result};
 
 /// A waiter that is still runnable when its frame lands costs the leader no wake-up.
-const YIELDS_BEFORE_SLEEP: u32 = 16;
+const YIELDS_BEFORE_SLEEP: u32 = 6;
 /// With this much waiting and more arriving, the drive should not stand idle until someone waits.
 pub(super) const EAGER_BYTES: u32 = 256 << 10;
 
