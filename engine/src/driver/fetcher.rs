@@ -18,8 +18,8 @@ use crate::storage::bodies::{Bodies, Found, Need};
 use crate::storage::{Class, Locations, cache};
 
 /// How much is read on a guess before the thread looks for somebody who waits.
-const GUESS_SLICE_BYTES: u64 = 1 << 20;
-const GUESS_SLICE_IDS: usize = 4096;
+const GUESS_SLICE_BYTES: u64 = 8 << 20;
+const GUESS_SLICE_IDS: usize = 16_384;
 const GUESSES_MAX: usize = 64;
 
 struct Demand {
