@@ -1,7 +1,8 @@
 //! All queues by number, copy-on-write in chunks so that a snapshot of a million is cheap.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::queue::{Contents, Queue};
 use crate::model::entry::{Entry, Place};
@@ -101,7 +102,7 @@ type Chunk = [Option<Arc<Family>>; CHUNK_FAMILIES as usize];
 
 #[derive(Clone, Default)]
 pub(crate) struct Families {
-    chunks: BTreeMap<u64, Arc<Chunk>>,
+    chunks: FxHashMap<u64, Arc<Chunk>>,
 }
 
 #[inline]
@@ -147,7 +148,9 @@ impl Families {
 
     /// Each family with the id of its main queue, oldest first.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (QueueId, &Family)> {
-        self.chunks.iter().flat_map(|(number, chunk)| {
+        let mut chunks: Vec<_> = self.chunks.iter().collect();
+        chunks.sort_unstable_by_key(|(number, _)| **number);
+        chunks.into_iter().flat_map(|(number, chunk)| {
             let numbered = (number * CHUNK_FAMILIES..).zip(chunk.iter());
             numbered.filter_map(|(number, family)| Some((QueueId::of_family(number), family.as_deref()?)))
         })

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use restante_wal::disk::{Access, BLOCK_BYTES, Buffer, Directory, Extent, FileName};
+use restante_wal::disk::{Access, BLOCK_BYTES, Buffer, Directory, Extent, FileName, OpenFile};
 
 use crate::format::codec::{codec_for_enum, codec_for_struct};
 use crate::model::error::Result;
@@ -10,6 +10,7 @@ use crate::model::error::Result;
 pub(super) const BLOB_HEADER_BYTES: u32 = 8;
 /// A commit that queues behind one write of this size hardly notices.
 const WRITE_BYTES: usize = 256 << 10;
+const GATHERED_BYTES_MAX: usize = 2 * WRITE_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum FileKind {
@@ -93,17 +94,19 @@ pub(super) trait Desk {
     fn free_space(&mut self) -> bool;
 }
 
-/// A file that is being put together in memory.
+/// A file that is being written. Its blobs gather in memory until they are spilled.
 pub(super) struct BlobWriter {
+    /// Its length is what has been spilled.
     file: BlobFile,
-    bytes: Vec<u8>,
+    open: Option<OpenFile>,
+    gathered: Vec<u8>,
 }
 
 impl BlobWriter {
     pub(super) fn new(kind: FileKind, desk: &mut dyn Desk) -> BlobWriter {
         let number = desk.next_file_number();
         let salt = RandomState::new().hash_one(number) as u32;
-        BlobWriter { file: BlobFile { kind, number, salt, bytes: 0 }, bytes: Vec::new() }
+        BlobWriter { file: BlobFile { kind, number, salt, bytes: 0 }, open: None, gathered: Vec::new() }
     }
 
     pub(super) fn number(&self) -> u32 {
@@ -111,39 +114,58 @@ impl BlobWriter {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.bytes.len()
+        self.file.bytes as usize + self.gathered.len()
     }
 
     /// Adds a blob whose payload is what `write` appends.
     pub(super) fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Blob {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(&[0; BLOB_HEADER_BYTES as usize]);
-        write(&mut self.bytes);
-        assert!(u32::try_from(self.bytes.len()).is_ok(), "a file of blobs stays under 4 GiB");
-        let (header, payload) = self.bytes[start..].split_at_mut(BLOB_HEADER_BYTES as usize);
-        let checksum = self.file.checksum(start as u32, payload);
+        let (offset, start) = (self.len() as u32, self.gathered.len());
+        self.gathered.extend_from_slice(&[0; BLOB_HEADER_BYTES as usize]);
+        write(&mut self.gathered);
+        assert!(u32::try_from(self.len()).is_ok(), "a file of blobs stays under 4 GiB");
+        let (header, payload) = self.gathered[start..].split_at_mut(BLOB_HEADER_BYTES as usize);
+        let checksum = self.file.checksum(offset, payload);
         header.copy_from_slice(&(u64::from(checksum) << 32 | payload.len() as u64).to_le_bytes());
-        Blob { offset: start as u32, bytes: (self.bytes.len() - start) as u32 }
+        Blob { offset, bytes: (self.gathered.len() - start) as u32 }
     }
 
-    /// Writes the file and flushes it. The caller flushes the directory before it publishes the file.
+    /// Writes what has gathered if that is much, so that a large file takes little memory.
+    pub(super) fn spill(&mut self, desk: &mut dyn Desk) -> Result<()> {
+        if self.gathered.len() >= GATHERED_BYTES_MAX { self.write_blocks(desk).map(drop) } else { Ok(()) }
+    }
+
+    /// Writes the rest and flushes the file. The caller flushes the directory before it publishes the file.
     pub(super) fn finish(mut self, desk: &mut dyn Desk) -> Result<BlobFile> {
-        self.bytes.resize(self.bytes.len().next_multiple_of(BLOCK_BYTES), 0);
-        self.file.bytes = self.bytes.len() as u64;
-        let file = loop {
-            let created = desk.directory().open(self.file.name(), Access::Create);
-            match created.and_then(|file| file.allocate(self.file.bytes).map(|()| file)) {
-                Err(error) if error.is_disk_full() && desk.free_space() => {}
-                other => break other?,
-            }
+        self.gathered.resize(self.gathered.len().next_multiple_of(BLOCK_BYTES), 0);
+        self.write_blocks(desk)?.sync()?;
+        Ok(self.file)
+    }
+
+    fn write_blocks(&mut self, desk: &mut dyn Desk) -> Result<&OpenFile> {
+        let bytes = self.gathered.len() / BLOCK_BYTES * BLOCK_BYTES;
+        let file = match self.open.take() {
+            Some(file) => file,
+            None => with_space(desk, |directory| directory.open(self.file.name(), Access::Create))?,
         };
-        let mut buffer = Buffer::new(WRITE_BYTES.min(self.bytes.len()));
-        for (index, chunk) in self.bytes.chunks(WRITE_BYTES).enumerate() {
+        with_space(desk, |_| file.allocate(self.file.bytes + bytes as u64))?;
+        let mut buffer = Buffer::new(WRITE_BYTES.min(bytes));
+        for chunk in self.gathered[..bytes].chunks(WRITE_BYTES) {
             buffer[..chunk.len()].copy_from_slice(chunk);
-            file.write_at(&buffer[..chunk.len()], (index * WRITE_BYTES) as u64)?;
+            file.write_at(&buffer[..chunk.len()], self.file.bytes)?;
+            self.file.bytes += chunk.len() as u64;
             desk.pause()?;
         }
-        file.sync()?;
-        Ok(self.file)
+        self.gathered.drain(..bytes);
+        Ok(self.open.insert(file))
+    }
+}
+
+/// Tries a call again for as long as the disk is full and the reserve can give way.
+fn with_space<T>(desk: &mut dyn Desk, call: impl Fn(&Directory) -> restante_wal::Result<T>) -> Result<T> {
+    loop {
+        match call(desk.directory()) {
+            Err(error) if error.is_disk_full() && desk.free_space() => {}
+            other => return Ok(other?),
+        }
     }
 }

@@ -45,6 +45,10 @@ impl BlockWriter {
         );
     }
 
+    pub(super) fn spill(&mut self, desk: &mut dyn Desk) -> Result<()> {
+        self.blobs.spill(desk)
+    }
+
     pub(super) fn finish(mut self, desk: &mut dyn Desk) -> Result<BlockFile> {
         let directory = self.blobs.push(|out| out.extend_from_slice(&self.directory));
         Ok(BlockFile { file: self.blobs.finish(desk)?, directory })

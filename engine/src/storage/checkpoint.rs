@@ -98,6 +98,7 @@ impl Saver<'_> {
                 }
                 let blob = self.writer.push(|out| page.encode(out));
                 page.set_address(u64::from(self.writer.number()) << 32 | u64::from(blob.offset));
+                self.writer.spill(self.desk)?;
             }
             put_delta(&mut self.outline, before, page.address());
             before = page.address();

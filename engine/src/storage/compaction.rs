@@ -125,7 +125,7 @@ fn copy(
                 let lost = || Error::Internal { problem: format!("the body of message {id} is in no file") };
                 return Err(found.failure(id).cloned().unwrap_or_else(lost));
             };
-            writer.push(id, &bundle.record(id))?;
+            writer.push(id, &bundle.record(id), desk)?;
         }
         desk.pause()?;
     }

@@ -69,9 +69,10 @@ impl PackWriter {
     }
 
     /// Ids must ascend.
-    pub(super) fn push(&mut self, id: u64, record: &[u8]) -> Result<()> {
+    pub(super) fn push(&mut self, id: u64, record: &[u8], desk: &mut dyn Desk) -> Result<()> {
         if self.block.len() + record.len() > BLOCK_BYTES {
             self.end_block()?;
+            self.blocks.spill(desk)?;
         }
         let before = if self.block.is_empty() { 0 } else { self.last_id };
         put_delta(&mut self.block, before, id);

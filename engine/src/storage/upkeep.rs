@@ -277,7 +277,8 @@ impl Round<'_> {
             .filter(|segment| (last.position.segment()..position.segment()).contains(&segment.number));
         let log_bytes = (between.map(|segment| segment.bytes).sum::<u64>() + u64::from(position.offset()))
             .saturating_sub(last.position.offset().into());
-        let cost_bytes = u64::from(last.outline.bytes);
+        // The outline ends the last file, after the pages that had changed.
+        let cost_bytes = u64::from(last.outline.offset) + u64::from(last.outline.bytes);
         let small_bytes = self.log.segment_bytes_max() / 32;
         let replay_is_long = log_bytes >= small_bytes.max(cost_bytes);
         if self.urge == Urge::Closing {
