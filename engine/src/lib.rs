@@ -37,6 +37,7 @@ pub use bytes::Bytes;
 
 pub use self::api::browse::{Browse, Page};
 pub use self::api::delivery::Delivery;
+pub use self::api::keys::{Keys, Scan};
 pub use self::api::options::Options;
 pub use self::api::pending::Pending;
 pub use self::api::queue::Queue;
@@ -46,16 +47,19 @@ pub use self::api::redrive::Redrive;
 #[doc(hidden)]
 pub use self::api::simulation;
 pub use self::api::store::Store;
+pub use self::api::transaction::Transaction;
 pub use self::driver::clock::ManualClock;
+pub use self::model::cause::{Cause, Refusal};
 pub use self::model::entry::MessageState;
 pub use self::model::error::{Error, Result};
 pub use self::model::message::{Message, Sent, Value};
-pub use self::model::options::{QueueOptions, Retention, WhenFull};
+pub use self::model::options::{QueueOptions, Retention, Transactions, WhenFull};
 pub use self::model::remark::DeadLetterReason;
 pub use self::model::settlement::Settlement;
 pub use self::model::stats::{DiskStats, Held, Left, QueueStats, ReceiverStats, StoreStats};
 pub use self::model::stored::{DeadLetter, JournalEntry, StoredMessage};
 pub use self::model::token::Token;
+pub use self::model::trace::{Find, Story, Subject, Trace, TraceEvent, Whereabouts};
 
 /// Compiles and runs the examples of the manual.
 #[cfg(doctest)]

@@ -80,7 +80,10 @@ pub enum Error {
     /// An earlier write or flush failed, so the log takes no more until it is reopened.
     #[error("writing has stopped; mend the cause and reopen ({0})")]
     Stopped(Arc<Error>),
-    /// The log was closed.
+    /// The log is read-only, and its owner has released a segment while it was being read.
+    #[error("the log has moved on while it was being read; open it again")]
+    Outdated,
+    /// The log was closed, or is read-only.
     #[error("the log is closed")]
     Closed,
 }

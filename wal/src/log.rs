@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use crate::disk::{BLOCK_BYTES, Directory};
 use crate::format::frame::FRAME_HEADER_BYTES;
-use crate::segments::{Listing, SegmentInfo, Spare, Spares};
+use crate::segments::{Found, Listing, SegmentInfo, Spare, Spares};
 use crate::sync::unpoisoned;
 use crate::write::{Group, Tail, Writer};
 use crate::{BATCH_BYTES_MAX, Batch, Commit, Error, Options, Position, Reader, Result, Room};
@@ -26,6 +26,7 @@ pub struct Log {
     group: Arc<Group>,
     cut_bytes: u64,
     segment_bytes_max: u32,
+    read_only: bool,
     running: Mutex<Option<Running>>,
     closing: Mutex<()>,
 }
@@ -39,7 +40,8 @@ impl Log {
         cut_bytes: u64,
         options: &Options,
     ) -> Result<Log> {
-        let writer = Writer::new(directory.clone(), Arc::clone(&listing), Arc::clone(&spares))?;
+        let writer = || Writer::new(directory.clone(), Arc::clone(&listing), Arc::clone(&spares));
+        let writer = (!options.read_only).then(writer).transpose()?;
         let group =
             Arc::new(Group::new(Tail::new(Arc::clone(&listing), Arc::clone(&spares), options), writer));
         let running = Mutex::new(Some(Running { threads: Vec::new(), lock: lock.into() }));
@@ -51,10 +53,11 @@ impl Log {
             group,
             cut_bytes,
             segment_bytes_max,
+            read_only: options.read_only,
             running,
             closing: Mutex::new(()),
         };
-        if options.background {
+        if options.background && !options.read_only {
             let (group, spares) = (Arc::clone(&log.group), Arc::clone(&log.spares));
             log.spawn("restante-flush", move || group.run_flusher())?;
             log.spawn("restante-spares", move || spares.keep_replenished())?;
@@ -80,7 +83,11 @@ impl Log {
             return Err(Error::Stopped(failure));
         }
         let running = unpoisoned(self.running.lock());
-        running.as_ref().map(|running| Arc::clone(&running.lock)).ok_or(Error::Closed)
+        running
+            .as_ref()
+            .filter(|_| !self.read_only)
+            .map(|running| Arc::clone(&running.lock))
+            .ok_or(Error::Closed)
     }
 
     /// Adds the records to the log, all or none, and gives the positions from the first to the end of
@@ -238,6 +245,12 @@ impl Log {
     /// The size of the torn, unconfirmed write that this open cut off. Zero if none left a header behind.
     pub fn cut_bytes(&self) -> u64 {
         self.cut_bytes
+    }
+
+    /// Whether the log is read-only, and its owner has changed its files since it was opened. A file
+    /// that then seems damaged or missing may only have been released. It reads the disk.
+    pub fn is_outdated(&self) -> bool {
+        self.read_only && Found::has_newer_than(&self.directory, &self.listing.current())
     }
 
     /// The failure that stopped the log, if one has.

@@ -13,13 +13,14 @@ const SEGMENT_BYTES_CEILING: u32 = 1 << 30;
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(crate) create: bool,
+    pub(crate) read_only: bool,
     pub(crate) segment_bytes_max: u32,
     pub(crate) background: bool,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { create: true, segment_bytes_max: 64 << 20, background: true }
+        Options { create: true, read_only: false, segment_bytes_max: 64 << 20, background: true }
     }
 }
 
@@ -33,6 +34,16 @@ impl Options {
     #[must_use]
     pub fn create(mut self, create: bool) -> Options {
         self.create = create;
+        self
+    }
+
+    /// Whether to look at the log as it is now, without locking or changing it. Off by default.
+    ///
+    /// The log then takes no appends. If its owner releases a segment meanwhile, reading that fails,
+    /// and [`Log::is_outdated`](crate::Log::is_outdated) tells that from damage.
+    #[must_use]
+    pub fn read_only(mut self, read_only: bool) -> Options {
+        self.read_only = read_only;
         self
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod browse;
 pub(crate) mod delivery;
+pub(crate) mod keys;
 pub(crate) mod options;
 pub(crate) mod pending;
 pub(crate) mod queue;
@@ -11,3 +12,5 @@ mod settle;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 pub(crate) mod store;
+pub(crate) mod transaction;
+mod words;

@@ -32,6 +32,7 @@ impl Default for Options {
     fn default() -> Options {
         let settings = Settings {
             create: true,
+            read_only: false,
             cache_bytes: 64 << 20,
             message_bytes_max: MESSAGE_BYTES_DEFAULT,
             state_bytes_max: 4 << 30,
@@ -54,6 +55,17 @@ impl Options {
     /// Whether to make the store, and its directory, if there is none. On by default.
     pub fn create(mut self, create: bool) -> Options {
         self.settings.create = create;
+        self
+    }
+
+    /// Whether to look at the store as it is now, even while another process has it open. Off by default.
+    ///
+    /// Statistics, peek, browse, trace and the reading of keys work; all else gets [`Error::ReadOnly`].
+    /// Nothing is locked or written, and no timer runs. It shows all that was confirmed before
+    /// [`Store::as_of`], and does not follow later changes. If the owner has since freed a body that
+    /// a call needs, that gets [`Error::Outdated`]: open the store again.
+    pub fn read_only(mut self, read_only: bool) -> Options {
+        self.settings.read_only = read_only;
         self
     }
 
@@ -117,7 +129,7 @@ impl Options {
         let under_limit = settings.disk_bytes_max.map_or(u64::MAX, |limit| limit / SEGMENTS_PER_LIMIT);
         settings.segment_bytes_max =
             u64::from(settings.segment_bytes_max).min(under_limit).max(64 << 10) as u32;
-        Handle::open(disk, settings).map(|handle| Store { handle })
+        Handle::open(disk, settings).map(|handle| Store { handle, by: None })
     }
 }
 

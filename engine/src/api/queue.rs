@@ -2,15 +2,18 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use crate::StoredMessage;
 use crate::driver::handout::Handout;
+use crate::driver::parcel::Parcel;
 use crate::driver::receivers::Seat;
-use crate::driver::send::Parcel;
+use crate::driver::send::Receipt;
+use crate::driver::turn::Turn;
 use crate::driver::{Handle, Urgency};
-use crate::model::queue::{Definition, QueueRef, Role};
-use crate::model::time::{self, Millis};
+use crate::model::queue::{Address, Definition, QueueRef, Role};
+use crate::model::time::{self, Millis, Now};
 use crate::rules::{Step, browse, queues, receive, redrive, stats};
 use crate::{
     Browse, Message, Page, Pending, QueueOptions, QueueStats, Receiver, ReceiverStats, Redrive, Result, Sent,
@@ -23,59 +26,63 @@ use crate::{
 #[derive(Clone)]
 pub struct Queue {
     pub(super) handle: Arc<Handle>,
-    pub(super) queue: QueueRef,
+    pub(super) address: Address,
 }
 
 impl Queue {
     /// Its name.
     pub fn name(&self) -> &str {
-        &self.queue.name
+        &self.address.queue.name
     }
 
     /// Sends a message. Unless it is express, it survives a power cut once this is confirmed.
     #[inline]
     pub fn send(&self, message: Message) -> Pending<Sent> {
-        self.send_all(&[message], |id, _| Sent { id })
+        self.send_all(&[message], Receipt::one)
     }
 
-    /// Sends up to 65,536 messages of up to 256 MiB together, all or none. They get consecutive ids.
+    /// Sends up to 65,536 messages of up to 256 MiB together, all or none. Those that are no
+    /// duplicates get consecutive ids.
     #[inline]
     pub fn send_batch(&self, messages: impl IntoIterator<Item = Message>) -> Pending<Vec<Sent>> {
         let messages: Vec<Message> = messages.into_iter().collect();
-        self.send_all(&messages, |first_id, count| {
-            (first_id..first_id + count).map(|id| Sent { id }).collect()
-        })
+        self.send_all(&messages, Receipt::all)
     }
 
     #[inline]
-    fn send_all<T: Send + 'static>(&self, messages: &[Message], answer: fn(u64, u64) -> T) -> Pending<T> {
-        match Parcel::new(messages, self.handle.settings.message_bytes_max) {
-            Ok(parcel) => Pending::new(self.handle.send(&self.queue, parcel, answer)),
-            Err(refusal) => Pending::refused(refusal),
-        }
+    fn send_all<T: Send + 'static>(&self, messages: &[Message], answer: fn(Receipt) -> T) -> Pending<T> {
+        let parcel = Parcel::new(messages, self.handle.settings.message_bytes_max);
+        Pending::new(self.handle.send(&self.address, parcel, answer))
+    }
+
+    /// The same queue under a name for traces. See [`Store::acting_as`](crate::Store::acting_as).
+    #[must_use]
+    pub fn acting_as(&self, name: &str) -> Queue {
+        let address = Address { queue: self.address.queue.clone(), by: super::store::actor(name) };
+        Queue { handle: Arc::clone(&self.handle), address }
     }
 
     /// A receiver that watches this queue. The store shows its name, of 1 to 255 bytes, with its locks.
     pub fn receiver(&self, name: &str) -> Receiver {
-        Receiver { seat: Seat::new(&self.handle, name, vec![self.queue.clone()]) }
+        Receiver { seat: Seat::new(&self.handle, name, vec![self.address.queue.clone()]) }
     }
 
     /// The open receivers that watch this queue or hold locks in it.
     pub fn receivers(&self) -> Result<Vec<ReceiverStats>> {
-        self.handle.turn(|turn| turn.receivers_of(&self.queue))?
+        self.handle.turn(|turn| turn.receivers_of(&self.address.queue))?
     }
 
     /// The next message to be delivered, past any that are damaged. It stays as it is.
     pub fn peek(&self) -> Pending<Option<StoredMessage>> {
-        Pending::messages(self.handle.peek(&self.queue, browse::Bookmark::default()), first_intact)
+        Pending::messages(self.handle.peek(&self.address.queue, browse::Bookmark::default()), first_intact)
     }
 
     /// The message with that id, in whatever state. It stays as it is.
     pub fn peek_id(&self, id: u64) -> Pending<StoredMessage> {
-        let shown = self.handle.call(Urgency::InOrder, &self.queue, move |turn, queue| {
+        let shown = self.handle.call(Urgency::Look, &self.address.queue, move |turn, queue| {
             turn.show(browse::by_id(&turn.state().held, queue, id).map(|message| (vec![message], None)))
         });
-        let queue = self.queue.clone();
+        let queue = self.address.queue.clone();
         Pending::mapped(shown, move |handout| {
             first_intact(handout)?.ok_or_else(|| queue.message_not_found(id))
         })
@@ -83,13 +90,13 @@ impl Queue {
 
     /// A page of the messages, in one state or in all. They stay as they are.
     pub fn browse(&self, browse: Browse) -> Pending<Page> {
-        let shown = self.handle.call(Urgency::InOrder, &self.queue, move |turn, queue| {
+        let shown = self.handle.call(Urgency::Look, &self.address.queue, move |turn, queue| {
             turn.show(browse::page(&turn.state().held, queue, (browse.state, browse.from), browse.budget))
         });
         Pending::mapped(shown, move |handout| Page::of(handout, browse))
     }
 
-    /// Discards the message with that id, unless a receiver holds it. It is counted as removed.
+    /// Discards the message with that id, which cancels a scheduled one, unless a receiver holds it. It is counted as removed.
     pub fn remove(&self, id: u64) -> Pending<()> {
         self.command(move |step, queue| receive::remove(step, queue, id))
     }
@@ -118,23 +125,28 @@ impl Queue {
     }
 
     /// Moves messages out of this dead-letter queue, back to where they came from or on to another
-    /// queue, and gives their number. Each moves atomically, and starts again at its first delivery.
+    /// queue, and gives their number. Each moves atomically, and starts again at its first delivery
+    /// and with its whole time to live.
     ///
     /// Later calls go on while thousands are moved. Only a purge or delete of this queue, or of the
     /// one that it belongs to, waits for the end.
     pub fn redrive(&self, redrive: Redrive) -> Pending<u64> {
-        Pending::new(self.handle.call(Urgency::InOrder, &self.queue, |turn, queue| {
-            let mut job = redrive::Job::new(queue.clone(), redrive.0);
-            turn.start_job(queue.id, move |step| match step {
-                Ok(mut step) => job.advance(&mut step),
-                Err(no_room) => job.give_up(no_room),
-            })
+        Pending::new(self.handle.call(Urgency::InOrder, &self.address, |turn, Address { queue, by }| {
+            let (mut job, by) = (redrive::Job::new(queue.clone(), redrive.0), by.clone());
+            let mut slice = move |turn: &mut Turn<'_>, room: Result<()>| {
+                let advanced = match room {
+                    Ok(()) => job.advance(&mut turn.step_by(by.as_ref())),
+                    Err(no_room) => job.give_up(no_room),
+                };
+                if let Poll::Ready(result) = advanced { Some(turn.reply(result)) } else { None }
+            };
+            slice(turn, Ok(())).unwrap_or_else(|| turn.start_job(Some(queue.id), slice))
         }))
     }
 
     /// Its options. A dead-letter queue or journal gives those of its queue.
     pub fn options(&self) -> Result<QueueOptions> {
-        self.handle.turn(|turn| Ok(turn.state().held.view(&self.queue)?.options().clone()))?
+        self.handle.turn(|turn| Ok(turn.state().held.view(&self.address.queue)?.options().clone()))?
     }
 
     /// Replaces its options. The messages that it holds stay, whatever the new quota.
@@ -164,31 +176,40 @@ impl Queue {
 
     /// Discards all its messages, locked ones too, and gives their number. It takes no longer for many.
     pub fn purge(&self) -> Pending<u64> {
-        self.run(Urgency::Discard(self.queue.id), queues::purge)
+        self.run(Urgency::Discard(self.address.queue.id), queues::purge)
     }
 
     /// Deletes it with its dead letters and its journal, and gives the number of messages that went.
     pub fn delete(&self) -> Pending<u64> {
-        self.run(Urgency::Discard(self.queue.id), |step, queue| queues::delete(step, queue, false))
+        self.run(Urgency::Discard(self.address.queue.id), |step, queue| queues::delete(step, queue, false))
     }
 
     /// Deletes it, unless it, its dead-letter queues or its journal hold a message.
     pub fn delete_if_empty(&self) -> Pending<()> {
-        self.run(Urgency::Discard(self.queue.id), |step, queue| queues::delete(step, queue, true).map(drop))
+        self.run(Urgency::Discard(self.address.queue.id), |step, queue| {
+            queues::delete(step, queue, true).map(drop)
+        })
     }
 
     /// Figures about it.
     pub fn stats(&self) -> Pending<QueueStats> {
-        self.command(|step, queue| Ok(stats::of_queue(step.state.held.view(queue)?, step.now)))
+        Pending::new(self.handle.call(Urgency::Look, &self.address.queue, |turn, queue| {
+            turn.write_notes();
+            let now = Now { wall: turn.as_of(), ..turn.now };
+            turn.reply(turn.state().held.view(queue).map(|view| stats::of_queue(view, now)))
+        }))
     }
 
     pub(super) fn member(&self, role: Role) -> Queue {
         let family = Role::parse(self.name()).0.into();
-        let queue = QueueRef { id: self.queue.id.with(role), name: role.name_in(&family) };
-        Queue { handle: Arc::clone(&self.handle), queue }
+        let queue = QueueRef { id: self.address.queue.id.with(role), name: role.name_in(&family) };
+        Queue { handle: Arc::clone(&self.handle), address: Address { queue, by: self.address.by.clone() } }
     }
 
-    fn redefine(&self, change: impl FnOnce(&mut Definition, Millis) + Send + 'static) -> Pending<()> {
+    pub(super) fn redefine(
+        &self,
+        change: impl FnOnce(&mut Definition, Millis) + Send + 'static,
+    ) -> Pending<()> {
         self.command(|step, queue| {
             let now = step.now.wall;
             queues::redefine(step, queue, |definition| change(definition, now))
@@ -207,8 +228,8 @@ impl Queue {
         urgency: Urgency,
         rule: impl FnOnce(&mut Step<'_>, &QueueRef) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
-        Pending::new(self.handle.call(urgency, &self.queue, |turn, queue| {
-            let result = rule(&mut turn.step(), queue);
+        Pending::new(self.handle.call(urgency, &self.address, |turn, Address { queue, by }| {
+            let result = rule(&mut turn.step_by(by.as_ref()), queue);
             turn.reply(result)
         }))
     }

@@ -19,7 +19,7 @@ use crate::{Delivery, Error, Pending, Queue, Result};
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct Receive(Ask);
+pub struct Receive(pub(super) Ask);
 
 impl Default for Receive {
     #[inline]
@@ -105,7 +105,7 @@ impl Receiver {
         if let Err(refusal) = self.check_same_store(queue) {
             return Pending::refused(refusal);
         }
-        let queue = queue.queue.clone();
+        let queue = queue.address.queue.clone();
         let locked = self.seat.receive_id(queue.clone(), id, receive.0);
         Pending::mapped(locked, move |handout| {
             Delivery::one(handout)?.ok_or_else(|| queue.message_not_found(id))
@@ -116,12 +116,12 @@ impl Receiver {
     /// the higher priority comes first, and then the lower id. Each receive looks at every watched
     /// queue, so with thousands of them, receive in batches.
     pub fn watch(&self, queue: &Queue) -> Result<()> {
-        self.check_same_store(queue).map(|()| self.seat.watch(&queue.queue))
+        self.check_same_store(queue).map(|()| self.seat.watch(&queue.address.queue))
     }
 
     /// Takes no more from a queue. Its locks there last.
     pub fn unwatch(&self, queue: &Queue) -> Result<()> {
-        self.check_same_store(queue).map(|()| self.seat.unwatch(queue.queue.id))
+        self.check_same_store(queue).map(|()| self.seat.unwatch(queue.address.queue.id))
     }
 
     /// Caps the locks that it holds at once. At the cap a receive finds nothing, or waits for a lock to end.

@@ -65,14 +65,26 @@ fn text_of(held: &Snapshot) -> String {
         let (queue, contents) = (view.queue, view.contents());
         let counters =
             (view.id, queue.next_arrival, queue.highest_id, queue.entered, queue.left, contents.express);
+        let (claims, values) =
+            (Vec::from_iter(queue.extras.claims.rows()), Vec::from_iter(queue.extras.values.rows()));
+        let extras = (queue.refused, queue.duplicates, contents.locked_suspects, claims, values);
         let places = contents.places.each_ref().map(|place| place.rows().collect::<Vec<_>>());
         format!(
-            "{counters:?} {:?} {:?} {} {places:?}\n",
+            "{counters:?} {:?} {:?} {} {places:?} {extras:?}\n",
             view.definition.to_bytes(),
             contents.holds,
             contents.index.len()
         )
     });
-    let numbers = [held.epoch, held.next_id, held.reserved_id, held.next_family, held.next_serial];
+    let numbers = [
+        held.epoch,
+        held.opened_id,
+        held.clocks.wall,
+        held.clocks.steady,
+        held.next_id,
+        held.reserved_id,
+        held.next_family,
+        held.next_serial,
+    ];
     queues.chain([format!("{numbers:?}")]).collect()
 }

@@ -3,14 +3,20 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
+
+use restante_wal::disk::SystemDisk;
 
 use super::settle;
 use crate::driver::receivers::Seat;
 use crate::driver::{Handle, Urgency};
-use crate::model::queue::{QueueId, QueueRef, Role};
+use crate::model::note;
+use crate::model::queue::{Address, QueueId, QueueRef, Role};
+use crate::model::time::{self, Now};
 use crate::rules::{queues, stats};
 use crate::{
-    Error, Options, Pending, Queue, QueueOptions, Receiver, Result, Retention, Settlement, StoreStats, Token,
+    Error, Find, Keys, Options, Pending, Queue, QueueOptions, Receiver, Result, Retention, Settlement,
+    StoreStats, Token, Trace, Transaction,
 };
 
 /// A directory of queues, open for one process.
@@ -20,6 +26,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Store {
     pub(super) handle: Arc<Handle>,
+    pub(super) by: Option<Arc<str>>,
 }
 
 impl Store {
@@ -28,15 +35,27 @@ impl Store {
         Options::new().open(path)
     }
 
+    /// Whether a process has the store in a directory open for writing, at this moment. It does not wait.
+    pub fn is_in_use(path: impl AsRef<Path>) -> bool {
+        SystemDisk::new(path.as_ref()).is_locked()
+    }
+
+    /// The same store under a name, which traces show with the sends, purges, redrives and other
+    /// changes that are made through it and its queues. Only the first 255 bytes count.
+    #[must_use]
+    pub fn acting_as(&self, name: &str) -> Store {
+        Store { handle: Arc::clone(&self.handle), by: actor(name) }
+    }
+
     /// Creates a queue. If it exists with the same options, that is no error.
     ///
     /// A name is any text of 1 to 255 bytes, and is never used as a path.
     pub fn create_queue(&self, name: &str, options: QueueOptions) -> Pending<Queue> {
         // A broker declares its queues when it starts, and must get them from a full store to drain it.
         let urgency = if self.queue(name).is_ok() { Urgency::InOrder } else { Urgency::Send(1024) };
-        let (name, store) = (name.to_owned(), self.clone());
+        let (name, store, by) = (name.to_owned(), self.clone(), self.by.clone());
         let created = self.handle.call(urgency, &(), move |turn, ()| {
-            let created = queues::create(&mut turn.step(), &name, &options);
+            let created = queues::create(&mut turn.step_by(by.as_ref()), &name, &options);
             turn.reply(created)
         });
         Pending::mapped(created, move |queue| Ok(store.queue_for(queue)))
@@ -75,6 +94,34 @@ impl Store {
     pub fn set_retention(&self, journal: Retention, dead_letters: Retention) -> Pending<()> {
         self.own_queue()
             .set_options(QueueOptions::new().journal_retention(journal).dead_letter_retention(dead_letters))
+    }
+
+    /// Bounds the history that traces are answered from: 1 GiB and 30 days by default. It is stored.
+    ///
+    /// The history also gives way on a full disk, and takes at most a sixteenth of a size limit.
+    pub fn set_history(&self, retention: Retention) -> Pending<()> {
+        self.own_queue().redefine(move |definition, _| definition.history = Some(retention))
+    }
+
+    /// Begins a transaction.
+    #[inline]
+    pub fn transaction(&self) -> Transaction {
+        Transaction::new(self)
+    }
+
+    /// The broker's own state, which it keeps beside its messages.
+    pub fn keys(&self) -> Keys {
+        Keys { store: self.clone() }
+    }
+
+    /// Tells what became of a message, or what happened to a queue.
+    pub fn trace(&self, find: impl Into<Find>) -> Pending<Trace> {
+        Pending::new(self.handle.trace(find.into()))
+    }
+
+    /// The moment that this handle shows: now, or for one that is [read-only](Options::read_only), when it was opened.
+    pub fn as_of(&self) -> SystemTime {
+        time::system_time(self.handle.frozen_at.unwrap_or_else(|| self.handle.clock.now().wall))
     }
 
     /// A receiver that watches no queue yet. See [`Receiver::watch`].
@@ -122,18 +169,22 @@ impl Store {
 
     /// Figures about the store and every queue, all from one moment.
     pub fn stats(&self) -> Pending<StoreStats> {
-        let snapshot = self.handle.call(Urgency::InOrder, &(), |turn, ()| {
-            let snapshot = (turn.state().held.clone(), turn.state().memory_bytes(), turn.now);
+        let snapshot = self.handle.call(Urgency::Look, &(), |turn, ()| {
+            turn.write_notes();
+            let times = (Now { wall: turn.as_of(), ..turn.now }, turn.history_since());
+            let snapshot = (turn.state().held.clone(), turn.state().memory_bytes(), times);
             turn.reply(Ok(snapshot))
         });
         let handle = Arc::clone(&self.handle);
-        Pending::mapped(snapshot, move |(held, state_bytes, now)| {
+        Pending::mapped(snapshot, move |(held, state_bytes, (now, history_since))| {
             let ((disk, background_error), io_path) = (handle.health(), handle.log.directory().io_path());
             Ok(StoreStats {
                 queues: stats::views_by_name(&held)
                     .into_iter()
                     .map(|view| stats::of_queue(view, now))
                     .collect(),
+                as_of: time::system_time(now.wall),
+                history_since: history_since.map(time::system_time),
                 disk,
                 state_bytes,
                 direct_io: io_path.direct,
@@ -159,12 +210,16 @@ impl Store {
     }
 
     fn queue_for(&self, queue: QueueRef) -> Queue {
-        Queue { handle: Arc::clone(&self.handle), queue }
+        Queue { handle: Arc::clone(&self.handle), address: Address { queue, by: self.by.clone() } }
     }
 
     fn own_queue(&self) -> Queue {
         self.queue_for(QueueRef { id: QueueId::STORE, name: "".into() })
     }
+}
+
+pub(super) fn actor(name: &str) -> Option<Arc<str>> {
+    (!name.is_empty()).then(|| note::clipped(name).into())
 }
 
 impl fmt::Debug for Store {

@@ -30,6 +30,8 @@ pub(crate) enum Urgency {
     /// not carried out.
     Send(usize),
     InOrder,
+    /// It changes nothing, so a store that is read-only takes it too.
+    Look,
     /// It discards from this queue's family, so it also waits for the jobs there that began before it.
     Discard(QueueId),
     Settlement,
@@ -56,18 +58,31 @@ impl Driver {
         T: Send + 'static,
         F: FnOnce(&mut Turn<'_>, &S) -> Reply<T> + Send + 'static,
     {
+        self.call_or_refuse(urgency, subject, move |turn, subject, admitted| match admitted {
+            Ok(()) => command(turn, subject),
+            Err(error) => {
+                turn.later(move |_| drop(command));
+                Reply::at_once(Err(error))
+            }
+        })
+    }
+
+    /// The same for a command that wants to hear of its own refusal.
+    #[inline]
+    pub(super) fn call_or_refuse<S, T, F>(&self, urgency: Urgency, subject: &S, command: F) -> Reply<T>
+    where
+        S: Clone + Send + 'static,
+        T: Send + 'static,
+        F: FnOnce(&mut Turn<'_>, &S, Result<()>) -> Reply<T> + Send + 'static,
+    {
         let mut turn = match self.begin() {
             Ok(turn) => turn,
             Err(error) => return Reply::at_once(Err(error)),
         };
         let admitted = if turn.core.line.is_ahead_of(urgency) { Ok(false) } else { turn.admits(urgency) };
         let reply = match admitted {
-            Ok(true) => turn.run(urgency, subject, command),
             Ok(false) => turn.line_up(urgency, subject.clone(), command),
-            Err(error) => {
-                turn.later(move |_| drop(command));
-                Reply::at_once(Err(error))
-            }
+            _ => turn.run(urgency, subject, admitted.map(drop), command),
         };
         turn.end();
         reply
@@ -98,19 +113,23 @@ impl Turn<'_> {
         &mut self,
         urgency: Urgency,
         subject: &S,
-        command: impl FnOnce(&mut Turn<'_>, &S) -> Reply<T>,
+        admitted: Result<()>,
+        command: impl FnOnce(&mut Turn<'_>, &S, Result<()>) -> Reply<T>,
     ) -> Reply<T> {
         // A send does not depend on the timers, and must not wait for a slice of them.
-        if !matches!(urgency, Urgency::Send(_)) {
+        if !matches!(urgency, Urgency::Send(_)) && admitted.is_ok() {
             self.catch_up();
         }
-        command(self, subject)
+        command(self, subject, admitted)
     }
 
     /// Whether a call can run now, or else must wait.
     #[inline]
     pub(super) fn admits(&mut self, urgency: Urgency) -> Result<bool> {
         match urgency {
+            _ if self.driver.settings.read_only => {
+                (urgency == Urgency::Look).then_some(true).ok_or(Error::ReadOnly)
+            }
             Urgency::Send(bytes) => self.admits_send(bytes),
             Urgency::Discard(queue) if self.has_job_in(queue) => Ok(false),
             // Nobody is there to be told of a refusal, and the locks would never end.
@@ -159,6 +178,9 @@ impl Turn<'_> {
     /// Whether there is room for events that store nothing, or else upkeep may yet make some.
     #[inline]
     pub(super) fn room_to_settle(&mut self) -> Result<bool> {
+        if self.driver.settings.read_only {
+            return Err(Error::ReadOnly);
+        }
         if self.driver.log.fits(SETTLE_ROOM_BYTES) { Ok(true) } else { self.spare_to_settle() }
     }
 

@@ -13,33 +13,63 @@ fn wall_nanos(time: SystemTime) -> u128 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos()
 }
 
-pub(crate) enum Clock {
+pub(crate) struct Clock {
+    source: Source,
+    /// What the store's steady clock is ahead of the source's, wrapping.
+    lead: Millis,
+}
+
+enum Source {
     System(SystemClock),
     Manual(ManualClock),
 }
 
 impl Clock {
-    pub(super) fn new(manual: Option<&ManualClock>, timer: &Arc<Bell>) -> Clock {
-        let Some(manual) = manual else { return Clock::System(SystemClock::new()) };
-        let mut shared = lock(&manual.0);
-        shared.timers.retain(|timer| timer.strong_count() > 0);
-        shared.timers.push(Arc::downgrade(timer));
-        Clock::Manual(manual.clone())
+    /// `steady_at` gives the steady time to start from, for a time on the wall.
+    pub(super) fn new(
+        manual: Option<&ManualClock>,
+        timer: &Arc<Bell>,
+        steady_at: impl FnOnce(Millis) -> Millis,
+    ) -> Clock {
+        let source = manual.map_or_else(
+            || Source::System(SystemClock::new()),
+            |manual| {
+                let mut shared = lock(&manual.0);
+                shared.timers.retain(|timer| timer.strong_count() > 0);
+                shared.timers.push(Arc::downgrade(timer));
+                Source::Manual(manual.clone())
+            },
+        );
+        let now = source.now();
+        Clock { source, lead: steady_at(now.wall).wrapping_sub(now.steady) }
+    }
+
+    /// The time on the wall, for before there is a clock.
+    pub(super) fn wall(manual: Option<&ManualClock>) -> Millis {
+        (wall_nanos(manual.map_or_else(SystemTime::now, ManualClock::now)) / 1_000_000) as Millis
     }
 
     #[inline]
     pub(crate) fn steady(&self) -> Millis {
-        match self {
-            Clock::System(clock) => clock.micros() / 1000,
-            Clock::Manual(_) => self.now().steady,
+        match &self.source {
+            Source::System(clock) => (clock.micros() / 1000).wrapping_add(self.lead),
+            Source::Manual(_) => self.now().steady,
         }
     }
 
     #[inline]
     pub(crate) fn now(&self) -> Now {
+        let now = self.source.now();
+        Now { steady: now.steady.wrapping_add(self.lead), ..now }
+    }
+}
+
+impl Source {
+    #[inline]
+    fn now(&self) -> Now {
         match self {
-            Clock::System(clock) => clock.now(),
-            Clock::Manual(clock) => {
+            Source::System(clock) => clock.now(),
+            Source::Manual(clock) => {
                 let shared = lock(&clock.0);
                 Now {
                     wall: (wall_nanos(shared.wall) / 1_000_000) as Millis,

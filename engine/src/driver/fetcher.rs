@@ -152,7 +152,8 @@ impl Driver {
         };
         let class = missing().next().map_or(Class::Queued, |message| Class::of(message.queue.id));
         let mut ids: Vec<u64> = missing().map(|message| message.entry.id).collect();
-        Ok(self.read(&locations, &mut ids, class, Need::Now))
+        let found = self.read(&locations, &mut ids, class, Need::Now);
+        if !found.failures.is_empty() && self.log.is_outdated() { Err(Error::Outdated) } else { Ok(found) }
     }
 
     fn read(&self, locations: &Locations, ids: &mut Vec<u64>, class: Class, need: Need) -> Found {

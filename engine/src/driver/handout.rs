@@ -13,18 +13,16 @@ use super::reply::Reply;
 use super::turn::Turn;
 use super::{Driver, Urgency};
 use crate::format;
+use crate::model::cause::Cause;
 use crate::model::entry::{Flags, MessageState};
 use crate::model::error::Result;
-use crate::model::event::Cause;
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
 use crate::model::time::Millis;
-use crate::model::token::Token;
 use crate::rules::browse::{self, Bookmark};
 use crate::rules::fate::Ending;
-use crate::rules::moves::Moves;
 use crate::rules::receive::HAND_OVER_GRACE;
-use crate::rules::select::Budget;
+use crate::rules::select::{self, Budget};
 use crate::rules::settle::{self, Verdict};
 use crate::storage::cache::Bundle;
 
@@ -36,6 +34,8 @@ pub(crate) struct Claim {
     pub(super) locked_at: Option<Millis>,
     pub(super) ask: Ask,
     pub(super) by_id: bool,
+    /// Whether the locks must be durable first, so that the delivery counts even if it kills the process.
+    pub(super) is_wary: bool,
 }
 
 #[derive(Default)]
@@ -91,6 +91,9 @@ impl Lot {
     /// Leaves the messages whose locks still last, as the caller sees them, and starts those locks' time.
     #[inline]
     pub(crate) fn hand_over(&mut self) -> Result<()> {
+        if self.handed_over {
+            return Ok(());
+        }
         // A damaged message has no record.
         for message in self.messages.iter_mut().filter(|message| !message.record.is_empty()) {
             let decoded = format::message::decode(&mut message.record);
@@ -103,7 +106,7 @@ impl Lot {
             claim.seat.handed_serial.fetch_max(last_serial, Ordering::SeqCst);
             let is_long_ago = |locked_at| handle.clock.steady() > locked_at + HAND_OVER_GRACE;
             if claim.ask.delete || claim.locked_at.is_none_or(is_long_ago) {
-                let verdict = if claim.ask.delete { Verdict::End(Ending::TAKEN) } else { Verdict::Renew };
+                let verdict = if claim.ask.delete { Verdict::End(Ending::TAKEN) } else { Verdict::Start };
                 handle.turn(|turn| turn.pass(verdict, &mut self.messages, claim.epoch))?;
             }
         }
@@ -135,12 +138,11 @@ type Shown = (Vec<StoredMessage>, Option<Bookmark>);
 impl Driver {
     /// Shows the first ready message from a bookmark on.
     pub(crate) fn peek(&self, queue: &QueueRef, from: Bookmark) -> Reply<Handout> {
-        self.call(Urgency::InOrder, queue, move |turn, queue| {
-            let one = Budget { messages: 1, bytes: 0 };
-            turn.show_as(
-                browse::page(&turn.state().held, queue, (Some(MessageState::Ready), from), one),
-                true,
-            )
+        self.call(Urgency::Look, queue, move |turn, queue| {
+            turn.try_peek(queue, from).unwrap_or_else(|| {
+                let queue = queue.clone();
+                turn.after_expiry(move |turn| turn.try_peek(&queue, from))
+            })
         })
     }
 }
@@ -148,11 +150,8 @@ impl Driver {
 impl Turn<'_> {
     /// Carries out a verdict on those of the messages whose locks last, and leaves only those in the list.
     pub(super) fn pass(&mut self, verdict: Verdict<'_>, messages: &mut Vec<StoredMessage>, epoch: u64) {
-        let mut tokens: Vec<Token> = messages.iter().map(|message| message.lock_token(epoch)).collect();
-        settle::sort(&mut tokens);
-        let mut moves = Moves::default();
-        let lost = settle::plan(&self.state().held, &tokens, verdict, self.now, &mut moves);
-        moves.execute(&mut self.step());
+        let tokens = messages.iter().map(|message| message.lock_token(epoch)).collect();
+        let lost = settle::pass_lasting(&mut self.step(), tokens, verdict);
         if !lost.is_empty() {
             messages.retain(|message| lost.binary_search(&message.lock_token(epoch)).is_err());
         }
@@ -189,11 +188,13 @@ impl Turn<'_> {
 
     /// Answers with the messages, or has the missing bodies read first.
     ///
-    /// A receive does not wait for its own lock record, which rides along with the next write.
+    /// As a rule a receive does not wait for its own lock record, which rides along with the next write.
     #[inline]
     pub(super) fn hand_out(&mut self, handout: Handout, supply: Supply) -> Reply<Handout> {
         let position = match self.append(&Batch::new()) {
-            Ok(_) if handout.claim.as_ref().is_some_and(|claim| !claim.ask.delete) => supply.position,
+            Ok(_) if handout.claim.as_ref().is_some_and(|claim| !claim.ask.delete && !claim.is_wary) => {
+                supply.position
+            }
             Ok(span) => span.end,
             Err(error) => {
                 self.later(move |_| drop(handout));
@@ -206,6 +207,14 @@ impl Turn<'_> {
         let (promise, reply) = Reply::later();
         self.later(move |driver| driver.fetch(handout, position, promise));
         reply
+    }
+
+    fn try_peek(&mut self, queue: &QueueRef, from: Bookmark) -> Option<Reply<Handout>> {
+        let (held, one) = (&self.state().held, Budget { messages: 1, bytes: 0 });
+        if select::awaits_expiry(held, queue, self.now) && !self.driver.settings.read_only {
+            return None;
+        }
+        Some(self.show_as(browse::page(held, queue, (Some(MessageState::Ready), from), one), true))
     }
 
     /// Answers a browse, or a look at one message.

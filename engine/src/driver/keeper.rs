@@ -13,7 +13,7 @@ use super::timer::Bell;
 use super::{Driver, lock};
 use crate::model::error::{Error, Result};
 use crate::model::stats::DiskStats;
-use crate::state::Contents;
+use crate::state::Garbage;
 use crate::storage::Locations;
 use crate::storage::upkeep::{self, Host, Outlook, Survey, Upkeep, Urge};
 
@@ -25,7 +25,7 @@ const PAUSE_MAX: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
 struct Tray {
-    garbage: Vec<Contents>,
+    garbage: Vec<Garbage>,
     compactions: Vec<Promise<()>>,
     error: Option<Error>,
     disk: DiskStats,
@@ -67,7 +67,7 @@ impl Keeper {
     }
 
     /// Frees the tables of purged queues on the keeper's time.
-    pub(super) fn discard(&self, garbage: Vec<Contents>) {
+    pub(super) fn discard(&self, garbage: Vec<Garbage>) {
         lock(&self.tray).garbage.extend(garbage);
         self.ring();
     }
@@ -93,10 +93,13 @@ impl Host for Visit<'_> {
     fn survey(&mut self) -> Result<Survey> {
         // A close has ended the calls by then, and still wants its checkpoint.
         let mut core = if self.may_give_up { self.driver.core()? } else { self.driver.core_regardless() };
+        let position = self.driver.log.end();
         Ok(Survey {
             held: core.state.held.clone(),
-            locations: core.locations.snapshot(),
-            position: self.driver.log.end(),
+            locations: core.locations_at(position),
+            position,
+            wall: self.driver.clock.now().wall,
+            disk_bytes_max: self.driver.settings.disk_bytes_max,
             departures: core.state.departures(),
             state_bytes: core.state.memory_bytes(),
         })
@@ -258,7 +261,9 @@ impl Driver {
 
     /// Runs upkeep until nothing is left to gain.
     pub(crate) fn compact(&self) -> Reply<()> {
-        if !self.settings.background {
+        if self.settings.read_only {
+            return Reply::at_once(Err(Error::ReadOnly));
+        } else if !self.settings.background {
             return Reply::at_once(self.compact_fully());
         }
         let (promise, reply) = Reply::later();

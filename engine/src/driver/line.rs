@@ -6,7 +6,7 @@ use std::sync::Weak;
 use super::admission::{UNWRITTEN_BYTES_MAX, Urgency};
 use super::reply::Reply;
 use super::turn::Turn;
-use crate::model::error::Error;
+use crate::model::error::{Error, Result};
 
 const CALLS_PER_TURN: usize = 64;
 
@@ -14,7 +14,7 @@ type Refusal = Box<dyn FnOnce() + Send>;
 
 /// What a call that waited is told when its turn comes.
 enum Summons<'t, 'a> {
-    Run(&'t mut Turn<'a>),
+    Run(&'t mut Turn<'a>, Result<()>),
     Refuse(&'t mut Vec<Refusal>, Error),
 }
 
@@ -82,7 +82,7 @@ impl Turn<'_> {
     where
         S: Send + 'static,
         T: Send + 'static,
-        F: FnOnce(&mut Turn<'_>, &S) -> Reply<T> + Send + 'static,
+        F: FnOnce(&mut Turn<'_>, &S, Result<()>) -> Reply<T> + Send + 'static,
     {
         if self.core.line.bytes > self.core.line.sweep_at {
             let given_up = self.core.line.sweep();
@@ -95,8 +95,8 @@ impl Turn<'_> {
         let held_back = matches!(urgency, Urgency::Send(_)) && ahead_bytes >= UNWRITTEN_BYTES_MAX;
         let watched = promise.watch().filter(|_| held_back);
         let summon = move |summons: Summons<'_, '_>| match summons {
-            Summons::Run(turn) => {
-                let reply = turn.run(urgency, &subject, command);
+            Summons::Run(turn, admitted) => {
+                let reply = turn.run(urgency, &subject, admitted, command);
                 turn.keep(promise, reply);
                 turn.later(move |_| drop(subject));
             }
@@ -126,13 +126,11 @@ impl Turn<'_> {
                 let call = line.of(urgency).pop_front().expect("it was just seen");
                 line.bytes -= urgency.bytes();
                 line.sweep_at = line.sweep_at.min(2 * line.bytes + UNWRITTEN_BYTES_MAX);
-                let mut refusals = Vec::new();
-                match admitted {
-                    _ if call.is_given_up() => self.later(move |_| drop(call)),
-                    Err(error) => (call.summon)(Summons::Refuse(&mut refusals, error)),
-                    Ok(_) => (call.summon)(Summons::Run(self)),
+                if call.is_given_up() {
+                    self.later(move |_| drop(call));
+                } else {
+                    (call.summon)(Summons::Run(self, admitted.map(drop)));
                 }
-                refusals.into_iter().for_each(|refuse| self.later(|_| refuse()));
                 self.serve_waiters();
             }
         }

@@ -8,14 +8,19 @@ pub(crate) mod clock;
 mod contention;
 mod fetcher;
 pub(crate) mod handout;
+mod jobs;
 mod keeper;
 mod line;
+mod notes;
 mod open;
+pub(crate) mod parcel;
 mod read_ahead;
 pub(crate) mod receivers;
 pub(crate) mod reply;
 pub(crate) mod send;
 mod timer;
+mod tracer;
+pub(crate) mod transaction;
 pub(crate) mod turn;
 mod waiters;
 
@@ -26,20 +31,26 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use restante_wal::{Batch, Log, Position};
+use rustc_hash::FxHashMap;
 
 pub(crate) use self::admission::Urgency;
 use self::clock::Clock;
 use self::fetcher::Fetcher;
+use self::jobs::Job;
 use self::keeper::Keeper;
 use self::line::Line;
+use self::notes::Notes;
 pub(crate) use self::open::Handle;
 use self::read_ahead::ReadAhead;
 use self::receivers::Receivers;
-use self::timer::{Bell, Job};
+use self::timer::Bell;
+use self::tracer::Tracer;
 use self::turn::Afterwards;
 use self::waiters::Waiters;
 use crate::model::error::{Error, Result};
-use crate::model::time::Now;
+use crate::model::queue::QueueId;
+use crate::model::time::{Millis, Now};
+use crate::rules::Transcript;
 use crate::state::{IdRange, State};
 use crate::storage::Locations;
 use crate::storage::cache::Cache;
@@ -51,6 +62,7 @@ pub(crate) type ErrorHook = Arc<dyn Fn(&Error) + Send + Sync>;
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) create: bool,
+    pub(crate) read_only: bool,
     pub(crate) cache_bytes: usize,
     pub(crate) message_bytes_max: usize,
     pub(crate) state_bytes_max: u64,
@@ -72,11 +84,14 @@ struct Core {
     waiters: Waiters,
     line: Line,
     jobs: VecDeque<Job>,
+    notes: Notes,
+    /// After a crash: how many receives from each queue have waited for their locks to be durable.
+    wary_receives: Option<FxHashMap<QueueId, u32>>,
     reserve: Reserve,
     /// The size of the store's files other than the log's, as upkeep last measured it.
     files_bytes: u64,
     /// The events of the present turn, and the batch that carries them to the log.
-    record: Vec<u8>,
+    transcript: Transcript,
     batch: Batch,
     afterwards: Afterwards,
     /// The entries that became ready other than by a send, and how far the log must be durable for that to stand.
@@ -90,6 +105,14 @@ struct Core {
     closed: bool,
 }
 
+impl Core {
+    /// Where the bodies and the history are, when the log ends at `end`.
+    fn locations_at(&mut self, end: Position) -> Locations {
+        self.locations.recent.push(end, self.transcript.history.take());
+        self.locations.snapshot()
+    }
+}
+
 pub(crate) struct Driver {
     core: Mutex<Core>,
     pub(crate) log: Log,
@@ -98,6 +121,9 @@ pub(crate) struct Driver {
     timer: Arc<Bell>,
     fetcher: Fetcher,
     keeper: Keeper,
+    tracer: Tracer,
+    /// For a store that is read-only: the moment that it shows.
+    pub(crate) frozen_at: Option<Millis>,
     /// Set once the state in memory can no longer be trusted to match the log.
     failure: OnceLock<Arc<Error>>,
     closing: AtomicBool,

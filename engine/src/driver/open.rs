@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use restante_wal::disk::{Disk, LimitedDisk};
-use restante_wal::{Batch, Position};
+use restante_wal::{Batch, Log, Position};
 
 use super::clock::Clock;
 use super::fetcher::Fetcher;
@@ -15,13 +15,16 @@ use super::keeper::Keeper;
 use super::read_ahead::ReadAhead;
 use super::reply::Reply;
 use super::timer::Bell;
+use super::tracer::Tracer;
 use super::{Core, Driver, Settings, Urgency, lock};
 use crate::model::error::{Error, Result};
-use crate::model::time::Now;
+use crate::model::time::{Millis, Now};
 use crate::rules::lifecycle;
 use crate::storage::cache::Cache;
 use crate::storage::restart::{self, Restarted};
 use crate::storage::upkeep::Urge;
+
+const READ_ONLY_ATTEMPTS: usize = 50;
 
 /// Keeps a store open. When the last share of it goes, the store closes.
 pub(crate) struct Handle {
@@ -45,12 +48,12 @@ impl Handle {
             Some(limit) => Arc::new(LimitedDisk::new(disk, limit)),
             None => disk,
         };
-        let options = restante_wal::Options::new().create(settings.create).background(settings.background);
-        let mut recovery = options.segment_bytes(settings.segment_bytes_max).recover_on(disk)?;
-        let Restarted { state, locations, upkeep, fallback } = restart::restart(&mut recovery)?;
-        let log = recovery.finish().map_err(|error| Error::from(error).into_refusal())?;
+        let (log, Restarted { state, locations, upkeep, fallback }, opened_at) = recover(&disk, &settings)?;
+        let has_crashed = !lifecycle::was_closed(&state.held);
 
         let ((timer_parker, timer), (keeper_parker, keeper)) = (Bell::new(), Bell::new());
+        let clock =
+            Clock::new(settings.clock.as_ref(), &timer, |wall| lifecycle::steady_at_open(&state.held, wall));
         let quarter = settings.cache_bytes / 4;
         let core = Core {
             state,
@@ -63,7 +66,9 @@ impl Handle {
             jobs: VecDeque::new(),
             reserve: Default::default(),
             files_bytes: 0,
-            record: Vec::new(),
+            transcript: Default::default(),
+            notes: Default::default(),
+            wary_receives: has_crashed.then(Default::default),
             batch: Batch::new(),
             afterwards: Default::default(),
             returned: Default::default(),
@@ -74,7 +79,9 @@ impl Handle {
         };
         let driver = Arc::new(Driver {
             core: Mutex::new(core),
-            clock: Clock::new(settings.clock.as_ref(), &timer),
+            clock,
+            tracer: Tracer::new(),
+            frozen_at: settings.read_only.then_some(opened_at),
             fetcher: Fetcher::new(&log, quarter),
             keeper: Keeper::new(keeper, upkeep),
             failure: OnceLock::new(),
@@ -84,14 +91,19 @@ impl Handle {
             timer,
         });
         driver.measure_files();
-        driver.make_room_to_open();
-        driver.begin_epoch()?;
+        if !driver.settings.read_only {
+            driver.make_room_to_open();
+            driver.begin_epoch()?;
+        }
         fallback.iter().for_each(|damage| driver.report(damage));
 
         let handle = Handle { driver, threads: Mutex::new(Some(Vec::new())) };
         if handle.settings.background {
-            handle.spawn("restante-timer", move |driver| driver.run_timer(&timer_parker))?;
             handle.spawn("restante-read", Driver::run_fetcher)?;
+            handle.spawn("restante-trace", Driver::run_tracer)?;
+        }
+        if handle.settings.background && !handle.settings.read_only {
+            handle.spawn("restante-timer", move |driver| driver.run_timer(&timer_parker))?;
             handle.spawn("restante-upkeep", move |driver| driver.run_keeper(&keeper_parker))?;
         }
         Ok(Arc::new(handle))
@@ -118,7 +130,10 @@ impl Handle {
         let Some(threads) = running.take() else { return Ok(()) };
         self.finish_waiting_calls(&threads);
         let ended = self.begin().and_then(|mut turn| {
-            lifecycle::close(&mut turn.step());
+            if !self.settings.read_only {
+                turn.write_notes();
+                lifecycle::close(&mut turn.step());
+            }
             turn.core.closed = true;
             turn.append(&Batch::new())
         });
@@ -126,12 +141,13 @@ impl Handle {
         self.core_regardless().closed = true;
         self.fail_all(ended.as_ref().err().unwrap_or(&Error::Closed));
         self.fetcher.close();
+        self.tracer.close();
         self.timer.ring();
         self.keeper.ring();
         // One of them may have dropped the last handle, along with a receive that nobody wanted any more.
         let (own, others): (Vec<_>, Vec<_>) = threads.into_iter().partition(is_current);
         others.into_iter().for_each(|thread| drop(thread.join()));
-        if ended.is_ok() && own.is_empty() {
+        if ended.is_ok() && own.is_empty() && !self.settings.read_only {
             // It only makes the next open quicker, and a failure of it has been reported.
             let _ = self.round(Urge::Closing, None);
         }
@@ -145,6 +161,29 @@ impl Handle {
             let _ = self.call(Urgency::InOrder, &(), |_, ()| Reply::at_once(Ok(()))).wait();
         }
     }
+}
+
+/// Gives the log, the state, and a time such that all that was confirmed before it is there.
+fn recover(disk: &Arc<dyn Disk>, settings: &Settings) -> Result<(Log, Restarted, Millis)> {
+    let options = restante_wal::Options::new()
+        .create(settings.create)
+        .read_only(settings.read_only)
+        .background(settings.background)
+        .segment_bytes(settings.segment_bytes_max);
+    let attempt = || {
+        let began = Clock::wall(settings.clock.as_ref());
+        let mut recovery = options.recover_on(Arc::clone(disk))?;
+        let restarted = restart::restart(&mut recovery);
+        let looks_damaged = restarted.as_ref().map_or(true, |restarted| restarted.fallback.is_some());
+        if looks_damaged && recovery.is_outdated() {
+            return Err(Error::Outdated);
+        }
+        let restarted = restarted?;
+        Ok((recovery.finish().map_err(|error| Error::from(error).into_refusal())?, restarted, began))
+    };
+    // The owner of a store that is opened read-only may free a file under it.
+    let mut attempts = std::iter::repeat_with(attempt).take(READ_ONLY_ATTEMPTS);
+    attempts.find(|outcome| !matches!(outcome, Err(Error::Outdated))).unwrap_or(Err(Error::Outdated))
 }
 
 fn is_current(thread: &JoinHandle<()>) -> bool {

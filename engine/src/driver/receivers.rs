@@ -11,17 +11,21 @@ use super::handout::{Claim, Handout, Lot, Supply};
 use super::reply::Reply;
 use super::turn::Turn;
 use super::{Handle, Urgency};
-use crate::model::entry::Place;
+use crate::model::cause::Cause;
+use crate::model::entry::{Flags, Place};
 use crate::model::error::{Error, Result};
-use crate::model::event::Cause;
 use crate::model::limits;
 use crate::model::queue::{QueueId, QueueRef};
 use crate::model::stats::ReceiverStats;
+use crate::model::stored::StoredMessage;
 use crate::model::time::{self, Lease, Millis};
 use crate::rules::fate::Ending;
 use crate::rules::receive::{self, Holder};
 use crate::rules::select::{self, Budget};
 use crate::rules::{Step, settle};
+
+/// After a crash, this many receives from each queue wait for their locks to be durable.
+const WARY_RECEIVES: u32 = 256;
 
 pub(super) type Receivers = Slab<Registration>;
 
@@ -107,10 +111,15 @@ impl Seat {
 
     #[inline]
     pub(crate) fn receive(self: &Arc<Seat>, ask: Ask) -> Reply<Handout> {
-        self.call(Urgency::InOrder, move |turn, seat, number| match turn.try_receive(seat, number, ask) {
-            Some(reply) => reply,
-            None if ask.wait == 0 || ask.budget.messages == 0 => Reply::at_once(Ok(Handout::default())),
-            None => turn.wait_for_messages(seat, number, ask, time::after(turn.now.steady, ask.wait)),
+        self.call(Urgency::InOrder, move |turn, seat, number| {
+            let deadline = if ask.wait == 0 { 0 } else { time::after(turn.now.steady, ask.wait) };
+            turn.receive(seat, number, ask, deadline).unwrap_or_else(|| {
+                let seat = Arc::clone(seat);
+                turn.after_expiry(move |turn| match turn.core.receivers[number as usize].closed {
+                    true => Some(Reply::at_once(Err(Error::ReceiverClosed))),
+                    false => turn.receive(&seat, number, ask, deadline),
+                })
+            })
         })
     }
 
@@ -195,6 +204,42 @@ impl Drop for Seat {
 }
 
 impl Turn<'_> {
+    /// The reply to a receive, unless expired messages hide whether there is anything for it.
+    #[inline]
+    fn receive(
+        &mut self,
+        seat: &Arc<Seat>,
+        number: u32,
+        ask: Ask,
+        deadline: Millis,
+    ) -> Option<Reply<Handout>> {
+        self.try_receive(seat, number, ask).or_else(|| {
+            let mut watched = self.core.receivers[number as usize].watched.iter();
+            if watched.any(|queue| select::awaits_expiry(&self.state().held, queue, self.now)) {
+                None
+            } else if deadline <= self.now.steady || ask.budget.messages == 0 {
+                Some(Reply::at_once(Ok(Handout::default())))
+            } else {
+                Some(self.wait_for_messages(seat, number, ask, deadline))
+            }
+        })
+    }
+
+    /// A message that kills the process does so before its lock is written, and so would never be
+    /// counted. After a crash it is near the front of its queue, and after the next one it is marked.
+    #[inline]
+    fn is_wary_of(&mut self, messages: &[StoredMessage]) -> bool {
+        let core = &mut *self.core;
+        let oldest = messages.iter().find(|message| message.entry.id < core.state.held.opened_id);
+        let Some(oldest) = oldest else { return false };
+        let is_among_the_first = core.wary_receives.as_mut().is_some_and(|receives| {
+            let count = receives.entry(oldest.queue.id).or_default();
+            *count = count.saturating_add(1);
+            *count <= WARY_RECEIVES
+        });
+        is_among_the_first || messages.iter().any(|message| message.entry.flags.has(Flags::CRASHED))
+    }
+
     /// The reply to a receive, unless there is nothing for it yet.
     #[inline]
     pub(super) fn try_receive(&mut self, seat: &Arc<Seat>, number: u32, ask: Ask) -> Option<Reply<Handout>> {
@@ -229,9 +274,11 @@ impl Turn<'_> {
         }
         let lease = if ask.delete { Lease::UNLIMITED } else { ask.lease };
         // A slow disk must not use up a lock, and fail a delivery that nobody has seen.
-        let at_hand = supply.complete && supply.position <= self.driver.log.durable();
+        let is_wary = self.is_wary_of(&lot.messages);
+        let at_hand = supply.complete && !is_wary && supply.position <= self.driver.log.durable();
         let core = &mut *self.core;
-        let mut step = Step { state: &mut core.state, now: self.now, record: &mut core.record };
+        let mut step =
+            Step { state: &mut core.state, now: self.now, by: None, transcript: &mut core.transcript };
         let holder = &core.receivers[number as usize].holder;
         receive::lock(&mut step, &mut lot.messages, holder, (lease, at_hand), ask.delete && supply.complete);
         let epoch = core.state.held.epoch;
@@ -241,6 +288,7 @@ impl Turn<'_> {
             locked_at: at_hand.then_some(self.now.steady),
             ask,
             by_id,
+            is_wary,
         });
         supply
     }

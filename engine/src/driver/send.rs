@@ -1,141 +1,230 @@
-//! A send's way through the driver: encoded by the caller, given ids and a place under the lock.
+//! The way of a send or a commit through the driver: given ids and a place under the lock, or refused.
 
-use restante_wal::{Batch, Position, RECORD_HEADER_BYTES};
+use std::sync::Arc;
 
+use restante_wal::Position;
+
+use super::parcel::Parcel;
 use super::reply::Reply;
 use super::turn::Turn;
 use super::{Driver, Urgency};
-use crate::format::kind;
-use crate::format::message::{self, KIND_BYTES};
+use crate::model::cause::Refusal;
 use crate::model::entry::Place;
-use crate::model::error::Result;
-use crate::model::limits::{self, BATCH_BYTES_MAX, BATCH_OPERATIONS_MAX, METADATA_BYTES_MAX, NAME_BYTES_MAX};
-use crate::model::message::Message;
-use crate::model::queue::QueueRef;
+use crate::model::error::{Error, Result};
+use crate::model::message::Sent;
+use crate::model::note::Outcome;
+use crate::model::queue::{Address, QueueRef};
+use crate::rules::duplicates::{self, Sifting};
+use crate::rules::moves::Moves;
 use crate::rules::send::{self, Consignment};
+use crate::rules::transaction::Dealings;
 use crate::storage::cache::SMALL_BYTES_MAX;
+use crate::table::Totals;
 
-const RECORD_OVERHEAD_BYTES: usize = RECORD_HEADER_BYTES + KIND_BYTES as usize;
-/// More than the events of a send take: for each message, and once.
-const EVENT_BYTES_PER_MESSAGE: usize = 40;
-const EVENT_BYTES: usize = 64;
-const METADATA_BYTES_GUESS: usize = 128;
-
-/// Messages that are checked, encoded and checksummed, so that the lock is held only to copy them.
-pub(crate) struct Parcel {
-    bodies: Batch,
-    consignment: Consignment,
+/// Where the messages of a parcel go, who sends them, and what else is to happen with that.
+#[derive(Clone, Copy)]
+pub(super) struct Posting<'a> {
+    pub(super) targets: &'a [QueueRef],
+    pub(super) by: Option<&'a Arc<str>>,
+    pub(super) dealings: Option<&'a Dealings>,
 }
 
-impl Parcel {
+impl<'a> Posting<'a> {
     #[inline]
-    pub(crate) fn new(messages: &[Message], message_bytes_max: usize) -> Result<Parcel> {
-        limits::check("messages in a batch", messages.len(), BATCH_OPERATIONS_MAX)?;
-        let (mut body_bytes, mut other_bytes) = (0, 0);
-        for message in messages {
-            limits::check("bytes in a message", message.body.len(), message_bytes_max)?;
-            body_bytes += message.body.len();
-            other_bytes +=
-                RECORD_OVERHEAD_BYTES + message.metadata.as_ref().map_or(0, |_| METADATA_BYTES_GUESS);
+    fn to(address: &'a Address) -> Posting<'a> {
+        Posting { targets: std::slice::from_ref(&address.queue), by: address.by.as_ref(), dealings: None }
+    }
+}
+
+/// What became of each message of a parcel.
+pub(crate) struct Receipt {
+    first_id: u64,
+    messages: usize,
+    duplicates: Vec<(usize, u64)>,
+}
+
+impl Receipt {
+    #[inline]
+    pub(crate) fn one(self) -> Sent {
+        match self.duplicates.first() {
+            Some(&(_, id)) => Sent { id, duplicate: true },
+            None => Sent { id: self.first_id, duplicate: false },
         }
-        limits::check("bytes in a batch", body_bytes, BATCH_BYTES_MAX)?;
-        let mut parcel = Parcel {
-            bodies: Batch::with_capacity(body_bytes + other_bytes),
-            consignment: Consignment::with_capacity(messages.len()),
-        };
-        let mut head = Vec::new();
-        messages.iter().try_for_each(|message| parcel.push(message, &mut head, message_bytes_max))?;
-        limits::check("bytes in a batch", parcel.consignment.bytes() as usize, BATCH_BYTES_MAX)?;
-        Ok(parcel)
     }
 
     #[inline]
-    fn push(&mut self, message: &Message, head: &mut Vec<u8>, message_bytes_max: usize) -> Result<()> {
-        let mut bytes = message.body.len();
-        if let Some(metadata) = &message.metadata {
-            let length = |name: &Option<String>| name.as_ref().map_or(0, String::len);
-            limits::check("bytes in a message id", length(&metadata.message_id), NAME_BYTES_MAX)?;
-            limits::check("bytes in a session id", length(&metadata.session_id), NAME_BYTES_MAX)?;
-            head.clear();
-            message::encode_head(metadata, head);
-            let metadata_bytes = head.len() - KIND_BYTES as usize;
-            bytes += metadata_bytes;
-            limits::check("bytes in a message's properties", metadata_bytes, METADATA_BYTES_MAX)?;
-            limits::check("bytes in a message", bytes, message_bytes_max)?;
-            limits::check("bytes in a batch", self.consignment.bytes() as usize + bytes, BATCH_BYTES_MAX)?;
-            self.bodies.push_joined(head, &message.body);
-        } else {
-            self.bodies.push_joined(&[kind::BODY], &message.body);
-        }
-        self.consignment.push(message.terms, bytes as u32);
-        Ok(())
+    pub(crate) fn all(self) -> Vec<Sent> {
+        let (mut duplicates, mut ids) = (self.duplicates.into_iter().peekable(), self.first_id..);
+        let sent = |index| match duplicates.next_if(|(of, _)| *of == index) {
+            Some((_, id)) => Sent { id, duplicate: true },
+            None => Sent { id: ids.next().unwrap_or_default(), duplicate: false },
+        };
+        (0..self.messages).map(sent).collect()
     }
 }
 
 impl Driver {
-    /// `answer` makes the reply from the first id and the number of messages.
     #[inline]
     pub(crate) fn send<T: Send + 'static>(
         &self,
-        queue: &QueueRef,
+        address: &Address,
         parcel: Parcel,
-        answer: fn(u64, u64) -> T,
+        answer: fn(Receipt) -> T,
     ) -> Reply<T> {
-        let messages = parcel.consignment.sizes().len();
-        let bytes = parcel.bodies.bytes() + messages * EVENT_BYTES_PER_MESSAGE + EVENT_BYTES;
-        self.call(Urgency::Send(bytes), queue, move |turn, queue| {
-            if let Err(refusal) = send::admit(&turn.state().held, queue, &parcel.consignment, turn.now) {
-                turn.later(move |_| drop(parcel));
-                return turn.reply(Err(refusal));
-            }
-            match turn.store(queue, parcel) {
-                Ok((first_id, position)) => {
-                    Reply::after(Ok(answer(first_id, messages as u64)), &turn.driver.log, position)
-                }
-                Err(error) => Reply::at_once(Err(error)),
-            }
+        if let Some(refusal) = &parcel.refusal {
+            return self.refuse_at_once(Posting::to(address), &parcel, Error::clone(refusal));
+        }
+        self.call_or_refuse(Urgency::Send(parcel.log_bytes()), address, move |turn, address, admitted| {
+            turn.post(Posting::to(address), parcel, admitted, answer)
         })
+    }
+
+    /// For what is wrong whatever the state, and so need not wait its turn.
+    #[cold]
+    pub(super) fn refuse_at_once<T>(&self, posting: Posting<'_>, parcel: &Parcel, error: Error) -> Reply<T> {
+        self.note_refusal(posting, parcel, Refusal::of(&error));
+        Reply::at_once(Err(error))
+    }
+
+    pub(super) fn note_refusal(&self, posting: Posting<'_>, parcel: &Parcel, refusal: Refusal) {
+        if parcel.len() > 0 {
+            // A store that has stopped or closed keeps no history.
+            let _ = self.turn(|turn| turn.note_each(posting, parcel, |_| Some(Outcome::Refused(refusal))));
+        }
     }
 }
 
 impl Turn<'_> {
-    /// Gives the first id, and the position that the reply waits for.
+    /// Carries out all of a send or a commit, or none of it.
     #[inline]
-    fn store(&mut self, queue: &QueueRef, Parcel { bodies, consignment }: Parcel) -> Result<(u64, Position)> {
-        let (reserved_id, sizes) = (self.state().held.reserved_id, consignment.sizes());
-        if sizes.is_empty() {
-            return Ok((0, Position::ZERO));
+    pub(super) fn post<T>(
+        &mut self,
+        posting: Posting<'_>,
+        mut parcel: Parcel,
+        admitted: Result<()>,
+        answer: fn(Receipt) -> T,
+    ) -> Reply<T> {
+        if let Err(no_room) = admitted {
+            self.refuse(posting, parcel, &no_room);
+            return Reply::at_once(Err(no_room));
         }
-        let worth_caching = self.is_wanted_soon(queue, &consignment);
-        let first_id = send::execute(&mut self.step(), queue.id, &consignment);
+        let (held, messages) = (&self.core.state.held, parcel.len());
+        let sifting = duplicates::sift(held, posting.targets, &parcel.consignment, self.now);
+        let is_new = |index| sifting.first_id_of(index).is_none();
+        let rest = (!sifting.duplicates.is_empty()).then(|| Box::new(parcel.consignment.filtered(is_new)));
+        let mut moves = None;
+        let admitted = self.admit(posting, rest.as_deref().unwrap_or(&parcel.consignment), &mut moves);
+        if let Err(refusal) = admitted {
+            self.refuse(posting, parcel, &refusal);
+            self.write_listed_notes();
+            return self.reply(Err(refusal));
+        }
+        let may_not_wait =
+            rest.is_none() && posting.dealings.is_none() && parcel.consignment.is_all_express();
+        if rest.is_some() {
+            self.note_each(posting, &parcel, |index| sifting.first_id_of(index).map(Outcome::Duplicate));
+            parcel.retain(is_new);
+        }
+        if let Some((dealings, moves)) = posting.dealings.zip(moves.as_mut()) {
+            dealings.execute(&mut self.step_by(posting.by), moves);
+        }
+        match self.store(posting, parcel, &sifting) {
+            Ok((first_id, end)) => {
+                let position =
+                    if may_not_wait { self.reservation_of(first_id + messages as u64 - 1) } else { end };
+                let receipt = Receipt { first_id, messages, duplicates: sifting.duplicates };
+                Reply::after(Ok(answer(receipt)), &self.driver.log, position)
+            }
+            Err(error) => Reply::at_once(Err(error)),
+        }
+    }
+
+    #[inline]
+    fn admit(
+        &self,
+        posting: Posting<'_>,
+        consignment: &Consignment,
+        moves: &mut Option<Moves>,
+    ) -> Result<()> {
+        let held = &self.core.state.held;
+        if let Some(dealings) = posting.dealings {
+            dealings.admit(held, self.now, moves.get_or_insert_default())?;
+        }
+        let leaving =
+            |queue| posting.dealings.map_or(Totals::default(), |dealings| dealings.leaving(held, queue));
+        send::admit(held, posting.targets, consignment, leaving, self.now)
+    }
+
+    #[cold]
+    fn refuse(&mut self, posting: Posting<'_>, parcel: Parcel, error: &Error) {
+        // Where a transaction has several targets, only the one that refused it counts that.
+        let culprit = error.queue().filter(|_| posting.targets.len() > 1);
+        let targets: Vec<usize> = parcel.consignment.messages().map(|(target, ..)| target).collect();
+        self.note_each(posting, &parcel, |index| {
+            let is_blameless = culprit.is_some_and(|name| *name != *posting.targets[targets[index]].name);
+            Some(Outcome::Refused(if is_blameless { Refusal::Aborted } else { Refusal::of(error) }))
+        });
+        self.later(move |_| drop(parcel));
+    }
+
+    /// Notes each message whose index has an outcome.
+    fn note_each(
+        &mut self,
+        posting: Posting<'_>,
+        parcel: &Parcel,
+        outcome: impl Fn(usize) -> Option<Outcome>,
+    ) {
+        for (index, (target, tags)) in parcel.tags().enumerate() {
+            if let Some(outcome) = outcome(index).filter(|_| !self.driver.settings.read_only) {
+                self.note(&posting.targets[target], posting.by, outcome, tags);
+            }
+        }
+    }
+
+    /// Gives the first id, and where the record ends.
+    #[inline]
+    fn store(&mut self, posting: Posting<'_>, parcel: Parcel, sifting: &Sifting) -> Result<(u64, Position)> {
+        let reserved_id = self.state().held.reserved_id;
+        let worth_caching = self.is_wanted_soon(posting.targets, &parcel.consignment);
+        let mut step = self.step_by(posting.by);
+        let first_id = send::execute(&mut step, posting.targets, &parcel.consignment);
+        sifting.execute(&mut step);
+        if parcel.has_metadata {
+            (first_id..)
+                .zip(parcel.tags())
+                .for_each(|(id, (_, tags))| step.transcript.history.tag(id, tags, step.now.wall));
+        }
+        if !sifting.duplicates.is_empty() {
+            self.write_listed_notes();
+        }
+        let Parcel { bodies, consignment, .. } = parcel;
         let span = self.append(&bodies)?;
-        let core = &mut *self.core;
-        core.locations.ledger.record(first_id, span.start, sizes);
+        let (core, sizes) = (&mut *self.core, consignment.sizes());
         if core.state.held.reserved_id != reserved_id {
             let durable = self.driver.log.durable();
             core.reservations.retain(|(_, position)| *position > durable);
             core.reservations.push_back((reserved_id, span.end));
+        }
+        if !sizes.is_empty() {
+            core.locations.ledger.record(first_id, span.start, sizes);
         }
         if worth_caching {
             core.cache.add_sent((first_id, span.end), bodies, sizes, &mut core.afterwards.dropped);
         } else if bodies.bytes() > SMALL_BYTES_MAX {
             core.afterwards.dropped.push(bodies.into_bytes());
         }
-        let position = if consignment.is_all_express() {
-            self.reservation_of(first_id + sizes.len() as u64 - 1)
-        } else {
-            span.end
-        };
-        Ok((first_id, position))
+        Ok((first_id, span.end))
     }
 
     /// Behind a backlog that is larger than the cache, a body would only push out others before its turn came.
     #[inline]
-    fn is_wanted_soon(&self, queue: &QueueRef, consignment: &Consignment) -> bool {
-        self.state().held.families.view(queue.id).is_none_or(|view| {
-            let ready = view.place(Place::Ready);
-            ready.totals().weight < self.core.cache.recent_bytes_max()
-                || ready.first().is_some_and(|first| first.priority < consignment.highest_priority())
+    fn is_wanted_soon(&self, targets: &[QueueRef], consignment: &Consignment) -> bool {
+        consignment.any_ready(|target, priority| {
+            self.state().held.families.view(targets[target].id).is_none_or(|view| {
+                let ready = view.place(Place::Ready);
+                ready.totals().weight < self.core.cache.recent_bytes_max()
+                    || ready.first().is_some_and(|first| first.priority < priority)
+            })
         })
     }
 

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::task::{Poll, Wake};
+use std::task::Wake;
 use std::time::Duration;
 
 use crossbeam_utils::sync::{Parker, Unparker};
 
 use super::Driver;
-use super::reply::{Promise, Reply};
+use super::reply::Reply;
 use super::turn::Turn;
-use crate::model::error::{Error, Result};
-use crate::model::queue::QueueId;
+use crate::model::error::Error;
 use crate::model::time::{NEVER, Now};
-use crate::rules::Step;
 use crate::state::Timeline;
 
 /// Between two slices, so that callers get the lock: a mutex alone would hand it straight back.
@@ -45,55 +43,18 @@ impl Wake for Bell {
     }
 }
 
-type Slice = Box<dyn FnMut(Result<Step<'_>>) -> Poll<Result<u64>> + Send>;
-
-/// Work that is done in slices, and counts the messages that it dealt with.
-pub(super) struct Job {
-    queue: QueueId,
-    slice: Slice,
-    promise: Promise<u64>,
-}
-
 impl Turn<'_> {
-    /// Does a job's first slice now, and leaves the rest to the timer thread.
-    pub(crate) fn start_job(
-        &mut self,
-        queue: QueueId,
-        mut slice: impl FnMut(Result<Step<'_>>) -> Poll<Result<u64>> + Send + 'static,
-    ) -> Reply<u64> {
-        if let Poll::Ready(result) = slice(Ok(self.step())) {
-            return self.reply(result);
-        }
-        let (promise, reply) = Reply::later();
-        self.core.jobs.push_back(Job { queue, slice: Box::new(slice), promise });
-        self.ring_timer();
-        reply
-    }
-
-    pub(super) fn has_job_in(&self, queue: QueueId) -> bool {
-        self.core.jobs.iter().any(|job| job.queue.family() == queue.family())
-    }
-
-    /// Without room for its events, the job ends with that error.
-    fn advance_job(&mut self, room: Result<()>) {
-        let Some(mut job) = self.core.jobs.pop_front() else { return };
-        match (job.slice)(room.map(|()| self.step())) {
-            Poll::Pending => self.core.jobs.push_back(job),
-            Poll::Ready(result) => {
-                let reply = self.reply(result);
-                self.keep(job.promise, reply);
-            }
-        }
-    }
-
     /// Does a slice of everything, and gives how long the thread can sleep.
     pub(super) fn tick(&mut self) -> Option<Duration> {
         // Nothing that happens in this turn needs to ring.
         self.core.timer_due = Now::default();
         self.catch_up();
         self.time_out_waiters();
+        if self.core.notes.due() <= self.now.steady {
+            self.write_notes();
+        }
         let line_is_ready = self.serve_line();
-        let is_busy = self.core.state.alarms.any_due(self.now) || !self.core.jobs.is_empty();
+        let is_busy = self.core.state.any_due(self.now) || !self.core.jobs.is_empty();
         let room = if is_busy { self.room_to_settle() } else { Ok(true) };
         let (has_room, is_full) = (matches!(room, Ok(true)), room.is_err());
         if has_room || is_full {
@@ -102,16 +63,21 @@ impl Turn<'_> {
         self.serve_waiters();
 
         let (core, now) = (&mut *self.core, self.now);
-        let busy = core.state.alarms.any_due(now) || !core.jobs.is_empty();
+        let busy = core.state.any_due(now) || !core.jobs.is_empty();
         if line_is_ready || (is_busy && has_room) {
             return Some(BREATH);
         } else if busy || !core.line.is_empty() {
             return Some(if is_full { FULL_INTERVAL } else { ROOM_INTERVAL });
         }
         let wall = core.state.alarms.earliest(Timeline::Wall);
-        let steady = core.state.alarms.earliest(Timeline::Steady).min(core.waiters.next_deadline());
+        let steady = core
+            .state
+            .alarms
+            .earliest(Timeline::Steady)
+            .min(core.waiters.next_deadline())
+            .min(core.notes.due());
         core.timer_due = Now { wall, steady };
-        let wall_sleep = (wall != NEVER).then(|| (wall - now.wall).min(WALL_INTERVAL_MILLIS));
+        let wall_sleep = core.state.follows_the_wall().then(|| (wall - now.wall).min(WALL_INTERVAL_MILLIS));
         let steady_sleep = (steady != NEVER).then(|| steady.saturating_sub(now.steady));
         wall_sleep.into_iter().chain(steady_sleep).min().map(Duration::from_millis)
     }
@@ -146,8 +112,6 @@ impl Driver {
         waiters.into_iter().for_each(|promise| promise.keep(Reply::at_once(Err(error.clone()))));
         calls.into_iter().for_each(|refuse| refuse());
         self.refuse_compactions(error);
-        for job in jobs {
-            job.promise.keep(Reply::at_once(Err(Error::Unconfirmed(Arc::new(error.clone())))));
-        }
+        jobs.into_iter().for_each(|job| job.fail(error));
     }
 }

@@ -1,7 +1,7 @@
 //! One hold of the lock: a command, its events on their way to the log, and what follows from them.
 
 use std::ops::Range;
-use std::sync::MutexGuard;
+use std::sync::{Arc, MutexGuard};
 
 use restante_wal::{Batch, Position};
 
@@ -9,10 +9,11 @@ use super::reply::{Promise, Reply};
 use super::{Core, Driver};
 use crate::model::entry::Entry;
 use crate::model::error::Result;
-use crate::model::time::Now;
+use crate::model::time::{Millis, Now};
 use crate::rules::{Step, timers};
 use crate::state::{IdRange, State, Timeline};
 use crate::storage::cache::Dropped;
+use crate::storage::history::CHUNK_BYTES;
 
 const RECORD_BYTES_KEPT: usize = 1 << 20;
 
@@ -62,14 +63,29 @@ impl<'a> Turn<'a> {
 
     #[inline]
     pub(crate) fn step(&mut self) -> Step<'_> {
+        self.step_by(None)
+    }
+
+    #[inline]
+    pub(crate) fn step_by<'s>(&'s mut self, by: Option<&'s Arc<str>>) -> Step<'s> {
         let core = &mut *self.core;
-        Step { state: &mut core.state, now: self.now, record: &mut core.record }
+        Step { state: &mut core.state, now: self.now, by, transcript: &mut core.transcript }
+    }
+
+    /// The moment that the state is of, on the wall clock.
+    pub(crate) fn as_of(&self) -> Millis {
+        self.driver.frozen_at.unwrap_or(self.now.wall)
+    }
+
+    /// How far back the history reaches, unless it has all.
+    pub(crate) fn history_since(&self) -> Option<Millis> {
+        self.core.locations.horizon().map(|horizon| horizon.time)
     }
 
     /// Appends the events so far, behind the bodies that they give ids to, and gives their place.
     #[inline]
     pub(super) fn append(&mut self, bodies: &Batch) -> Result<Range<Position>> {
-        if self.core.record.is_empty() {
+        if self.core.transcript.record.is_empty() {
             return Ok(self.driver.log.end()..self.driver.log.end());
         }
         self.append_record(bodies)
@@ -78,11 +94,14 @@ impl<'a> Turn<'a> {
     fn append_record(&mut self, bodies: &Batch) -> Result<Range<Position>> {
         let (core, log) = (&mut *self.core, &self.driver.log);
         core.batch.clear();
-        core.batch.push(&core.record);
-        core.record.clear();
+        core.batch.push(&core.transcript.record);
+        core.transcript.record.clear();
         let span = log.append_all(&[bodies, &core.batch]).map_err(|error| self.driver.stop(error.into()))?;
-        if core.record.capacity() > RECORD_BYTES_KEPT {
-            (core.record, core.batch) = Default::default();
+        if core.transcript.record.capacity() > RECORD_BYTES_KEPT {
+            (core.transcript.record, core.batch) = Default::default();
+        }
+        if core.transcript.history.bytes() >= CHUNK_BYTES {
+            core.locations.recent.push(span.end, core.transcript.history.take());
         }
         if core.state.effects.returned != IdRange::default() {
             let mut ids = std::mem::take(&mut core.state.effects.returned);
@@ -118,9 +137,10 @@ impl<'a> Turn<'a> {
     /// Deals with a slice of the timers that are due, so that a command sees time as it is.
     #[inline]
     pub(super) fn catch_up(&mut self) {
-        if self.core.state.alarms.any_due(self.now) && matches!(self.room_to_settle(), Ok(true)) {
+        if self.core.state.any_due(self.now) && matches!(self.room_to_settle(), Ok(true)) {
             let core = &mut *self.core;
-            let mut step = Step { state: &mut core.state, now: self.now, record: &mut core.record };
+            let mut step =
+                Step { state: &mut core.state, now: self.now, by: None, transcript: &mut core.transcript };
             let receiver = |entry: &Entry| core.receivers.get(entry.holder as usize);
             timers::run(&mut step, &|entry| {
                 receiver(entry).is_none_or(|receiver| receiver.was_handed(entry.rank))

@@ -52,6 +52,14 @@ pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
+#[inline]
+pub(crate) fn put_optional_text(out: &mut Vec<u8>, text: Option<&str>) {
+    out.push(text.is_some().into());
+    if let Some(text) = text {
+        put_bytes(out, text.as_bytes());
+    }
+}
+
 /// Bytes that are being decoded.
 #[derive(Clone, Copy)]
 pub(crate) struct Input<'a>(pub(crate) &'a [u8]);
@@ -105,6 +113,19 @@ impl<'a> Input<'a> {
 
     pub(crate) fn text(&mut self) -> Decoded<&'a str> {
         str::from_utf8(self.bytes()?).map_err(|_| Malformed("a text is not UTF-8"))
+    }
+
+    #[inline]
+    pub(crate) fn optional_text(&mut self) -> Decoded<Option<&'a str>> {
+        if self.get()? { self.text().map(Some) } else { Ok(None) }
+    }
+
+    /// Eight bytes, the lowest first.
+    #[inline]
+    pub(crate) fn word(&mut self) -> Decoded<u64> {
+        let (bits, rest) = self.0.split_first_chunk().ok_or(TRUNCATED)?;
+        self.0 = rest;
+        Ok(u64::from_le_bytes(*bits))
     }
 
     #[inline]
@@ -207,9 +228,7 @@ impl Codec for f64 {
     }
 
     fn decode(input: &mut Input<'_>) -> Decoded<Self> {
-        let (bits, rest) = input.0.split_first_chunk().ok_or(TRUNCATED)?;
-        input.0 = rest;
-        Ok(f64::from_le_bytes(*bits))
+        input.word().map(f64::from_bits)
     }
 }
 
@@ -273,6 +292,16 @@ impl<T: Codec> Codec for Arc<T> {
 
     fn decode(input: &mut Input<'_>) -> Decoded<Self> {
         input.get().map(Arc::new)
+    }
+}
+
+impl<T: Codec> Codec for Box<T> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        T::encode(self, out);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        input.get().map(Box::new)
     }
 }
 

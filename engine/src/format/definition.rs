@@ -3,19 +3,25 @@
 use std::time::Duration;
 
 use super::codec::{Codec, Decoded, Input, codec_for_enum, codec_for_struct};
-use crate::model::options::{QueueOptions, Retention, WhenFull};
+use crate::model::options::{QueueOptions, Retention, Transactions, WhenFull};
 use crate::model::queue::{Definition, QueueId};
 use crate::model::stats::Left;
 use crate::model::time;
 
 codec_for_struct!(QueueId { 0 });
-codec_for_struct!(Definition { name, options, sends_paused_until, deliveries_paused_until });
+codec_for_struct!(Definition { name, options, sends_paused_until, deliveries_paused_until, history });
 codec_for_struct!(QueueOptions {
     lock,
     max_deliveries,
     backoff,
     backoff_max,
     order_by_id,
+    ttl,
+    discard_expired,
+    duplicate_window,
+    transactions,
+    require_authenticated,
+    require_encrypted,
     max_messages,
     max_bytes,
     when_full,
@@ -25,12 +31,14 @@ codec_for_struct!(QueueOptions {
 });
 codec_for_struct!(Retention { max_age, max_bytes });
 codec_for_enum!(WhenFull { 0 => Refuse, 1 => DiscardOldest });
+codec_for_enum!(Transactions { 0 => Allowed, 1 => Required, 2 => Forbidden });
 codec_for_struct!(Left {
     completed,
     dead_lettered,
     redriven,
     removed,
     purged,
+    expired,
     evicted,
     trimmed,
     express_discarded

@@ -160,6 +160,6 @@ macro_rules! rare_fields {
 }
 
 rare_fields! {
-    times { 0 => arrived_at, 1 => parked_rank }
-    others { 2 => flags, 3 => failures, 4 => remark, 5 => own_lease, 6 => lease }
+    times { 0 => arrived_at, 1 => parked_rank, 7 => life }
+    others { 2 => flags, 3 => failures, 4 => remark, 5 => own_lease, 6 => lease, 8 => own_ttl }
 }

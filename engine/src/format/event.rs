@@ -1,6 +1,7 @@
 //! A record of events: a kind, the time in seven bytes, and the events of one command.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -9,64 +10,65 @@ use super::codec::{
     put_varint,
 };
 use super::kind;
+use crate::model::cause::{Cause, Refusal};
+use crate::model::claim::{Claim, Digest};
 use crate::model::entry::{Flags, Key, Place};
-use crate::model::event::{Cause, Epoch, Event, Failures, Fate, Lock, Move, Run, Store, To};
-use crate::model::message::Terms;
+use crate::model::event::{
+    Amendment, Clear, Define, Epoch, Event, Failures, Fate, Lock, Move, Run, Setting, Store, To,
+};
+use crate::model::message::{Due, Terms};
+use crate::model::note::{Note, Outcome};
 use crate::model::remark::{DeadLetterReason, Remark};
 use crate::model::time::{Lease, Millis};
 
+/// An event, and the name of the receiver or the caller behind it.
+pub(crate) type Signed = (Event<'static>, Option<Arc<str>>);
+
 /// Adds an event to the record in `out`, which it begins if that is empty.
 #[inline]
-pub(crate) fn encode(event: &Event<'_>, time: Millis, out: &mut Vec<u8>) {
+pub(crate) fn encode(event: &Event<'_>, by: Option<&str>, time: Millis, out: &mut Vec<u8>) {
     if out.is_empty() {
         out.extend_from_slice(&(time << 8 | u64::from(kind::EVENTS)).to_le_bytes());
     }
     event.encode(out);
+    super::codec::put_optional_text(out, by);
 }
 
 /// The time and the events of a record, or `None` if it is of another kind.
-pub(crate) fn decode(
-    record: &[u8],
-) -> Decoded<Option<(Millis, impl Iterator<Item = Decoded<Event<'static>>>)>> {
+pub(crate) fn decode(record: &[u8]) -> Decoded<Option<(Millis, impl Iterator<Item = Decoded<Signed>>)>> {
     if Input(record).byte()? != kind::EVENTS {
         return Ok(None);
     }
-    let (head, events) = record.split_first_chunk().ok_or(OUT_OF_RANGE)?;
-    let mut input = Input(events);
-    Ok(Some((
-        u64::from_le_bytes(*head) >> 8,
-        std::iter::from_fn(move || (!input.is_empty()).then(|| input.get())),
-    )))
+    let mut input = Input(record);
+    let time = input.word()? >> 8;
+    Ok(Some((time, std::iter::from_fn(move || (!input.is_empty()).then(|| input.get())))))
 }
 
 impl Codec for Event<'_> {
     #[inline]
     fn encode(&self, out: &mut Vec<u8>) {
+        #[inline]
+        fn tagged(tag: u8, value: &impl Codec, out: &mut Vec<u8>) {
+            out.push(tag);
+            value.encode(out);
+        }
         match self {
             Event::Store(store) => {
-                out.push(0);
-                store.queue.encode(out);
+                tagged(0, &store.queue, out);
                 store.first_id.encode(out);
                 store.terms.encode(out);
+                store.ttl.encode(out);
                 put_list(out, &store.sizes);
             }
-            Event::Move(moved) => {
-                out.push(1);
-                moved.encode(out);
+            Event::Move(moved) => tagged(1, &**moved, out),
+            Event::Clear(clear) => tagged(2, clear, out),
+            Event::Define(define) => tagged(3, define, out),
+            Event::Epoch(epoch) => tagged(4, epoch, out),
+            Event::Set(queue, setting) => {
+                tagged(5, queue, out);
+                setting.encode(out);
             }
-            Event::Clear(queue) => {
-                out.push(2);
-                queue.encode(out);
-            }
-            Event::Define(queue, definition) => {
-                out.push(3);
-                queue.encode(out);
-                definition.encode(out);
-            }
-            Event::Epoch(epoch) => {
-                out.push(4);
-                epoch.encode(out);
-            }
+            Event::Note(note) => tagged(6, note, out),
         }
     }
 
@@ -76,29 +78,61 @@ impl Codec for Event<'_> {
                 queue: input.get()?,
                 first_id: input.get()?,
                 terms: input.get()?,
+                ttl: input.get()?,
                 sizes: Cow::Owned(input.get()?),
             }),
             1 => Event::Move(Cow::Owned(input.get()?)),
             2 => Event::Clear(input.get()?),
-            3 => Event::Define(input.get()?, input.get()?),
+            3 => Event::Define(input.get()?),
             4 => Event::Epoch(input.get()?),
+            5 => Event::Set(input.get()?, input.get()?),
+            6 => Event::Note(input.get()?),
             _ => return Err(Malformed("an unknown kind of event")),
         })
     }
 }
 
-codec_for_struct!(Move { queue, from, runs, fate, by });
-codec_for_struct!(Fate { to, cause, failures, priority, remark });
-codec_for_struct!(Lock { holder, lease, deadline, taken });
-codec_for_struct!(Epoch { epoch, next_id, reserved_id });
-codec_for_struct!(Terms { priority, flags, lease });
+impl Codec for Digest {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice([self.0, self.1].map(u64::to_le_bytes).as_flattened());
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Digest> {
+        Ok(Digest(input.word()?, input.word()?))
+    }
+}
+
+codec_for_struct!(Move { queue, from, runs, fate });
+codec_for_struct!(Fate { to, cause, amendment });
+codec_for_struct!(Amendment { failures, priority, remark, ttl, suspicion });
+codec_for_struct!(Lock { holder, lease, deadline, taken, failures });
+codec_for_struct!(Clear { queue, messages, deletes });
+codec_for_struct!(Define { queue, definition, before });
+codec_for_struct!(Epoch { epoch, next_id, reserved_id, steady });
+codec_for_struct!(Note { queue, name, at, outcome, count, tags });
+codec_for_struct!(Claim { digest, id, until, express });
+codec_for_struct!(Terms { priority, flags, lease, ttl, due });
 codec_for_struct!(Flags { 0 });
 codec_for_struct!(Lease { 0 });
 codec_for_struct!(Remark { note, reason, description, receiver, origin });
-codec_for_enum!(DeadLetterReason { 0 => MaxDeliveries, 1 => Rejected(reason) });
+codec_for_enum!(Setting { 0 => Value(key, value), 1 => Claims(claims), 2 => Lapsed(digests) });
+codec_for_enum!(Outcome { 0 => Refused(refusal), 1 => Duplicate(first_id) });
+codec_for_enum!(Due { 0 => Now, 1 => At(time), 2 => After(delay) });
+codec_for_enum!(DeadLetterReason { 0 => MaxDeliveries, 1 => Rejected(reason), 2 => Expired });
 codec_for_enum!(Place { 0 => Ready, 1 => Locked, 2 => Parked });
 codec_for_enum!(To { 0 => Gone, 1 => Ready, 2 => Locked(lock), 3 => Parked(rank), 4 => Queue(queue) });
 codec_for_enum!(Failures { 0 => Keep, 1 => Increment, 2 => Reset });
+codec_for_enum!(Refusal {
+    0 => NoSuchQueue,
+    1 => QueueFull,
+    2 => Paused,
+    3 => Mismatch,
+    4 => NotAllowed,
+    5 => LimitExceeded,
+    6 => StoreFull,
+    7 => Aborted,
+    8 => Failure,
+});
 codec_for_enum!(Cause {
     0 => Delivered,
     1 => Renewed,
@@ -121,6 +155,15 @@ codec_for_enum!(Cause {
     18 => Evicted,
     19 => Trimmed,
     20 => Redriven,
+    21 => Expired,
+    22 => Aborted,
+    23 => Sent,
+    24 => Duplicate,
+    25 => Refused,
+    26 => Purged,
+    27 => QueueCreated,
+    28 => QueueChanged,
+    29 => QueueDeleted,
 });
 
 /// Each run as its difference from the one before. The count's lowest bit says that it is ordered by id.

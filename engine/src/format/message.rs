@@ -6,10 +6,12 @@ use std::time::{Duration, SystemTime};
 use bytes::{Buf, Bytes};
 
 use super::codec::{
-    Codec, Decoded, Input, Malformed, OUT_OF_RANGE, codec_for_enum, codec_for_struct, put_varint,
+    Codec, Decoded, Input, Malformed, OUT_OF_RANGE, codec_for_enum, codec_for_struct, put_optional_text,
+    put_varint,
 };
 use super::kind;
 use crate::model::message::{Metadata, Value};
+use crate::model::note::{self, Tags};
 
 /// What a record takes beyond the size that its entry shows.
 pub(crate) const KIND_BYTES: u32 = 1;
@@ -31,6 +33,34 @@ pub(crate) fn decode(record: &mut Bytes) -> Decoded<Option<Box<Metadata>>> {
     };
     record.advance(record.len() - input.0.len());
     Ok(metadata)
+}
+
+/// The tags of a record, which its metadata begins with.
+#[inline]
+pub(crate) fn tags(record: &[u8]) -> Decoded<Tags<&str>> {
+    let mut input = Input(record);
+    if input.byte()? == kind::BODY_WITH_METADATA { decode_tags(&mut input) } else { Ok(Tags::default()) }
+}
+
+#[inline]
+pub(crate) fn decode_tags<'a>(input: &mut Input<'a>) -> Decoded<Tags<&'a str>> {
+    let mut next = || Ok(input.optional_text()?.map(note::clipped));
+    Ok(Tags([next()?, next()?, next()?]))
+}
+
+#[inline]
+pub(crate) fn encode_tags(tags: Tags<&str>, out: &mut Vec<u8>) {
+    tags.0.into_iter().for_each(|text| put_optional_text(out, text));
+}
+
+impl Codec for Tags<String> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        encode_tags(self.borrowed(), out);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        decode_tags(input).map(Tags::to_owned)
+    }
 }
 
 codec_for_struct!(Metadata {

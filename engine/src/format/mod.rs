@@ -1,9 +1,11 @@
 //! The bytes of the model's values. Nothing here does I/O, and every decoder treats its input as untrusted.
 
+pub(crate) mod clue;
 pub(crate) mod codec;
 mod definition;
 pub(crate) mod entry;
 pub(crate) mod event;
+pub(crate) mod history;
 pub(crate) mod message;
 
 /// The first byte of each record in the log.

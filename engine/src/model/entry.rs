@@ -1,9 +1,10 @@
 //! An entry: a message as one queue holds it. It has the message's id, and never its location.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::remark::Remark;
-use super::time::{Lease, Millis, NEVER};
+use super::time::{self, Lease, Millis, NEVER};
 
 /// Where in its queue an entry is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +40,18 @@ pub enum MessageState {
     Damaged,
 }
 
+impl fmt::Display for MessageState {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            MessageState::Ready => "ready",
+            MessageState::Locked => "locked",
+            MessageState::Scheduled => "scheduled",
+            MessageState::Deferred => "deferred",
+            MessageState::Damaged => "damaged",
+        })
+    }
+}
+
 impl MessageState {
     #[inline]
     pub(crate) fn of(place: Place, rank: u64) -> MessageState {
@@ -65,8 +78,32 @@ impl Flags {
     /// It is locked for a receive-and-delete, so a crash removes it.
     pub(crate) const TAKEN: Flags = Flags(1 << 3);
     pub(crate) const SOURCE_JOURNAL: Flags = Flags(1 << 4);
+    pub(crate) const DISCARDABLE: Flags = Flags(1 << 5);
+    pub(crate) const TRANSACTIONAL: Flags = Flags(1 << 6);
+    pub(crate) const AUTHENTICATED: Flags = Flags(1 << 7);
+    pub(crate) const ENCRYPTED: Flags = Flags(1 << 8);
+    /// A crash ended its last lock.
+    pub(crate) const CRASHED: Flags = Flags(1 << 9);
+    /// It may be what causes the crashes, so it is delivered alone.
+    pub(crate) const SUSPECT: Flags = Flags(1 << 10);
+
     /// Those that a sender sets.
-    pub(crate) const OF_SENDER: Flags = Flags(Flags::EXPRESS.0 | Flags::SOURCE_JOURNAL.0);
+    pub(crate) const OF_SENDER: Flags = Flags::EXPRESS
+        .and(Flags::SOURCE_JOURNAL)
+        .and(Flags::DISCARDABLE)
+        .and(Flags::AUTHENTICATED)
+        .and(Flags::ENCRYPTED);
+    pub(crate) const SUSPICION: Flags = Flags::CRASHED.and(Flags::SUSPECT);
+
+    #[inline]
+    pub(crate) const fn and(self, other: Flags) -> Flags {
+        Flags(self.0 | other.0)
+    }
+
+    #[inline]
+    pub(crate) fn only(self, chosen: Flags) -> Flags {
+        Flags(self.0 & chosen.0)
+    }
 
     #[inline]
     pub(crate) fn has(self, flag: Flags) -> bool {
@@ -118,6 +155,10 @@ pub(crate) struct Entry {
     pub(crate) deadline: Millis,
     /// While it is locked: the rank that it was parked at, or zero if it was ready.
     pub(crate) parked_rank: u64,
+    /// How long after `sent_at` it expires, which like messages have in common. Zero if it never does.
+    pub(crate) life: Millis,
+    /// The time to live that the message asks for, or zero.
+    pub(crate) own_ttl: Millis,
     pub(crate) failures: u32,
     /// While it is locked: the receiver's number.
     pub(crate) holder: u32,
@@ -144,6 +185,8 @@ impl Default for Entry {
             arrived_at: 0,
             deadline: NEVER,
             parked_rank: 0,
+            life: 0,
+            own_ttl: 0,
             bytes: 0,
             priority: 0,
             failures: 0,
@@ -157,6 +200,21 @@ impl Default for Entry {
 }
 
 impl Entry {
+    #[inline]
+    pub(crate) fn expires_at(&self) -> Millis {
+        if self.life == 0 { NEVER } else { self.sent_at.wrapping_add(self.life) }
+    }
+
+    /// Has it expire when `ttl` has passed since `start`, or never if that is zero.
+    #[inline]
+    pub(crate) fn live_for(&mut self, ttl: Millis, start: Millis) {
+        // After a step back of the clock the end may lie before the send.
+        self.life = match if ttl == 0 { NEVER } else { time::after(start, ttl) } {
+            NEVER => 0,
+            end => end.wrapping_sub(self.sent_at).max(1),
+        };
+    }
+
     #[inline]
     pub(crate) fn key(&self) -> Key {
         Key {

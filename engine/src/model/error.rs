@@ -4,6 +4,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::token::Token;
 
 /// The result of an operation on a store.
@@ -58,6 +60,24 @@ pub enum Error {
         /// "sends" or "deliveries".
         what: &'static str,
     },
+    /// The message is not of the kind that the queue requires.
+    #[error("queue {name:?} takes only {required} messages; send it that way, or change the queue's options")]
+    #[non_exhaustive]
+    Mismatch {
+        /// The queue.
+        name: String,
+        /// "transactional", "non-transactional", "authenticated" or "encrypted".
+        required: &'static str,
+    },
+    /// A compare-and-set found another value than it expected, so nothing was changed.
+    #[error("the key \"{}\" does not have the expected value; read it, and try again", key.escape_ascii())]
+    #[non_exhaustive]
+    KeyChanged {
+        /// The key.
+        key: Bytes,
+        /// Its value, if it has one.
+        found: Option<Bytes>,
+    },
     /// The operation does not apply to that queue.
     #[error("{name:?}: {problem}")]
     #[non_exhaustive]
@@ -68,7 +88,9 @@ pub enum Error {
         problem: &'static str,
     },
     /// The queue does not hold a message with that id.
-    #[error("message {id} is not in queue {queue:?}: it has left, or was never there")]
+    #[error(
+        "message {id} is not in queue {queue:?}: it has left, or was never there; a trace of it says which"
+    )]
     #[non_exhaustive]
     MessageNotFound {
         /// The queue.
@@ -212,6 +234,12 @@ pub enum Error {
         /// What happened.
         problem: String,
     },
+    /// The store was opened read-only.
+    #[error("the store was opened read-only")]
+    ReadOnly,
+    /// The store was opened read-only, and its owner has since freed a file that the call needs.
+    #[error("the store has moved on since it was opened read-only; open it again")]
+    Outdated,
     /// The receiver was closed.
     #[error("the receiver is closed")]
     ReceiverClosed,
@@ -221,6 +249,18 @@ pub enum Error {
 }
 
 impl Error {
+    /// The queue that refused a send.
+    pub(crate) fn queue(&self) -> Option<&str> {
+        match self {
+            Error::QueueNotFound { name }
+            | Error::QueueFull { name, .. }
+            | Error::Paused { name, .. }
+            | Error::Mismatch { name, .. }
+            | Error::NotAllowed { name, .. } => Some(name),
+            _ => None,
+        }
+    }
+
     /// Whether the operation, or a part of it, may have taken effect all the same.
     pub fn may_have_happened(&self) -> bool {
         matches!(self, Error::Unconfirmed(_) | Error::Interrupted { .. })

@@ -3,10 +3,14 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::entry::{Entry, Key, Place};
+use super::cause::Cause;
+use super::claim::{Claim, Digest};
+use super::entry::{Entry, Flags, Key, Place};
 use super::message::Terms;
+use super::note::Note;
 use super::queue::{Definition, QueueId};
 use super::remark::Remark;
 use super::time::{Lease, Millis};
@@ -15,11 +19,39 @@ use super::time::{Lease, Millis};
 pub(crate) enum Event<'a> {
     Store(Store<'a>),
     Move(Cow<'a, Move>),
-    /// Empties a queue.
-    Clear(QueueId),
-    /// Creates or changes a family, or deletes it.
-    Define(QueueId, Option<Arc<Definition>>),
+    Clear(Clear),
+    Define(Define),
+    /// Changes what a queue keeps beside its messages.
+    Set(QueueId, Setting),
     Epoch(Epoch),
+    Note(Box<Note>),
+}
+
+/// Empties a queue, or deletes its family.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Clear {
+    pub(crate) queue: QueueId,
+    pub(crate) messages: u64,
+    /// The family's name, if it is deleted.
+    pub(crate) deletes: Option<Arc<str>>,
+}
+
+/// Creates or changes a family.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Define {
+    pub(crate) queue: QueueId,
+    pub(crate) definition: Arc<Definition>,
+    /// So that the history can say what changed.
+    pub(crate) before: Option<Arc<Definition>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Setting {
+    /// Puts or deletes a key.
+    Value(Bytes, Option<Bytes>),
+    Claims(Vec<Claim>),
+    /// Forgets claims.
+    Lapsed(Vec<Digest>),
 }
 
 /// Messages with consecutive ids and the same terms enter a queue. Their bodies precede it in the log.
@@ -27,7 +59,10 @@ pub(crate) enum Event<'a> {
 pub(crate) struct Store<'a> {
     pub(crate) queue: QueueId,
     pub(crate) first_id: u64,
+    /// With its due time on the wall clock, or none.
     pub(crate) terms: Terms,
+    /// The shorter of the message's and the queue's, or zero.
+    pub(crate) ttl: Millis,
     pub(crate) sizes: Cow<'a, [u32]>,
 }
 
@@ -38,8 +73,6 @@ pub(crate) struct Move {
     pub(crate) from: Place,
     pub(crate) runs: SmallVec<[Run; 1]>,
     pub(crate) fate: Fate,
-    /// The receiver's name, when they are locked.
-    pub(crate) by: Option<Arc<str>>,
 }
 
 /// Neighbours in one place, with consecutive ids.
@@ -78,15 +111,28 @@ impl Run {
 pub(crate) struct Fate {
     pub(crate) to: To,
     pub(crate) cause: Cause,
+    pub(crate) amendment: Option<Box<Amendment>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Amendment {
     pub(crate) failures: Failures,
     pub(crate) priority: Option<u32>,
     pub(crate) remark: Option<Option<Arc<Remark>>>,
+    /// A time to live that starts now.
+    pub(crate) ttl: Option<Millis>,
+    /// Takes the place of the entry's [`Flags::SUSPICION`].
+    pub(crate) suspicion: Option<Flags>,
 }
 
 impl Fate {
     #[inline]
     pub(crate) fn new(to: To, cause: Cause) -> Fate {
-        Fate { to, cause, failures: Failures::Keep, priority: None, remark: None }
+        Fate { to, cause, amendment: None }
+    }
+
+    pub(crate) fn amended(to: To, cause: Cause, amendment: Amendment) -> Fate {
+        Fate { to, cause, amendment: (amendment != Amendment::default()).then(|| Box::new(amendment)) }
     }
 }
 
@@ -107,49 +153,34 @@ pub(crate) struct Lock {
     pub(crate) lease: Lease,
     pub(crate) deadline: Millis,
     pub(crate) taken: bool,
+    /// The entries' failed deliveries, so that the history can say which delivery this is.
+    pub(crate) failures: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl Lock {
+    /// The lock that an entry has.
+    #[inline]
+    pub(crate) fn of(entry: &Entry) -> Lock {
+        let Entry { holder, lease, deadline, failures, .. } = *entry;
+        Lock { holder, lease, deadline, taken: false, failures }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Failures {
+    #[default]
     Keep,
     Increment,
     Reset,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cause {
-    Delivered,
-    Renewed,
-    Completed,
-    /// By a receive-and-delete.
-    Taken,
-    Abandoned,
-    Released,
-    Rejected,
-    Deferred,
-    LockExpired,
-    ReceiverDropped,
-    ReceiverClosed,
-    /// The receive was dropped before it handed the message over.
-    NotHandedOver,
-    StoreClosed,
-    Crash,
-    Due,
-    ExpressDiscarded,
-    Removed,
-    Damaged,
-    /// To make room under a quota.
-    Evicted,
-    /// By the retention of a journal or dead-letter queue.
-    Trimmed,
-    Redriven,
-}
-
-/// The store was opened or closed, or has reserved more ids.
+/// The store was opened or closed, has reserved more ids, or has seen the wall clock step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Epoch {
     pub(crate) epoch: u64,
     pub(crate) next_id: u64,
     /// No id from here on is handed out before a later reservation is durable.
     pub(crate) reserved_id: u64,
+    /// The steady clock at the time of the record.
+    pub(crate) steady: Millis,
 }

@@ -10,6 +10,8 @@ pub(crate) const BATCH_OPERATIONS_MAX: usize = 65_536;
 pub(crate) const NAME_BYTES_MAX: usize = 255;
 pub(crate) const NOTE_BYTES_MAX: usize = 256;
 pub(crate) const DESCRIPTION_BYTES_MAX: usize = 4096;
+pub(crate) const KEY_BYTES_MAX: usize = 64 << 10;
+pub(crate) const VALUE_BYTES_MAX: usize = 1 << 20;
 pub(crate) const QUEUES_MAX: usize = 1_000_000;
 
 const _: () = assert!(MESSAGE_BYTES_MAX <= BATCH_BYTES_MAX);

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 
 use super::entry::Flags;
-use super::time::Lease;
+use super::time::{self, Lease, Millis};
 
 pub(crate) const PRIORITY_DEFAULT: u32 = 3;
 
@@ -29,6 +29,16 @@ pub(crate) struct Terms {
     pub(crate) priority: u32,
     pub(crate) flags: Flags,
     pub(crate) lease: Lease,
+    /// Zero leaves it to the queue.
+    pub(crate) ttl: Millis,
+    pub(crate) due: Due,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Due {
+    Now,
+    After(Millis),
+    At(Millis),
 }
 
 /// What is stored with the body.
@@ -48,7 +58,13 @@ impl Message {
     /// A recoverable message of priority 3.
     #[inline]
     pub fn new(body: impl Into<Bytes>) -> Message {
-        let terms = Terms { priority: PRIORITY_DEFAULT, flags: Flags::NONE, lease: Lease::UNSET };
+        let terms = Terms {
+            priority: PRIORITY_DEFAULT,
+            flags: Flags::NONE,
+            lease: Lease::UNSET,
+            ttl: 0,
+            due: Due::Now,
+        };
         Message { body: body.into(), terms, metadata: None }
     }
 
@@ -59,15 +75,48 @@ impl Message {
     }
 
     /// The send does not wait for the disk, and the message is discarded when the store is next opened.
-    pub fn express(mut self) -> Message {
-        self.terms.flags.set(Flags::EXPRESS, true);
-        self
+    pub fn express(self) -> Message {
+        self.flag(Flags::EXPRESS)
     }
 
     /// Keeps the message in the store's `$journal` once a receiver has removed it.
-    pub fn journal(mut self) -> Message {
-        self.terms.flags.set(Flags::SOURCE_JOURNAL, true);
+    pub fn journal(self) -> Message {
+        self.flag(Flags::SOURCE_JOURNAL)
+    }
+
+    /// How long the message may wait to be received, from the send or from its due time. The shorter
+    /// of this and the queue's time counts. After that it is dead-lettered, and never delivered.
+    pub fn ttl(mut self, ttl: Duration) -> Message {
+        self.terms.ttl = time::ttl(Some(ttl));
         self
+    }
+
+    /// If it expires, it is discarded and counted, and not dead-lettered.
+    pub fn discardable(self) -> Message {
+        self.flag(Flags::DISCARDABLE)
+    }
+
+    /// Keeps it from receivers for this long after the send.
+    pub fn delay(mut self, delay: Duration) -> Message {
+        self.terms.due = if delay.is_zero() { Due::Now } else { Due::After(time::millis(delay)) };
+        self
+    }
+
+    /// Keeps it from receivers until this time. A time that has passed means at once.
+    pub fn at(mut self, due: SystemTime) -> Message {
+        self.terms.due =
+            Due::At(time::millis(due.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()));
+        self
+    }
+
+    /// Says that the broker has checked who sent it, for queues that require that.
+    pub fn authenticated(self) -> Message {
+        self.flag(Flags::AUTHENTICATED)
+    }
+
+    /// Says that it came encrypted, for queues that require that. The store encrypts nothing.
+    pub fn encrypted(self) -> Message {
+        self.flag(Flags::ENCRYPTED)
     }
 
     /// How long a lock on this message lasts, in place of the queue's time. `Duration::MAX` is no limit.
@@ -81,7 +130,7 @@ impl Message {
         self.with(|metadata| metadata.label = Some(label.into()))
     }
 
-    /// The sender's own name for the message, of up to 255 bytes.
+    /// The sender's own name for the message, of up to 255 bytes. Duplicate detection goes by it.
     pub fn message_id(self, message_id: impl Into<String>) -> Message {
         self.with(|metadata| metadata.message_id = Some(message_id.into()))
     }
@@ -114,6 +163,11 @@ impl Message {
     /// Adds a property, or replaces the one of that name.
     pub fn property(self, name: impl Into<String>, value: impl Into<Value>) -> Message {
         self.with(|metadata| drop(metadata.properties.insert(name.into(), value.into())))
+    }
+
+    fn flag(mut self, flag: Flags) -> Message {
+        self.terms.flags.set(flag, true);
+        self
     }
 
     fn with(mut self, change: impl FnOnce(&mut Metadata)) -> Message {
@@ -161,4 +215,7 @@ value_from!(
 pub struct Sent {
     /// The message's id. Ids rise in commit order across the store, and are never used twice.
     pub id: u64,
+    /// Whether the queue had accepted its message id within the duplicate window. Nothing was stored
+    /// then, and `id` is that of the first.
+    pub duplicate: bool,
 }

@@ -1,10 +1,13 @@
 //! The vocabulary: plain values that every other module shares. It calls nothing else.
 
+pub(crate) mod cause;
+pub(crate) mod claim;
 pub(crate) mod entry;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod limits;
 pub(crate) mod message;
+pub(crate) mod note;
 pub(crate) mod options;
 pub(crate) mod queue;
 pub(crate) mod remark;
@@ -13,3 +16,4 @@ pub(crate) mod stats;
 pub(crate) mod stored;
 pub(crate) mod time;
 pub(crate) mod token;
+pub(crate) mod trace;

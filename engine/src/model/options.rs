@@ -28,6 +28,19 @@ pub struct QueueOptions {
     /// later. Off by default: they go by arrival. Switching it on applies to later arrivals; only an
     /// empty queue can switch it off.
     pub order_by_id: bool,
+    /// How long a message may wait to be received, unless it asks for less. No limit by default. A
+    /// change applies to later sends.
+    pub ttl: Option<Duration>,
+    /// Whether an expired message is discarded and counted, and not dead-lettered. Off by default.
+    pub discard_expired: bool,
+    /// For this long after a message id was accepted, another send of it stores nothing. Off by default.
+    pub duplicate_window: Option<Duration>,
+    /// Whether messages must, or must not, be sent in a transaction. Either is taken by default.
+    pub transactions: Transactions,
+    /// Whether only messages that are marked as authenticated are taken. Off by default.
+    pub require_authenticated: bool,
+    /// Whether only messages that are marked as encrypted are taken. Off by default.
+    pub require_encrypted: bool,
     /// The most messages that the queue holds, in any state. No limit by default.
     pub max_messages: Option<u64>,
     /// The most bytes that its messages take together. No limit by default.
@@ -49,8 +62,21 @@ pub enum WhenFull {
     /// It is refused with [`Error::QueueFull`].
     #[default]
     Refuse,
-    /// The oldest ready message of the lowest priority is discarded, and counted. That may be the new one.
+    /// The oldest unlocked message of the lowest priority is discarded, and counted. That may be the new one.
     DiscardOldest,
+}
+
+/// Which sends a queue takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Transactions {
+    /// Those in a transaction, and others.
+    #[default]
+    Allowed,
+    /// Only those in a transaction.
+    Required,
+    /// Only those that are in none.
+    Forbidden,
 }
 
 /// Bounds on a journal or a dead-letter queue. The earliest arrivals go first, and are counted.
@@ -71,6 +97,12 @@ impl Default for QueueOptions {
             backoff: Duration::ZERO,
             backoff_max: Duration::ZERO,
             order_by_id: false,
+            ttl: None,
+            discard_expired: false,
+            duplicate_window: None,
+            transactions: Transactions::Allowed,
+            require_authenticated: false,
+            require_encrypted: false,
             max_messages: None,
             max_bytes: None,
             when_full: WhenFull::Refuse,
@@ -118,6 +150,12 @@ builders!(QueueOptions {
     backoff: Duration,
     backoff_max: Duration,
     order_by_id: bool,
+    ttl: impl Into<Option<Duration>>,
+    discard_expired: bool,
+    duplicate_window: impl Into<Option<Duration>>,
+    transactions: Transactions,
+    require_authenticated: bool,
+    require_encrypted: bool,
     max_messages: impl Into<Option<u64>>,
     max_bytes: impl Into<Option<u64>>,
     when_full: WhenFull,
@@ -134,6 +172,10 @@ impl QueueOptions {
             "a queue's lock cannot last no time"
         } else if self.max_deliveries == Some(0) {
             "max deliveries must be at least 1"
+        } else if self.ttl == Some(Duration::ZERO) {
+            "a queue's time to live cannot be no time"
+        } else if self.duplicate_window == Some(Duration::ZERO) {
+            "a duplicate window cannot last no time"
         } else {
             return Ok(());
         };
@@ -160,7 +202,7 @@ impl Describe for bool {
 
 impl<T: Describe> Describe for Option<T> {
     fn describe(&self) -> String {
-        self.as_ref().map_or_else(|| "unlimited".to_owned(), T::describe)
+        self.as_ref().map_or_else(|| "unset".to_owned(), T::describe)
     }
 }
 
@@ -179,4 +221,4 @@ macro_rules! describe_as_debug {
         }
     )*};
 }
-describe_as_debug!(u32, u64, WhenFull);
+describe_as_debug!(u32, u64, WhenFull, Transactions);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::error::{Error, Result};
 use super::limits;
-use super::options::QueueOptions;
+use super::options::{QueueOptions, Retention};
 use super::time::Millis;
 
 /// Which member of its family a queue is.
@@ -114,6 +114,15 @@ pub(crate) struct Definition {
     /// On the wall clock. Zero when there is no pause.
     pub(crate) sends_paused_until: Millis,
     pub(crate) deliveries_paused_until: Millis,
+    /// In the store's own family: how much history is kept, if not the default.
+    pub(crate) history: Option<Retention>,
+}
+
+/// A queue, and the name of whoever calls it.
+#[derive(Clone, Debug)]
+pub(crate) struct Address {
+    pub(crate) queue: QueueRef,
+    pub(crate) by: Option<Arc<str>>,
 }
 
 pub(crate) fn check_queue_name(name: &str) -> Result<()> {

@@ -8,6 +8,8 @@ use std::fmt;
 pub enum DeadLetterReason {
     /// Its last allowed delivery failed.
     MaxDeliveries,
+    /// Its time to live ran out.
+    Expired,
     /// A receiver dead-lettered it, with this reason.
     Rejected(String),
 }
@@ -16,6 +18,7 @@ impl fmt::Display for DeadLetterReason {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
             DeadLetterReason::MaxDeliveries => "max-deliveries",
+            DeadLetterReason::Expired => "expired",
             DeadLetterReason::Rejected(reason) => reason,
         })
     }

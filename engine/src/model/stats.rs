@@ -1,5 +1,7 @@
 //! Figures about a store and its queues.
 
+use std::time::{Duration, SystemTime};
+
 use super::error::Error;
 
 /// Figures about one queue. At every moment `entered` = `held.total()` + `left.total()`.
@@ -16,6 +18,15 @@ pub struct QueueStats {
     pub left: Left,
     /// The size of what it holds: bodies and metadata.
     pub bytes: u64,
+    /// How many ready messages have each priority, highest first, for up to 256 priorities. It is
+    /// empty in a dead-letter queue or journal, which goes by arrival alone.
+    pub ready_by_priority: Vec<(u32, u64)>,
+    /// How long ago the oldest message that it holds was sent.
+    pub oldest_age: Option<Duration>,
+    /// How many messages it has refused. They never entered it.
+    pub refused: u64,
+    /// How many messages it has taken for duplicates. They never entered it.
+    pub duplicates: u64,
     /// Whether sends are paused.
     pub sends_paused: bool,
     /// Whether deliveries are paused.
@@ -78,6 +89,8 @@ counts! {
         removed,
         /// Purged.
         purged,
+        /// Expired and discarded. Those that are dead-lettered count as that.
+        expired,
         /// Discarded to make room under the quota.
         evicted,
         /// Discarded by the retention of this journal or dead-letter queue.
@@ -94,6 +107,10 @@ pub struct StoreStats {
     /// Every queue in order of names, each followed by those of its dead-letter queues and journal
     /// that have been used.
     pub queues: Vec<QueueStats>,
+    /// The moment that the figures are of.
+    pub as_of: SystemTime,
+    /// How far back the history reaches, or `None` if it has all since the store was made.
+    pub history_since: Option<SystemTime>,
     /// The space that the store takes.
     pub disk: DiskStats,
     /// The memory that the queues take, without the caches.
@@ -121,6 +138,8 @@ counts! {
         dead_letter_packs,
         /// Checkpoints.
         checkpoints,
+        /// What traces are answered from.
+        history,
         /// Files that are kept ready, so that the store can be drained on a full disk.
         reserve,
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 
 use super::entry::{Entry, Flags, MessageState, Place, SCHEDULED_FOR_EVER};
-use super::message::{Message, Metadata, Terms, Value};
+use super::message::{Due, Message, Metadata, Terms, Value};
 use super::queue::{QueueRef, Role};
 use super::remark::{DeadLetterReason, Remark};
 use super::time::{self, Lease};
@@ -117,6 +117,36 @@ impl StoredMessage {
         self.entry.flags.has(Flags::SOURCE_JOURNAL)
     }
 
+    /// Whether it was sent in a transaction.
+    pub fn is_transactional(&self) -> bool {
+        self.entry.flags.has(Flags::TRANSACTIONAL)
+    }
+
+    /// Whether it was sent with [`Message::discardable`].
+    pub fn is_discardable(&self) -> bool {
+        self.entry.flags.has(Flags::DISCARDABLE)
+    }
+
+    /// Whether it was sent with [`Message::authenticated`].
+    pub fn is_authenticated(&self) -> bool {
+        self.entry.flags.has(Flags::AUTHENTICATED)
+    }
+
+    /// Whether it was sent with [`Message::encrypted`].
+    pub fn is_encrypted(&self) -> bool {
+        self.entry.flags.has(Flags::ENCRYPTED)
+    }
+
+    /// What [`Message::ttl`] set.
+    pub fn ttl(&self) -> Option<Duration> {
+        (self.entry.own_ttl != 0).then(|| time::duration(self.entry.own_ttl))
+    }
+
+    /// When it expires, if it does.
+    pub fn expires_at(&self) -> Option<SystemTime> {
+        (self.entry.life != 0).then(|| time::system_time(self.entry.expires_at()))
+    }
+
     /// What [`Message::lock`] set.
     pub fn lock(&self) -> Option<Duration> {
         Some(self.entry.own_lease)
@@ -189,13 +219,15 @@ impl StoredMessage {
             .map(|(name, value)| (name.as_str(), value))
     }
 
-    /// A message to send that has the same body, priority and all else that its sender set.
+    /// A message to send that has the same body, priority and all else that its sender set, but no delay.
     pub fn to_message(&self) -> Message {
         let entry = &self.entry;
         let terms = Terms {
             priority: entry.priority,
-            flags: Flags(entry.flags.0 & Flags::OF_SENDER.0),
+            flags: entry.flags.only(Flags::OF_SENDER),
             lease: entry.own_lease,
+            ttl: entry.own_ttl,
+            due: Due::Now,
         };
         Message { body: self.body().clone(), terms, metadata: self.metadata.clone() }
     }

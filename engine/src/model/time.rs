@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-/// Milliseconds: since the Unix epoch on the wall clock, since the store opened on the steady one.
+/// Milliseconds: since the Unix epoch on the wall clock, since the store was made on the steady one.
 pub(crate) type Millis = u64;
 
 pub(crate) const NEVER: Millis = u64::MAX;
@@ -10,7 +10,8 @@ pub(crate) const NEVER: Millis = u64::MAX;
 /// The end of the year 9999. Later times count as never, which keeps all arithmetic in range.
 const LATEST: Millis = 253_402_300_799_999;
 
-/// One moment on both clocks. Locks run on the steady one; what must outlive a restart, on the wall.
+/// One moment on both clocks. Locks and duplicate windows run on the steady one, which no step moves;
+/// expiry and schedules on the wall.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Now {
     pub(crate) wall: Millis,
@@ -22,6 +23,12 @@ pub(crate) struct Now {
 pub(crate) fn millis(duration: Duration) -> Millis {
     let whole = duration.as_secs().saturating_mul(1000);
     never_if_late(whole.saturating_add(duration.subsec_nanos().div_ceil(1_000_000).into()))
+}
+
+/// A time to live as it is stored, where zero is no limit.
+#[inline]
+pub(crate) fn ttl(ttl: Option<Duration>) -> Millis {
+    ttl.map(millis).filter(|ttl| *ttl != NEVER).map_or(0, |ttl| ttl.max(1))
 }
 
 pub(crate) fn duration(millis: Millis) -> Duration {

@@ -52,7 +52,9 @@ pub(crate) fn page(
 }
 
 pub(crate) fn by_id(held: &Snapshot, queue: &QueueRef, id: u64) -> Result<StoredMessage> {
-    let view = held.view(queue)?;
-    let (place, entry) = view.contents().find(id).ok_or_else(|| queue.message_not_found(id))?;
-    Ok(list(view, queue, place, entry))
+    find(held.view(queue)?, id).ok_or_else(|| queue.message_not_found(id))
+}
+
+pub(super) fn find(view: View<'_>, id: u64) -> Option<StoredMessage> {
+    view.contents().find(id).map(|(place, entry)| list(view, &view.reference(), place, entry))
 }

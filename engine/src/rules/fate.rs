@@ -5,16 +5,22 @@
 //! | complete, or receive-and-delete | enters its queue's journal, or else the store's if it asks to, or is gone |
 //! | dead-letter | enters the dead-letter queue |
 //! | defer | is parked until it is asked for, or for the delay |
+//! | a crash that another message may have caused, on its last allowed delivery | goes back uncounted, as a suspect |
 //! | a failure, on its last allowed delivery | enters the dead-letter queue |
 //! | any other failure | counts it, and goes back after the delay or the queue's back-off |
 //! | a release | goes back, after the delay if there is one |
 //!
 //! Going back means to where it was locked from: its old place, its schedule, or being deferred.
+//! If its time to live has passed meanwhile, it expires there at once.
+//!
+//! A message that two crashes in a row find locked is a suspect, and is delivered alone from then on.
+//! So one that kills the process is dead-lettered, and those that came with it are not.
 
 use std::sync::Arc;
 
+use crate::model::cause::Cause;
 use crate::model::entry::{DEFERRED, Entry, Flags, SCHEDULED_FOR_EVER};
-use crate::model::event::{Cause, Failures, Fate, To};
+use crate::model::event::{Amendment, Failures, Fate, To};
 use crate::model::options::QueueOptions;
 use crate::model::queue::{QueueId, Role};
 use crate::model::remark::{DeadLetterReason, Remark};
@@ -28,6 +34,48 @@ pub(crate) struct Ending<'a> {
     pub(super) verb: Verb,
     cause: Cause,
     details: Option<&'a Details>,
+}
+
+/// The fate of a message that a crash found locked, `in_company` if its receiver held others too.
+pub(super) fn after_crash(view: View<'_>, entry: &Entry, in_company: bool, now: Now) -> Fate {
+    // Its receiver may have been handed the message, and was promised that nobody else would be.
+    if entry.flags.has(Flags::TAKEN) {
+        return removed(view, entry, Cause::Taken);
+    }
+    let is_spared = in_company && !entry.flags.has(Flags::SUSPECT) && is_last_delivery(view, entry);
+    let ending = if is_spared { Ending::released(Cause::Crash) } else { Ending::failed(Cause::Crash) };
+    let mut fate = kept(view, entry, ending, now);
+    let suspicion = match fate.to {
+        To::Queue(_) => Flags::NONE,
+        _ if view.id.is_main() && (is_spared || entry.flags.has(Flags::CRASHED)) => Flags::SUSPICION,
+        _ => Flags::CRASHED,
+    };
+    fate.amendment.get_or_insert_default().suspicion = Some(suspicion);
+    fate
+}
+
+fn is_last_delivery(view: View<'_>, entry: &Entry) -> bool {
+    view.id.is_main()
+        && view.options().max_deliveries.is_some_and(|max| entry.failures.saturating_add(1) >= max)
+}
+
+/// The fate of a message whose time to live has passed.
+pub(super) fn expired(view: View<'_>, entry: &Entry) -> Fate {
+    if view.options().discard_expired || entry.flags.has(Flags::DISCARDABLE) {
+        return Fate::new(To::Gone, Cause::Expired);
+    }
+    let description = "its time to live had passed".to_owned();
+    let remark = Remark { reason: Some(DeadLetterReason::Expired), description, ..remark_of(entry) };
+    leave_for(view.id.with(Role::DeadLetters), Cause::Expired, entry, remark)
+}
+
+fn leave_for(queue: QueueId, cause: Cause, entry: &Entry, remark: Remark) -> Fate {
+    let (remark, suspicion) = (Some(Some(Arc::new(remark))), acquittal(entry));
+    Fate::amended(To::Queue(queue), cause, Amendment { remark, suspicion, ..Amendment::default() })
+}
+
+fn acquittal(entry: &Entry) -> Option<Flags> {
+    entry.flags.has(Flags::SUSPICION).then_some(Flags::NONE)
 }
 
 impl<'a> Ending<'a> {
@@ -57,9 +105,7 @@ impl<'a> Ending<'a> {
 
 #[inline]
 pub(super) fn decide(view: View<'_>, entry: &Entry, ending: Ending<'_>, now: Now) -> Fate {
-    // Its receiver may have been handed the message, and was promised that nobody else would be.
-    let taken = entry.flags.has(Flags::TAKEN) && ending.cause == Cause::Crash;
-    match if taken { Ending::TAKEN } else { ending } {
+    match ending {
         Ending { verb: Verb::Complete, cause, .. } => removed(view, entry, cause),
         ending => kept(view, entry, ending, now),
     }
@@ -75,16 +121,14 @@ fn removed(view: View<'_>, entry: &Entry, cause: Cause) -> Fate {
         _ => return Fate::new(To::Gone, cause),
     };
     let receiver = view.contents().holder_name(entry).map(|name| name.to_string());
-    let remark = Remark { receiver, origin, ..remark_of(entry) };
-    Fate { remark: Some(Some(Arc::new(remark))), ..Fate::new(To::Queue(family.with(Role::Journal)), cause) }
+    leave_for(family.with(Role::Journal), cause, entry, Remark { receiver, origin, ..remark_of(entry) })
 }
 
 fn kept(view: View<'_>, entry: &Entry, ending: Ending<'_>, now: Now) -> Fate {
     let details = ending.details;
     let failed = ending.verb == Verb::Abandon;
     let failures = entry.failures.saturating_add(failed.into());
-    let exhausted =
-        failed && view.id.is_main() && view.options().max_deliveries.is_some_and(|max| failures >= max);
+    let exhausted = failed && is_last_delivery(view, entry);
 
     let mut remark = details
         .and_then(|details| details.note.clone())
@@ -106,13 +150,17 @@ fn kept(view: View<'_>, entry: &Entry, ending: Ending<'_>, now: Now) -> Fate {
         _ if failed && view.id.is_main() => after(backoff(view.options(), failures), now),
         _ => To::Ready,
     };
-    Fate {
-        to,
-        cause: ending.cause,
+    // Only a receiver that has dealt with the message shows that the process survives it.
+    let survived =
+        matches!(ending.cause, Cause::Abandoned | Cause::Rejected | Cause::Deferred | Cause::Aborted);
+    let amendment = Amendment {
+        ttl: None,
+        suspicion: acquittal(entry).filter(|_| survived || exhausted),
         failures: if failed { Failures::Increment } else { Failures::Keep },
         priority: details.and_then(|details| details.priority),
         remark: remark.map(|remark| Some(Arc::new(remark))),
-    }
+    };
+    Fate::amended(to, ending.cause, amendment)
 }
 
 fn remark_of(entry: &Entry) -> Remark {
@@ -133,6 +181,7 @@ fn last_failure(failures: u32, cause: Cause) -> String {
     let how = match cause {
         Cause::LockExpired => "its lock expired",
         Cause::ReceiverDropped => "its receiver was dropped",
+        Cause::Aborted => "its transaction was aborted",
         Cause::Crash => "the store crashed",
         _ => "it was abandoned",
     };

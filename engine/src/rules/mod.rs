@@ -5,7 +5,10 @@
 //! whether a send may land, `select` what is delivered next, and `fate` where a message goes after.
 
 pub(crate) mod browse;
+pub(crate) mod duplicates;
+mod expiry;
 pub(crate) mod fate;
+pub(crate) mod keys;
 pub(crate) mod lifecycle;
 pub(crate) mod moves;
 pub(crate) mod queues;
@@ -17,27 +20,48 @@ pub(crate) mod send;
 pub(crate) mod settle;
 pub(crate) mod stats;
 pub(crate) mod timers;
+pub(crate) mod trace;
+pub(crate) mod transaction;
+
+use std::sync::Arc;
 
 use crate::format;
+use crate::format::history::Teller;
 use crate::model::event::Event;
+use crate::model::note::Note;
 use crate::model::time::Now;
 use crate::state::State;
 
 /// How many entries a long job deals with before it lets other commands in.
 pub(crate) const SLICE_ENTRIES: usize = 2048;
 
+/// What events are encoded into.
+#[derive(Default)]
+pub(crate) struct Transcript {
+    /// The record for the log.
+    pub(crate) record: Vec<u8>,
+    pub(crate) history: Teller,
+}
+
 /// One command's hold on the state.
 pub(crate) struct Step<'a> {
     pub(crate) state: &'a mut State,
     pub(crate) now: Now,
-    /// The record that the command's events are encoded into.
-    pub(crate) record: &'a mut Vec<u8>,
+    /// The receiver or the caller behind the command.
+    pub(crate) by: Option<&'a Arc<str>>,
+    pub(crate) transcript: &'a mut Transcript,
 }
 
 impl Step<'_> {
     #[inline]
     fn emit(&mut self, event: &Event<'_>) {
-        format::event::encode(event, self.now.wall, self.record);
-        self.state.apply(event, self.now.wall).expect("the rules emit only events that fit the state");
+        let (by, time) = (self.by.map(|by| &**by), self.now.wall);
+        format::event::encode(event, by, time, &mut self.transcript.record);
+        self.transcript.history.tell(event, by, time);
+        self.state.apply(event, self.by, time).expect("the rules emit only events that fit the state");
+    }
+
+    pub(crate) fn note(&mut self, note: Note) {
+        self.emit(&Event::Note(Box::new(note)));
     }
 }

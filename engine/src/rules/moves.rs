@@ -6,8 +6,9 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::Step;
+use crate::model::cause::Cause;
 use crate::model::entry::{Entry, Key, Place};
-use crate::model::event::{Cause, Event, Fate, Move, Run, To};
+use crate::model::event::{Event, Fate, Move, Run, To};
 use crate::model::queue::QueueId;
 use crate::model::remark::Remark;
 use crate::state::View;
@@ -17,13 +18,14 @@ const MOVE_ENTRIES_MAX: usize = 65_536;
 
 /// All that a fate may depend on, beside the remark, so that it is decided once for a stretch of like entries.
 #[inline]
-fn likeness(entry: &Entry) -> [u64; 4] {
+fn likeness(entry: &Entry) -> [u64; 5] {
     let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
     [
         pair(entry.failures, entry.holder),
         pair(entry.own_lease.0, entry.lease.0),
         entry.flags.0.into(),
         entry.parked_rank,
+        entry.own_ttl,
     ]
 }
 
@@ -36,7 +38,7 @@ pub(crate) struct Moves {
     open: Move,
     run: Run,
     /// Of the last entry.
-    likeness: [u64; 4],
+    likeness: [u64; 5],
     remark: Option<Arc<Remark>>,
 }
 
@@ -44,8 +46,8 @@ impl Default for Moves {
     #[inline]
     fn default() -> Moves {
         let fate = Fate::new(To::Gone, Cause::Removed);
-        let open = Move { queue: QueueId::STORE, from: Place::Ready, runs: SmallVec::new(), fate, by: None };
-        Moves { earlier: Vec::new(), open, run: Run::default(), likeness: [0; 4], remark: None }
+        let open = Move { queue: QueueId::STORE, from: Place::Ready, runs: SmallVec::new(), fate };
+        Moves { earlier: Vec::new(), open, run: Run::default(), likeness: [0; 5], remark: None }
     }
 }
 
@@ -79,10 +81,11 @@ impl Moves {
         }
     }
 
-    /// Names the receiver that the entries are locked for.
+    /// Lets the list go on with another kind of decision.
     #[inline]
-    pub(super) fn by(&mut self, name: &Arc<str>) {
-        self.open.by = Some(Arc::clone(name));
+    pub(super) fn decide_anew(&mut self) {
+        self.close();
+        self.run = Run::default();
     }
 
     /// Leaves the list empty.
@@ -90,24 +93,18 @@ impl Moves {
     pub(crate) fn execute(&mut self, step: &mut Step<'_>) {
         if self.run.count > 0 {
             self.open.runs.push(std::mem::take(&mut self.run));
-            for moved in self.earlier.iter().chain([&self.open]) {
-                step.emit(&Event::Move(Cow::Borrowed(moved)));
-            }
-            self.earlier.clear();
-            self.open.runs.clear();
         }
+        for moved in self.earlier.iter().chain((!self.open.runs.is_empty()).then_some(&self.open)) {
+            step.emit(&Event::Move(Cow::Borrowed(moved)));
+        }
+        self.earlier.clear();
+        self.open.runs.clear();
     }
 }
 
 /// Moves one entry.
 pub(super) fn move_one(step: &mut Step<'_>, queue: QueueId, from: Place, entry: &Entry, fate: Fate) {
-    step.emit(&Event::Move(Cow::Owned(Move {
-        queue,
-        from,
-        runs: smallvec![Run::of(entry)],
-        fate,
-        by: None,
-    })));
+    step.emit(&Event::Move(Cow::Owned(Move { queue, from, runs: smallvec![Run::of(entry)], fate })));
 }
 
 /// Moves the first `count` entries from `key` on that are `chosen`, however many that is.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Step;
 use crate::format::codec::{Codec, Input};
 use crate::model::error::{Error, Result};
-use crate::model::event::Event;
+use crate::model::event::{Clear, Define, Event};
 use crate::model::limits::{self, QUEUES_MAX};
 use crate::model::options::QueueOptions;
 use crate::model::queue::{Definition, QueueId, QueueRef, check_queue_name};
@@ -30,8 +30,13 @@ pub(crate) fn create(step: &mut Step<'_>, name: &str, options: &QueueOptions) ->
     limits::check("queues in a store", step.state.queue_count() + 1, QUEUES_MAX)?;
     let queue = QueueRef { id: QueueId::of_family(step.state.held.next_family), name: name.into() };
     let definition = Definition { name: Arc::clone(&queue.name), options, ..Definition::default() };
-    step.emit(&Event::Define(queue.id, Some(Arc::new(definition))));
+    define(step, queue.id, definition);
     Ok(queue)
+}
+
+pub(super) fn define(step: &mut Step<'_>, queue: QueueId, definition: Definition) {
+    let before = step.state.held.families.get(queue).map(|family| Arc::clone(&family.definition));
+    step.emit(&Event::Define(Define { queue, definition: Arc::new(definition), before }));
 }
 
 fn check_is_main(queue: &QueueRef) -> Result<()> {
@@ -55,7 +60,7 @@ pub(crate) fn redefine(
     if view.options().order_by_id && !definition.options.order_by_id && view.contents().totals().rows > 0 {
         return Err(queue.not_allowed("order by id can be switched off only while the queue is empty"));
     }
-    step.emit(&Event::Define(queue.id, Some(Arc::new(definition))));
+    define(step, queue.id, definition);
     Ok(())
 }
 
@@ -63,7 +68,7 @@ pub(crate) fn redefine(
 pub(crate) fn purge(step: &mut Step<'_>, queue: &QueueRef) -> Result<u64> {
     let messages = step.state.held.view(queue)?.contents().totals().rows;
     if messages > 0 {
-        step.emit(&Event::Clear(queue.id));
+        step.emit(&Event::Clear(Clear { queue: queue.id, messages, deletes: None }));
     }
     Ok(messages)
 }
@@ -76,6 +81,6 @@ pub(crate) fn delete(step: &mut Step<'_>, queue: &QueueRef, only_if_empty: bool)
     if only_if_empty && messages > 0 {
         return Err(Error::QueueNotEmpty { name: queue.name.to_string(), messages });
     }
-    step.emit(&Event::Define(queue.id, None));
+    step.emit(&Event::Clear(Clear { queue: queue.id, messages, deletes: Some(Arc::clone(&queue.name)) }));
     Ok(messages)
 }

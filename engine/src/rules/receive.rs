@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::fate::{self, Ending};
 use super::moves::{Moves, move_one};
 use super::{Step, select};
+use crate::model::cause::Cause;
 use crate::model::entry::{MessageState, Place};
 use crate::model::error::{Error, Result};
-use crate::model::event::{Cause, Fate, Lock, To};
+use crate::model::event::{Fate, Lock, To};
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
 use crate::model::time::{self, Lease, Millis, NEVER, Now};
@@ -41,7 +42,6 @@ pub(crate) fn lock(
 ) {
     let (held, now) = (&step.state.held, step.now);
     let mut moves = Moves::default();
-    moves.by(&holder.name);
     for (message, serial) in selected.iter_mut().zip(held.next_serial..) {
         moves.add(message.queue.id, message.place, &message.entry, || {
             let of_queue = || {
@@ -51,12 +51,13 @@ pub(crate) fn lock(
             };
             let lease = lease.or(|| message.entry.own_lease).or(of_queue);
             let deadline = if at_hand { deadline(lease, now) } else { NEVER };
-            let lock = Lock { holder: holder.number, lease, deadline, taken };
+            let lock =
+                Lock { holder: holder.number, lease, deadline, taken, failures: message.entry.failures };
             Fate::new(To::Locked(lock), Cause::Delivered)
         });
         (message.place, message.entry.rank) = (Place::Locked, serial);
     }
-    moves.execute(step);
+    moves.execute(&mut Step { by: Some(&holder.name), state: step.state, transcript: step.transcript, now });
 }
 
 /// The message with that id, which must not be locked.
@@ -94,7 +95,13 @@ pub(crate) fn select_id(
         let fate = fate::decide(view, &entry, Ending::released(Cause::Released), step.now);
         move_one(step, queue.id, Place::Locked, &entry, fate);
     }
-    let message = unlocked(step.state.held.view(queue)?, queue, id)?;
+    let view = step.state.held.view(queue)?;
+    let message = unlocked(view, queue, id)?;
+    if message.entry.expires_at() <= step.now.wall {
+        let fate = fate::expired(view, &message.entry);
+        move_one(step, queue.id, message.place, &message.entry, fate);
+        return Err(queue.message_not_found(id));
+    }
     match MessageState::of(message.place, message.entry.rank) {
         MessageState::Damaged => Err(queue.message_damaged(id)),
         _ => Ok(message),

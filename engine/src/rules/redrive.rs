@@ -6,13 +6,15 @@ use std::task::Poll;
 use super::moves::Moves;
 use super::route::{self, Influx};
 use super::{SLICE_ENTRIES, Step, receive};
-use crate::model::entry::{Entry, Key, MessageState, Place};
+use crate::model::cause::Cause;
+use crate::model::entry::{Entry, Flags, Key, MessageState, Place};
 use crate::model::error::{Error, Result};
-use crate::model::event::{Cause, Failures, Fate, To};
+use crate::model::event::{Amendment, Failures, Fate, To};
 use crate::model::queue::{QueueId, QueueRef, Role};
 use crate::model::remark::DeadLetterReason;
 use crate::model::time::Now;
 use crate::state::{State, View};
+use crate::table::Totals;
 
 /// Which dead letters to move, and where.
 #[derive(Clone, Debug, Default)]
@@ -121,13 +123,19 @@ impl Job {
         if *slice.target.get_or_insert(target.id) != target.id {
             return Ok(false);
         }
-        let influx = slice.influx.with(entry.bytes);
-        route::admit(state.held.view(&target)?, influx, now)?;
+        let (influx, to) = (slice.influx.with(entry.bytes, entry.flags), state.held.view(&target)?);
+        route::admit(to, influx, Totals::default, now)?;
         slice.influx = influx;
-        slice.moves.add(view.id, place, entry, || Fate {
-            failures: Failures::Reset,
-            remark: Some(None),
-            ..Fate::new(To::Queue(target.id), Cause::Redriven)
+        slice.moves.add(view.id, place, entry, || {
+            let ttl = Some(route::ttl(to, entry.own_ttl));
+            let amendment = Amendment {
+                failures: Failures::Reset,
+                remark: Some(None),
+                ttl,
+                priority: None,
+                suspicion: Some(Flags::NONE),
+            };
+            Fate::amended(To::Queue(target.id), Cause::Redriven, amendment)
         });
         Ok(true)
     }

@@ -2,52 +2,91 @@
 
 use super::Step;
 use super::moves::Moves;
-use crate::model::entry::{Key, Place};
+use crate::model::cause::Cause;
+use crate::model::entry::{Entry, Flags, Key, Place};
 use crate::model::error::{Error, Result};
-use crate::model::event::{Cause, Fate, To};
-use crate::model::options::WhenFull;
+use crate::model::event::{Fate, To};
+use crate::model::options::{QueueOptions, Transactions, WhenFull};
 use crate::model::queue::QueueId;
-use crate::model::time::Now;
-use crate::state::View;
+use crate::model::time::{self, Millis, Now};
+use crate::state::{Bounds, View};
+use crate::table::Totals;
 
 /// Messages that are about to enter a queue.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Influx {
     pub(crate) messages: u64,
     pub(crate) bytes: u64,
-    pub(crate) largest_bytes: u64,
+    largest_bytes: u64,
+    /// The flags that some of them have, and those that some lack.
+    had: Flags,
+    lacked: Flags,
 }
 
 impl Influx {
     #[inline]
-    pub(crate) fn with(self, bytes: u32) -> Influx {
+    pub(crate) fn with(self, bytes: u32, flags: Flags) -> Influx {
         let bytes = u64::from(bytes);
         Influx {
             messages: self.messages + 1,
             bytes: self.bytes + bytes,
             largest_bytes: self.largest_bytes.max(bytes),
+            had: self.had.and(flags),
+            lacked: self.lacked.and(Flags(!flags.0)),
+        }
+    }
+
+    /// What the queue requires and one of the messages is not.
+    #[inline]
+    fn mismatch(self, options: &QueueOptions) -> Option<&'static str> {
+        match options.transactions {
+            Transactions::Required if self.lacked.has(Flags::TRANSACTIONAL) => Some("transactional"),
+            Transactions::Forbidden if self.had.has(Flags::TRANSACTIONAL) => Some("non-transactional"),
+            _ if options.require_authenticated && self.lacked.has(Flags::AUTHENTICATED) => {
+                Some("authenticated")
+            }
+            _ if options.require_encrypted && self.lacked.has(Flags::ENCRYPTED) => Some("encrypted"),
+            _ => None,
         }
     }
 }
 
+/// The time to live that counts in a queue, for a message that asks for `own`. Zero is no limit.
 #[inline]
-pub(super) fn admit(view: View<'_>, influx: Influx, now: Now) -> Result<()> {
+pub(super) fn ttl(view: View<'_>, own: Millis) -> Millis {
+    match (own, time::ttl(view.options().ttl)) {
+        (0, either) | (either, 0) => either,
+        (own, of_queue) => own.min(of_queue),
+    }
+}
+
+/// `leaving` gives the locked messages that the same command takes out of the queue.
+#[inline]
+pub(super) fn admit(
+    view: View<'_>,
+    influx: Influx,
+    leaving: impl FnOnce() -> Totals,
+    now: Now,
+) -> Result<()> {
+    let options = view.options();
     if !view.id.is_main() {
         return Err(view.reference().not_allowed("a dead-letter queue or journal takes no sends"));
     } else if view.definition.sends_paused_until > now.wall {
         return Err(Error::Paused { name: view.definition.name.to_string(), what: "sends" });
-    }
-    let options = view.options();
-    if options.max_messages.is_none() && options.max_bytes.is_none() {
+    } else if let Some(required) = influx.mismatch(options) {
+        return Err(Error::Mismatch { name: view.definition.name.to_string(), required });
+    } else if (options.max_messages.is_none() && options.max_bytes.is_none()) || influx.messages == 0 {
         return Ok(());
     }
-    let held = view.contents().totals();
     let (messages, bytes) = match options.when_full {
-        WhenFull::Refuse => (held.rows + influx.messages, held.weight + influx.bytes),
-        // Only ready messages can give way, so each new one must fit beside the others.
+        WhenFull::Refuse => {
+            let held = view.contents().totals() - leaving();
+            (held.rows + influx.messages, held.weight + influx.bytes)
+        }
+        // Locked messages cannot give way, so each new one must fit beside them.
         WhenFull::DiscardOldest => {
-            let pinned = held - view.place(Place::Ready).totals();
-            (pinned.rows + influx.messages.min(1), pinned.weight + influx.largest_bytes)
+            let locked = view.place(Place::Locked).totals() - leaving();
+            (locked.rows + 1, locked.weight + influx.largest_bytes)
         }
     };
     excess(view, messages, bytes).map_or(Ok(()), |(quota, unit)| {
@@ -67,23 +106,38 @@ fn excess(view: View<'_>, messages: u64, bytes: u64) -> Option<(u64, &'static st
 /// After a quota was lowered it discards no more than came in, since a lower limit binds only new sends.
 #[inline]
 pub(super) fn make_room(step: &mut Step<'_>, queue: QueueId, influx: Influx) {
-    let (mut messages, mut bytes) = (0, 0);
+    let mut evicted = Totals::default();
     while let Some(view) = step.state.held.families.view(queue)
         && view.options().when_full == WhenFull::DiscardOldest
-        && let Some(lowest) = view.place(Place::Ready).last()
     {
-        let (mut held, mut moves, messages_before) = (view.contents().totals(), Moves::default(), messages);
-        view.place(Place::Ready).from(Key::first_of(lowest.rank)).visit_while(|entry| {
-            let over_count = excess(view, held.rows, 0).is_some() && messages < influx.messages;
-            let evict = over_count || (excess(view, 0, held.weight).is_some() && bytes < influx.bytes);
-            if evict {
-                moves.add(queue, Place::Ready, entry, || Fate::new(To::Gone, Cause::Evicted));
-                (messages, bytes) = (messages + 1, bytes + u64::from(entry.bytes));
-                (held.rows, held.weight) = (held.rows - 1, held.weight - u64::from(entry.bytes));
+        let (mut held, mut moves, before) = (view.contents().totals(), Moves::default(), evicted);
+        let is_over = |held: Totals, evicted: Totals| {
+            (excess(view, held.rows, 0).is_some() && evicted.rows < influx.messages)
+                || (excess(view, 0, held.weight).is_some() && evicted.weight < influx.bytes)
+        };
+        if !is_over(held, evicted) {
+            return;
+        }
+        let mut evict = |place, entry: &Entry| {
+            is_over(held, evicted) && {
+                moves.add(queue, place, entry, || Fate::new(To::Gone, Cause::Evicted));
+                let one = Totals { rows: 1, weight: entry.bytes.into(), memory_bytes: 0 };
+                (held, evicted) = (held - one, evicted + one);
+                true
             }
-            evict
-        });
-        if messages == messages_before {
+        };
+        let (ready, worth) = (view.place(Place::Ready), |entry: &Entry| (entry.priority, entry.id));
+        let parked = view
+            .place(Place::Parked)
+            .least(|bounds: &Bounds| (bounds.lowest_priority, bounds.ids.first), worth);
+        let goes_first = |entry: &Entry| parked.as_ref().is_none_or(|parked| worth(entry) < worth(parked));
+        let mut lowest = ready.from(Key::first_of(ready.last().map_or(0, |lowest| lowest.rank)));
+        match &parked {
+            Some(parked) if !lowest.row().is_some_and(goes_first) => drop(evict(Place::Parked, parked)),
+            _ => lowest.visit_while(|entry| goes_first(entry) && evict(Place::Ready, entry)),
+        }
+        drop(lowest);
+        if evicted == before {
             return;
         }
         moves.execute(step);

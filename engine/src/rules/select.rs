@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::model::entry::{Entry, Place};
+use crate::model::entry::{Entry, Flags, Place};
 use crate::model::error::Result;
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
@@ -39,7 +39,17 @@ pub(super) fn is_paused(view: View<'_>, now: Now) -> bool {
 /// Whether a receive from the queue would get something.
 #[inline]
 pub(crate) fn has_next(view: View<'_>, now: Now) -> bool {
-    !view.place(Place::Ready).is_empty() && !is_paused(view, now)
+    // Only one suspect is out at a time, so that a crash shows which of them it was.
+    let waits = |entry: &Entry| entry.flags.has(Flags::SUSPECT) && view.contents().locked_suspects > 0;
+    view.place(Place::Ready).first().is_some_and(|first| first.expires_at() > now.wall && !waits(first))
+        && !is_paused(view, now)
+}
+
+/// Whether the timers have yet to clear expired messages from the front of the queue, so that
+/// nobody can say what is next.
+pub(crate) fn awaits_expiry(held: &Snapshot, queue: &QueueRef, now: Now) -> bool {
+    let first = held.families.view(queue.id).and_then(|view| view.place(Place::Ready).first());
+    first.is_some_and(|first| first.expires_at() <= now.wall)
 }
 
 /// Adds the next messages of some queues to `selected`: each queue in its own order, and between
@@ -53,13 +63,15 @@ pub(crate) fn next(
     selected: &mut Vec<StoredMessage>,
 ) -> Result<()> {
     let mut take = |queue: &QueueRef, available: u64, entry: &Entry| {
-        budget.spend(entry, selected.is_empty()) && {
+        let is_suspect = entry.flags.has(Flags::SUSPECT);
+        let may_join = entry.expires_at() > now.wall && (!is_suspect || selected.is_empty());
+        may_join && budget.spend(entry, selected.is_empty()) && {
             if selected.is_empty() {
                 selected.reserve_exact((1 + budget.messages).min(available as usize));
             }
             // Built in place: a push would build it on the stack first.
             selected.extend(std::iter::once_with(|| StoredMessage::new(queue, Place::Ready, entry.clone())));
-            budget.messages > 0
+            budget.messages > 0 && !is_suspect
         }
     };
     let ready = |queue| -> Result<_> {

@@ -4,9 +4,10 @@ use super::Step;
 use super::fate::{self, Ending};
 use super::moves::{Moves, move_where};
 use super::receive::deadline;
+use crate::model::cause::Cause;
 use crate::model::entry::{DAMAGED, Entry, Key, Place};
 use crate::model::error::{Error, Result};
-use crate::model::event::{Cause, Fate, Lock, To};
+use crate::model::event::{Fate, Lock, To};
 use crate::model::queue::QueueId;
 use crate::model::settlement::Verb;
 use crate::model::time::{Lease, Now};
@@ -18,12 +19,14 @@ use crate::state::{Snapshot, View};
 pub(crate) enum Verdict<'a> {
     End(Ending<'a>),
     Renew,
+    /// The messages are being handed over, so their locks' time starts.
+    Start,
     /// The body is at hand, so a receive-and-delete can go ahead.
     MarkTaken,
     SetAside,
 }
 
-/// Puts tokens into the order that [`plan`] needs.
+/// Puts tokens into the order that verdicts need.
 #[inline]
 pub(crate) fn sort(tokens: &mut Vec<Token>) {
     if !tokens.is_sorted_by(|one, next| one < next) {
@@ -34,13 +37,7 @@ pub(crate) fn sort(tokens: &mut Vec<Token>) {
 
 /// Adds the moves for those of the sorted tokens whose locks last, and gives the other tokens.
 #[inline]
-pub(crate) fn plan(
-    held: &Snapshot,
-    tokens: &[Token],
-    verdict: Verdict<'_>,
-    now: Now,
-    moves: &mut Moves,
-) -> Vec<Token> {
+fn plan(held: &Snapshot, tokens: &[Token], verdict: Verdict<'_>, now: Now, moves: &mut Moves) -> Vec<Token> {
     let mut lost = Vec::new();
     for tokens in tokens.chunk_by(|one, next| one.queue == next.queue) {
         let Some(view) = held.families.view(tokens[0].queue) else {
@@ -65,16 +62,14 @@ pub(crate) fn plan(
 
 #[inline]
 fn decide(view: View<'_>, entry: &Entry, verdict: Verdict<'_>, now: Now) -> Fate {
-    let relock = |lease: Lease, taken| {
-        Fate::new(
-            To::Locked(Lock { holder: entry.holder, lease, deadline: deadline(lease, now), taken }),
-            Cause::Renewed,
-        )
+    let relock = |lease: Lease, taken, cause| {
+        Fate::new(To::Locked(Lock { lease, deadline: deadline(lease, now), taken, ..Lock::of(entry) }), cause)
     };
     match verdict {
         Verdict::End(ending) => fate::decide(view, entry, ending, now),
-        Verdict::Renew => relock(entry.lease, false),
-        Verdict::MarkTaken => relock(Lease::UNLIMITED, true),
+        Verdict::Renew => relock(entry.lease, false, Cause::Renewed),
+        Verdict::Start => relock(entry.lease, false, Cause::Delivered),
+        Verdict::MarkTaken => relock(Lease::UNLIMITED, true, Cause::Delivered),
         Verdict::SetAside => Fate::new(To::Parked(DAMAGED), Cause::Damaged),
     }
 }
@@ -111,6 +106,15 @@ pub(crate) fn pass(step: &mut Step<'_>, tokens: &[Token], verdict: Verdict<'_>) 
     admit(&step.state.held, tokens, verdict, step.now, &mut moves)?;
     moves.execute(step);
     Ok(())
+}
+
+/// Carries out a verdict on those of the tokens whose locks last, and gives the others, sorted.
+pub(crate) fn pass_lasting(step: &mut Step<'_>, mut tokens: Vec<Token>, verdict: Verdict<'_>) -> Vec<Token> {
+    sort(&mut tokens);
+    let mut moves = Moves::default();
+    let lost = plan(&step.state.held, &tokens, verdict, step.now, &mut moves);
+    moves.execute(step);
+    lost
 }
 
 /// Ends all of one receiver's locks in a queue.

@@ -1,11 +1,16 @@
 //! Figures about queues, from their counters and their tables' totals. Nothing is scanned.
 
+use std::time::Duration;
+
 use super::select;
-use crate::model::entry::{DAMAGED, DEFERRED, Key, Place};
+use crate::model::entry::{DAMAGED, DEFERRED, Entry, Key, Place};
 use crate::model::queue::QueueId;
 use crate::model::stats::{Held, QueueStats};
 use crate::model::time::Now;
 use crate::state::{Snapshot, View};
+use crate::table::Table;
+
+const PRIORITIES_MAX: usize = 256;
 
 pub(crate) fn of_queue(view: View<'_>, now: Now) -> QueueStats {
     let parked = view.place(Place::Parked);
@@ -21,10 +26,32 @@ pub(crate) fn of_queue(view: View<'_>, now: Now) -> QueueStats {
             damaged: parked.len() - before_damaged,
         },
         left: view.queue.left,
+        ready_by_priority: if view.id.is_main() { by_priority(view.place(Place::Ready)) } else { Vec::new() },
+        oldest_age: oldest(view).map(|entry| Duration::from_millis(now.wall.saturating_sub(entry.sent_at))),
+        refused: view.queue.refused,
+        duplicates: view.queue.duplicates,
         bytes: view.contents().totals().weight,
         sends_paused: view.id.is_main() && view.definition.sends_paused_until > now.wall,
         deliveries_paused: select::is_paused(view, now),
     }
+}
+
+fn by_priority(ready: &Table<Entry>) -> Vec<(u32, u64)> {
+    let (mut counts, mut before) = (Vec::new(), 0);
+    let mut next = ready.first().cloned();
+    while let Some(first) = next.filter(|_| counts.len() < PRIORITIES_MAX) {
+        let end = first.rank.checked_add(1).map(Key::first_of);
+        let through = end.map_or(ready.len(), |end| ready.rank(end));
+        counts.push((first.priority, through - std::mem::replace(&mut before, through)));
+        next = end.and_then(|end| ready.from(end).next());
+    }
+    counts
+}
+
+/// Ids rise with time, and the tables' summaries lead to the lowest.
+fn oldest(view: View<'_>) -> Option<Entry> {
+    let least = |place: &Table<Entry>| place.least(|bounds| bounds.ids.first, |entry| entry.id);
+    view.contents().places.iter().filter_map(least).min_by_key(|entry| entry.id)
 }
 
 /// The queues that have been used, by the names of their families.

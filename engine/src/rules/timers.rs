@@ -1,12 +1,11 @@
 //! What happens because time has passed.
 
-use std::sync::Arc;
-
 use super::fate::{self, Ending};
 use super::moves::Moves;
-use super::{SLICE_ENTRIES, Step};
+use super::{SLICE_ENTRIES, Step, duplicates, expiry, lifecycle, queues};
+use crate::model::cause::Cause;
 use crate::model::entry::{Entry, Place};
-use crate::model::event::{Cause, Event, Fate, Lock, To};
+use crate::model::event::{Fate, Lock, To};
 use crate::model::queue::{Definition, QueueId};
 use crate::model::time::NEVER;
 use crate::state::Timeline;
@@ -19,18 +18,26 @@ const ALARM_COST: usize = 16;
 /// `was_handed_over` says whether a locked message has reached its receiver.
 pub(crate) fn run(step: &mut Step<'_>, was_handed_over: &dyn Fn(&Entry) -> bool) {
     let mut budget = SLICE_ENTRIES;
+    lifecycle::note_clocks(step);
     while budget > 0
         && let Some((queue, timeline)) = step.state.take_alarm(step.now)
     {
         match timeline {
-            Timeline::Steady => expire_locks(step, queue, &mut budget, was_handed_over),
+            Timeline::Steady => {
+                expire_locks(step, queue, &mut budget, was_handed_over);
+                duplicates::forget_lapsed(step, queue, &mut budget);
+            }
             Timeline::Wall => {
                 end_pause(step, queue);
+                // Each has half, so that a mass of one does not hold up the other.
+                let mut share = budget / 2 + 1;
+                expiry::expire(step, queue, &mut share);
+                budget = budget / 2 + share;
                 make_due(step, queue, &mut budget);
                 trim(step, queue, &mut budget);
             }
         }
-        step.state.arm(queue);
+        step.state.rearm(queue, timeline, step.now);
         budget = budget.saturating_sub(ALARM_COST);
     }
 }
@@ -41,7 +48,7 @@ fn expire_locks(
     budget: &mut usize,
     was_handed_over: &dyn Fn(&Entry) -> bool,
 ) {
-    let overdue = step.state.overdue_locks(queue, step.now.steady, budget);
+    let overdue = step.state.overdue((queue, Place::Locked), step.now, budget);
     let Some(view) = step.state.held.families.view(queue) else { return };
     let (mut expired, mut unstarted) = (Moves::default(), Moves::default());
     for entry in &overdue {
@@ -50,8 +57,8 @@ fn expire_locks(
             expired.add(queue, Place::Locked, entry, || fate::decide(view, entry, failed, step.now));
         } else {
             // Its time starts when the caller comes for it.
-            let lock = Lock { holder: entry.holder, lease: entry.lease, deadline: NEVER, taken: false };
-            unstarted.add(queue, Place::Locked, entry, || Fate::new(To::Locked(lock), Cause::Renewed));
+            let lock = Lock { deadline: NEVER, ..Lock::of(entry) };
+            unstarted.add(queue, Place::Locked, entry, || Fate::new(To::Locked(lock), Cause::Delivered));
         }
     }
     expired.execute(step);
@@ -63,7 +70,7 @@ fn end_pause(step: &mut Step<'_>, queue: QueueId) {
     let Some(view) = step.state.held.families.view(queue).filter(|_| queue.is_main()) else { return };
     if (1..=step.now.wall).contains(&view.definition.deliveries_paused_until) {
         let definition = Definition { deliveries_paused_until: 0, ..Definition::clone(view.definition) };
-        step.emit(&Event::Define(queue, Some(Arc::new(definition))));
+        queues::define(step, queue, definition);
     }
 }
 

@@ -7,9 +7,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Bounds, Queue, State, View};
+use crate::model::claim::Digest;
 use crate::model::entry::{Entry, Place, SCHEDULED_FOR_EVER};
 use crate::model::queue::{Definition, QueueId};
 use crate::model::time::{self, Millis, NEVER, Now};
+
+const CLAIM_SWEEPS_PER_WINDOW: u64 = 16;
+/// The two clocks may drift apart by this much before it counts as a step.
+const DRIFT_MAX: Millis = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Timeline {
@@ -36,7 +41,7 @@ impl Alarms {
     }
 
     #[inline]
-    pub(crate) fn any_due(&self, now: Now) -> bool {
+    fn any_due(&self, now: Now) -> bool {
         self.earliest(Timeline::Wall) <= now.wall || self.earliest(Timeline::Steady) <= now.steady
     }
 
@@ -86,13 +91,55 @@ impl View<'_> {
                 ready.first().map_or(NEVER, |entry| self.trim_time(entry, self.contents().totals().weight))
             }
         };
-        [due.min(own), self.place(Place::Locked).summary().deadline]
+        let expiry = ready.summary().expires_at.min(parked.summary().expires_at);
+        [due.min(own).min(expiry), self.place(Place::Locked).summary().deadline.min(self.claims_lapse_at())]
+    }
+
+    /// Claims that have ended are left for a while, so that each sweep of a page finds several.
+    #[inline]
+    fn claims_lapse_at(&self) -> Millis {
+        match self.queue.extras.claims.summary().0 {
+            NEVER => NEVER,
+            first_end => first_end.saturating_add(self.claims_slack()),
+        }
+    }
+
+    fn claims_slack(&self) -> Millis {
+        self.options().duplicate_window.map_or(0, |window| time::millis(window) / CLAIM_SWEEPS_PER_WINDOW)
     }
 }
 
 impl State {
+    /// Whether the timers have anything to do.
+    #[inline]
+    pub(crate) fn any_due(&self, now: Now) -> bool {
+        self.alarms.any_due(now) || self.has_missed_a_step(now)
+    }
+
+    /// Whether anything goes by the wall clock, so that a step of it must be noticed.
+    pub(crate) fn follows_the_wall(&self) -> bool {
+        self.claims > 0 || self.alarms.earliest(Timeline::Wall) != NEVER
+    }
+
+    /// An open tells from the wall clock how long the store was closed. A step that is not on
+    /// record would pass for such time, and change the duplicate windows.
+    #[inline]
+    pub(crate) fn has_missed_a_step(&self, now: Now) -> bool {
+        let then = self.held.clocks;
+        self.claims > 0 && (now.wall + then.steady).abs_diff(then.wall + now.steady) > DRIFT_MAX
+    }
+
+    /// Sets a queue's alarms after its turn. If it is still due, it goes behind the others that are.
+    pub(crate) fn rearm(&mut self, id: QueueId, timeline: Timeline, now: Now) {
+        self.arm(id);
+        let now = if timeline == Timeline::Wall { now.wall } else { now.steady };
+        if self.held.families.view(id).is_some_and(|view| view.queue.armed[timeline as usize] < now) {
+            self.set_alarm(id, timeline, now);
+        }
+    }
+
     /// Moves a queue's alarms forward, if it needs attention sooner than they say.
-    pub(crate) fn arm(&mut self, id: QueueId) {
+    pub(super) fn arm(&mut self, id: QueueId) {
         if let Some(family) =
             self.held.families.get_mut(id).filter(|family| family.member(id.role()).is_some())
         {
@@ -118,20 +165,35 @@ impl State {
         Some((id, timeline))
     }
 
-    /// Entries whose locks have ended by `now`, as far as `budget` rows reach. The caller must move them next.
-    pub(crate) fn overdue_locks(&mut self, id: QueueId, now: Millis, budget: &mut usize) -> Vec<Entry> {
-        let mut overdue = Vec::new();
-        if let Some(family) = self.held.families.get_mut(id) {
-            let locked = &mut family.member_mut(id.role()).contents.places[Place::Locked as usize];
-            locked.sweep(
-                |bounds: &Bounds| bounds.deadline <= now,
-                budget,
-                |entry| {
-                    overdue.extend((entry.deadline <= now).then(|| entry.clone()));
-                    entry.deadline <= now
-                },
-            );
-        }
-        overdue
+    /// Entries whose locks have ended, or that are not locked and have expired, as far as `budget` rows
+    /// reach. The caller must move them next.
+    pub(crate) fn overdue(
+        &mut self,
+        (id, place): (QueueId, Place),
+        now: Now,
+        budget: &mut usize,
+    ) -> Vec<Entry> {
+        let is_overdue = |deadline: Millis, expires_at: Millis| match place {
+            Place::Locked => deadline <= now.steady,
+            _ => expires_at <= now.wall,
+        };
+        let Some(family) = self.held.families.get_mut(id) else { return Vec::new() };
+        family.member_mut(id.role()).contents.places[place as usize].sweep(
+            |bounds: &Bounds| is_overdue(bounds.deadline, bounds.expires_at),
+            budget,
+            |entry| is_overdue(entry.deadline, entry.expires_at()),
+        )
+    }
+
+    /// The same for claims whose windows have ended.
+    pub(crate) fn lapsed_claims(&mut self, id: QueueId, now: Now, budget: &mut usize) -> Vec<Digest> {
+        let slack = self.held.families.view(id).map_or(0, |view| view.claims_slack());
+        let Some(family) = self.held.families.get_mut(id) else { return Vec::new() };
+        let lapsed = family.member_mut(id.role()).extras.claims.sweep(
+            |first_end| first_end.0.saturating_add(slack) <= now.steady,
+            budget,
+            |claim| claim.until <= now.steady,
+        );
+        lapsed.into_iter().map(|claim| claim.digest).collect()
     }
 }

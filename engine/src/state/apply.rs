@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use super::{Contents, Effects, Family, Hold, IdRange, Queue, State, Timeline};
 use crate::format::codec::{Decoded, Malformed};
+use crate::model::cause::{Cause, Refusal};
 use crate::model::entry::{Entry, Flags, Place, rank_of_priority};
-use crate::model::event::{Cause, Epoch, Event, Failures, Fate, Lock, Move, Store, To};
-use crate::model::message::Terms;
+use crate::model::event::{Amendment, Clear, Epoch, Event, Failures, Fate, Lock, Move, Setting, Store, To};
+use crate::model::message::{Due, Terms};
+use crate::model::note::{Note, Outcome};
 use crate::model::queue::{Definition, QueueId, Role};
 use crate::model::stats::Left;
-use crate::model::time::{Lease, Millis, NEVER};
+use crate::model::time::{Lease, Millis, NEVER, Now};
 
 const NO_QUEUE: Malformed = Malformed("an event names a queue that does not exist");
 const ID_MAX: u64 = 1 << 62;
@@ -21,14 +23,16 @@ const MOVING_CAPACITY_KEPT: usize = 4096;
 
 impl State {
     #[inline]
-    pub(crate) fn apply(&mut self, event: &Event<'_>, time: Millis) -> Decoded<()> {
+    pub(crate) fn apply(&mut self, event: &Event<'_>, by: Option<&Arc<str>>, time: Millis) -> Decoded<()> {
         match event {
             Event::Store(store) => self.store(store, time),
-            Event::Move(moved) => self.move_entries(moved, time),
-            Event::Clear(queue) => self.clear(*queue),
-            Event::Define(queue, Some(definition)) => self.define(*queue, definition),
-            Event::Define(queue, None) => self.delete(*queue),
-            Event::Epoch(epoch) => self.begin_epoch(epoch),
+            Event::Move(moved) => self.move_entries(moved, by, time),
+            Event::Clear(Clear { queue, deletes: None, .. }) => self.clear(*queue),
+            Event::Clear(Clear { queue, .. }) => self.delete(*queue),
+            Event::Define(define) => self.define(define.queue, &define.definition),
+            Event::Set(queue, setting) => self.set(*queue, setting),
+            Event::Epoch(epoch) => self.begin_epoch(epoch, time),
+            Event::Note(note) => self.note(note),
         }
     }
 
@@ -40,9 +44,9 @@ impl State {
         edit: impl FnOnce(&mut Queue, &Definition, &mut Vec<Entry>, &mut Effects) -> Decoded<()>,
     ) -> Decoded<()> {
         let (definition, queue) = self.held.families.get_mut(id).ok_or(NO_QUEUE)?.parts_mut(id.role());
-        let before = queue.contents.totals();
+        let before = queue.totals();
         edit(queue, definition, &mut self.moving, &mut self.effects)?;
-        self.totals = self.totals + queue.contents.totals() - before;
+        self.totals = self.totals + queue.totals() - before;
         self.alarms.arm(id, definition, queue);
         if self.moving.is_empty() && self.moving.capacity() > MOVING_CAPACITY_KEPT {
             self.moving = Vec::new();
@@ -57,30 +61,42 @@ impl State {
         }
         self.held.next_id = self.held.next_id.max(store.first_id + store.sizes.len() as u64);
         self.edit(store.queue, |queue, definition, entries, effects| {
-            let Terms { priority, flags, lease: own_lease } = store.terms;
-            entries.resize(
-                store.sizes.len(),
-                Entry { sent_at: time, priority, flags, own_lease, ..Entry::default() },
-            );
+            let Terms { priority, flags, lease: own_lease, ttl: own_ttl, due } = store.terms;
+            let mut entry = Entry { sent_at: time, priority, flags, own_lease, own_ttl, ..Entry::default() };
+            entry.live_for(store.ttl, if let Due::At(due) = due { due } else { time });
+            entries.resize(store.sizes.len(), entry);
             for ((entry, &bytes), id) in entries.iter_mut().zip(&*store.sizes).zip(store.first_id..) {
                 (entry.id, entry.bytes) = (id, bytes);
             }
+            enter(queue, store.queue, definition, entries);
+            if let Due::At(due) = due {
+                return park(&mut queue.contents, entries, due);
+            }
             effects.stirred.push(store.queue);
-            enter(queue, store.queue, definition, entries)
+            queue.contents.put(Place::Ready, entries)
         })
     }
 
     #[inline]
-    fn move_entries(&mut self, moved: &Move, time: Millis) -> Decoded<()> {
+    fn move_entries(&mut self, moved: &Move, by: Option<&Arc<str>>, time: Millis) -> Decoded<()> {
         let (id, fate) = (moved.queue, &moved.fate);
         let mut next_serial = self.held.next_serial;
         let mut departures = 0;
         self.edit(id, |queue, definition, entries, effects| {
+            let locked_suspects = queue.contents.locked_suspects;
             queue.contents.take(moved.from, &moved.runs, entries)?;
+            // Either may have held up the messages behind it.
+            if queue.contents.locked_suspects < locked_suspects
+                || (moved.from == Place::Ready && fate.cause != Cause::Delivered)
+            {
+                effects.stirred.push(id);
+            }
             if moved.from == Place::Locked && !matches!(fate.to, To::Locked(_)) {
                 unlock(&mut queue.contents, entries, fate, effects)?;
             }
-            amend(entries, fate);
+            if let Some(amendment) = &fate.amendment {
+                amend(entries, amendment, time);
+            }
             match fate.to {
                 To::Gone | To::Queue(_) => {
                     departures = entries.len() as u64;
@@ -91,14 +107,10 @@ impl State {
                     }
                     Ok(())
                 }
-                To::Locked(lock) => self::lock(&mut queue.contents, entries, moved, lock, &mut next_serial),
-                To::Parked(rank) => {
-                    for entry in entries.iter_mut() {
-                        entry.rank = rank;
-                        entry.flags.set(Flags::INDEXED, true);
-                    }
-                    queue.contents.put(Place::Parked, entries)
+                To::Locked(lock) => {
+                    self::lock(&mut queue.contents, entries, (moved.from, by), lock, &mut next_serial)
                 }
+                To::Parked(rank) => park(&mut queue.contents, entries, rank),
                 To::Ready => {
                     effects.stirred.push(id);
                     entries.iter().for_each(|entry| effects.returned.include(IdRange::of(entry.id)));
@@ -112,10 +124,14 @@ impl State {
 
     fn move_in(&mut self, id: QueueId, time: Millis) -> Decoded<()> {
         self.edit(id, |queue, definition, entries, effects| {
-            entries.iter_mut().for_each(|entry| entry.arrived_at = time.max(1));
+            for entry in entries.iter_mut() {
+                // Dead letters and journal entries do not expire.
+                (entry.arrived_at, entry.life) = (time.max(1), if id.is_main() { entry.life } else { 0 });
+            }
             effects.stirred.push(id);
             entries.iter().for_each(|entry| effects.returned.include(IdRange::of(entry.id)));
-            enter(queue, id, definition, entries)
+            enter(queue, id, definition, entries);
+            queue.contents.put(Place::Ready, entries)
         })
     }
 
@@ -164,17 +180,49 @@ impl State {
                 self.alarms.reset(timeline, id.with(role), &mut queue.armed[timeline as usize], NEVER);
             }
             discard(&mut queue.contents, &mut self.effects);
+            self.claims -= queue.extras.claims.len();
             self.effects.stirred.push(id.with(role));
+        }
+        self.effects.garbage.push(Box::new(family));
+        Ok(())
+    }
+
+    fn set(&mut self, id: QueueId, setting: &Setting) -> Decoded<()> {
+        self.edit(id, |queue, _, _, _| queue.extras.apply(setting))?;
+        match setting {
+            Setting::Claims(claims) => self.claims += claims.len() as u64,
+            Setting::Lapsed(digests) => self.claims -= digests.len() as u64,
+            Setting::Value(..) => {}
         }
         Ok(())
     }
 
-    fn begin_epoch(&mut self, epoch: &Epoch) -> Decoded<()> {
-        if !(self.held.next_id..=epoch.reserved_id).contains(&epoch.next_id) || epoch.reserved_id >= ID_MAX {
+    /// The queue may be gone, and then only the history has a use for it.
+    fn note(&mut self, note: &Note) -> Decoded<()> {
+        if self.held.families.get(note.queue).is_none() {
+            return Ok(());
+        }
+        self.edit(note.queue, |queue, _, _, _| {
+            let counter = match note.outcome {
+                Outcome::Refused(Refusal::Aborted) => return Ok(()),
+                Outcome::Refused(_) => &mut queue.refused,
+                Outcome::Duplicate(_) => &mut queue.duplicates,
+            };
+            *counter = counter.saturating_add(note.count);
+            Ok(())
+        })
+    }
+
+    fn begin_epoch(&mut self, epoch: &Epoch, time: Millis) -> Decoded<()> {
+        if !(self.held.next_id..=epoch.reserved_id).contains(&epoch.next_id)
+            || epoch.reserved_id.max(epoch.steady) >= ID_MAX
+        {
             return Err(Malformed("ids go backwards"));
         }
-        (self.held.epoch, self.held.next_id, self.held.reserved_id) =
-            (epoch.epoch, epoch.next_id, epoch.reserved_id);
+        let held = &mut self.held;
+        held.opened_id = if epoch.epoch == held.epoch { held.opened_id } else { epoch.next_id };
+        (held.epoch, held.next_id, held.reserved_id) = (epoch.epoch, epoch.next_id, epoch.reserved_id);
+        held.clocks = Now { wall: time, steady: epoch.steady };
         Ok(())
     }
 }
@@ -182,7 +230,7 @@ impl State {
 fn discard(contents: &mut Contents, effects: &mut Effects) {
     effects.relieved.extend(contents.holds.keys());
     if contents.totals().rows > 0 {
-        effects.garbage.push(std::mem::replace(contents, Contents::EMPTY));
+        effects.garbage.push(Box::new(std::mem::replace(contents, Contents::EMPTY)));
     }
 }
 
@@ -204,10 +252,17 @@ fn arrive(queue: &mut Queue, id: QueueId, definition: &Definition, entry: &mut E
 }
 
 #[inline]
-fn enter(queue: &mut Queue, id: QueueId, definition: &Definition, entries: &mut Vec<Entry>) -> Decoded<()> {
+fn enter(queue: &mut Queue, id: QueueId, definition: &Definition, entries: &mut [Entry]) {
     queue.entered += entries.len() as u64;
     entries.iter_mut().for_each(|entry| arrive(queue, id, definition, entry));
-    queue.contents.put(Place::Ready, entries)
+}
+
+fn park(contents: &mut Contents, entries: &mut Vec<Entry>, rank: u64) -> Decoded<()> {
+    for entry in entries.iter_mut() {
+        entry.rank = rank;
+        entry.flags.set(Flags::INDEXED, true);
+    }
+    contents.put(Place::Parked, entries)
 }
 
 fn make_ready(
@@ -234,16 +289,16 @@ fn make_ready(
 fn lock(
     contents: &mut Contents,
     entries: &mut Vec<Entry>,
-    moved: &Move,
+    (from, by): (Place, Option<&Arc<str>>),
     lock: Lock,
     next_serial: &mut u64,
 ) -> Decoded<()> {
-    if moved.from != Place::Locked {
-        let name = moved.by.as_ref().ok_or(Malformed("a lock has no holder"))?;
+    if from != Place::Locked {
+        let name = by.ok_or(Malformed("a lock has no holder"))?;
         let hold = || Hold { name: Arc::clone(name), locks: 0, first_serial: *next_serial };
         contents.holds.entry(lock.holder).or_insert_with(hold).locks += entries.len() as u64;
         for entry in entries.iter_mut() {
-            entry.parked_rank = if moved.from == Place::Parked { entry.rank } else { 0 };
+            entry.parked_rank = if from == Place::Parked { entry.rank } else { 0 };
             (entry.rank, entry.holder) = (*next_serial, lock.holder);
             *next_serial += 1;
         }
@@ -278,23 +333,26 @@ fn unlock(contents: &mut Contents, entries: &mut [Entry], fate: &Fate, effects: 
     Ok(())
 }
 
-#[inline]
-fn amend(entries: &mut [Entry], fate: &Fate) {
-    if fate.failures == Failures::Keep && fate.priority.is_none() && fate.remark.is_none() {
-        return;
-    }
+fn amend(entries: &mut [Entry], amendment: &Amendment, time: Millis) {
     for entry in entries {
-        entry.failures = match fate.failures {
+        entry.failures = match amendment.failures {
             Failures::Keep => entry.failures,
             Failures::Increment => entry.failures.saturating_add(1),
             Failures::Reset => 0,
         };
-        if let Some(priority) = fate.priority.filter(|priority| *priority != entry.priority) {
+        if let Some(priority) = amendment.priority.filter(|priority| *priority != entry.priority) {
             entry.priority = priority;
             entry.flags.set(Flags::INDEXED, true);
         }
-        if let Some(remark) = &fate.remark {
+        if let Some(remark) = &amendment.remark {
             entry.remark.clone_from(remark);
+        }
+        if let Some(ttl) = amendment.ttl {
+            entry.live_for(ttl, time);
+        }
+        if let Some(suspicion) = amendment.suspicion {
+            entry.flags.set(Flags::SUSPICION, false);
+            entry.flags.set(suspicion.only(Flags::SUSPICION), true);
         }
     }
 }
@@ -306,6 +364,7 @@ fn exit<'a>(left: &'a mut Left, fate: &Fate) -> &'a mut u64 {
         (Cause::Completed | Cause::Taken, _) => &mut left.completed,
         (Cause::Redriven, _) => &mut left.redriven,
         (_, To::Queue(_)) => &mut left.dead_lettered,
+        (Cause::Expired, _) => &mut left.expired,
         (Cause::Evicted, _) => &mut left.evicted,
         (Cause::Trimmed, _) => &mut left.trimmed,
         (Cause::ExpressDiscarded, _) => &mut left.express_discarded,

@@ -56,7 +56,7 @@ impl Family {
     pub(crate) fn totals(&self) -> Totals {
         let own = (size_of::<Family>() + size_of::<Definition>() + self.definition.name.len()) as u64;
         let own = Totals { memory_bytes: own, ..Totals::default() };
-        self.members().fold(own, |totals, (_, queue)| totals + queue.contents.totals())
+        self.members().fold(own, |totals, (_, queue)| totals + queue.totals())
     }
 }
 

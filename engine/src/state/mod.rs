@@ -3,6 +3,7 @@
 
 mod alarms;
 mod apply;
+mod extras;
 mod families;
 mod queue;
 mod rows;
@@ -11,12 +12,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use self::alarms::{Alarms, Timeline};
+pub(crate) use self::extras::Pair;
 pub(crate) use self::families::{Families, Family, View};
 pub(crate) use self::queue::{Contents, Hold, Queue};
 pub(crate) use self::rows::{Bounds, IdRange};
 use crate::model::entry::Entry;
 use crate::model::error::Result;
 use crate::model::queue::{QueueId, QueueRef, Role};
+use crate::model::time::Now;
 use crate::table::Totals;
 
 /// The part of the state that a checkpoint saves. A clone copies a pointer for each 64 families.
@@ -24,6 +27,10 @@ use crate::table::Totals;
 pub(crate) struct Snapshot {
     pub(crate) families: Families,
     pub(crate) epoch: u64,
+    /// The first id of this epoch.
+    pub(crate) opened_id: u64,
+    /// What the two clocks showed at the last `Epoch`.
+    pub(crate) clocks: Now,
     pub(crate) next_id: u64,
     pub(crate) reserved_id: u64,
     pub(crate) next_family: u64,
@@ -34,7 +41,16 @@ impl Default for Snapshot {
     fn default() -> Snapshot {
         let mut families = Families::default();
         families.insert(QueueId::STORE, Family::new(Arc::default()));
-        Snapshot { families, epoch: 0, next_id: 1, reserved_id: 1, next_family: 1, next_serial: 1 }
+        Snapshot {
+            families,
+            epoch: 0,
+            opened_id: 1,
+            clocks: Now::default(),
+            next_id: 1,
+            reserved_id: 1,
+            next_family: 1,
+            next_serial: 1,
+        }
     }
 }
 
@@ -57,8 +73,10 @@ pub(crate) struct Effects {
     /// Covers the entries that became ready other than by a send.
     pub(crate) returned: IdRange,
     /// Freeing a large queue takes long, so it is left to be done outside the lock.
-    pub(crate) garbage: Vec<Contents>,
+    pub(crate) garbage: Vec<Garbage>,
 }
+
+pub(crate) type Garbage = Box<dyn Send>;
 
 impl Effects {
     pub(crate) fn clear(&mut self) {
@@ -79,6 +97,8 @@ pub(crate) struct State {
     totals: Totals,
     /// Counts the entries that have gone or changed queues, so that storage knows when to look for garbage.
     departures: u64,
+    /// How many claims the queues have together.
+    claims: u64,
     /// The entries of the move that is being applied.
     moving: Vec<Entry>,
 }
@@ -90,8 +110,10 @@ impl State {
             held.families.iter().map(|(id, family)| (Arc::clone(&family.definition.name), id)).collect();
         let totals =
             held.families.iter().fold(Totals::default(), |totals, (_, family)| totals + family.totals());
+        let claims = held.families.views().map(|view| view.queue.extras.claims.len()).sum();
         let (effects, alarms) = Default::default();
-        let mut state = State { held, effects, alarms, names, totals, departures: 0, moving: Vec::new() };
+        let mut state =
+            State { held, effects, alarms, names, totals, departures: 0, claims, moving: Vec::new() };
         ids.into_iter().for_each(|id| state.arm(id));
         state
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::extras::Extras;
 use super::rows::{Bounds, Locator};
 use crate::format::codec::{Decoded, Malformed};
 use crate::model::entry::{Entry, Flags, Place};
@@ -14,16 +15,19 @@ use crate::model::time::{Millis, NEVER};
 use crate::table::{Descent, Row, Search, Table, Totals};
 
 /// The flags of entries that are counted or indexed beside their place.
-const NEEDS_CARE: Flags = Flags(Flags::EXPRESS.0 | Flags::INDEXED.0);
+const NEEDS_CARE: Flags = Flags::EXPRESS.and(Flags::INDEXED).and(Flags::SUSPECT);
 
 #[derive(Clone)]
 pub(crate) struct Queue {
     pub(crate) contents: Contents,
+    pub(crate) extras: Extras,
     pub(crate) next_arrival: u64,
     /// The highest id that has ever entered.
     pub(crate) highest_id: u64,
     pub(crate) entered: u64,
     pub(crate) left: Left,
+    pub(crate) refused: u64,
+    pub(crate) duplicates: u64,
     /// When its alarms are set for, on each timeline.
     pub(super) armed: [Millis; 2],
 }
@@ -31,12 +35,21 @@ pub(crate) struct Queue {
 impl Queue {
     pub(crate) const EMPTY: Queue = Queue {
         contents: Contents::EMPTY,
+        extras: Extras::EMPTY,
         next_arrival: 0,
         highest_id: 0,
         entered: 0,
         left: Left::ZERO,
+        refused: 0,
+        duplicates: 0,
         armed: [NEVER; 2],
     };
+
+    /// Those of its contents, with the memory of its extras.
+    #[inline]
+    pub(super) fn totals(&self) -> Totals {
+        self.contents.totals() + Totals { memory_bytes: self.extras.memory_bytes(), ..Totals::default() }
+    }
 }
 
 /// One receiver's locks in one queue.
@@ -56,11 +69,17 @@ pub(crate) struct Contents {
     pub(crate) holds: BTreeMap<u32, Hold>,
     /// How many of the entries are express.
     pub(crate) express: u64,
+    pub(crate) locked_suspects: u64,
 }
 
 impl Contents {
-    pub(crate) const EMPTY: Contents =
-        Contents { places: [Table::EMPTY; 3], index: Table::EMPTY, holds: BTreeMap::new(), express: 0 };
+    pub(crate) const EMPTY: Contents = Contents {
+        places: [Table::EMPTY; 3],
+        index: Table::EMPTY,
+        holds: BTreeMap::new(),
+        express: 0,
+        locked_suspects: 0,
+    };
 
     #[inline]
     pub(crate) fn place(&self, place: Place) -> &Table<Entry> {
@@ -108,7 +127,10 @@ impl Contents {
         }
         for entry in taken.iter().filter(|entry| entry.flags.has(NEEDS_CARE)) {
             self.express = self.express.saturating_sub(entry.flags.has(Flags::EXPRESS).into());
-            if entry.flags.has(Flags::INDEXED) && place != Place::Locked {
+            if place == Place::Locked {
+                self.locked_suspects =
+                    self.locked_suspects.saturating_sub(entry.flags.has(Flags::SUSPECT).into());
+            } else if entry.flags.has(Flags::INDEXED) {
                 self.index.remove(Locator::new(place, entry).key(), 1, |_| {})?;
             }
         }
@@ -119,7 +141,9 @@ impl Contents {
     #[inline]
     pub(super) fn put(&mut self, place: Place, entries: &mut Vec<Entry>) -> Decoded<()> {
         if entries.iter().any(|entry| entry.flags.has(NEEDS_CARE)) {
-            self.express += entries.iter().filter(|entry| entry.flags.has(Flags::EXPRESS)).count() as u64;
+            let count = |flag| entries.iter().filter(|entry| entry.flags.has(flag)).count() as u64;
+            self.express += count(Flags::EXPRESS);
+            self.locked_suspects += if place == Place::Locked { count(Flags::SUSPECT) } else { 0 };
             let indexed =
                 entries.iter().filter(|entry| entry.flags.has(Flags::INDEXED) && place != Place::Locked);
             self.index

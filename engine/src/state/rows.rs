@@ -45,12 +45,20 @@ pub(crate) struct Bounds {
     /// Of the entries that are not indexed.
     pub(crate) ordered_ids: IdRange,
     pub(crate) deadline: Millis,
+    pub(crate) expires_at: Millis,
+    pub(crate) lowest_priority: u32,
 }
 
 impl Default for Bounds {
     #[inline]
     fn default() -> Bounds {
-        Bounds { ids: IdRange::default(), ordered_ids: IdRange::default(), deadline: NEVER }
+        Bounds {
+            ids: IdRange::default(),
+            ordered_ids: IdRange::default(),
+            deadline: NEVER,
+            expires_at: NEVER,
+            lowest_priority: u32::MAX,
+        }
     }
 }
 
@@ -59,7 +67,13 @@ impl Summary<Entry> for Bounds {
     fn add(&mut self, entry: &Entry) {
         let ids = IdRange::of(entry.id);
         let ordered_ids = if entry.flags.has(Flags::INDEXED) { IdRange::default() } else { ids };
-        self.merge(&Bounds { ids, ordered_ids, deadline: entry.deadline });
+        self.merge(&Bounds {
+            ids,
+            ordered_ids,
+            deadline: entry.deadline,
+            expires_at: entry.expires_at(),
+            lowest_priority: entry.priority,
+        });
     }
 
     #[inline]
@@ -67,6 +81,8 @@ impl Summary<Entry> for Bounds {
         self.ids.include(other.ids);
         self.ordered_ids.include(other.ordered_ids);
         self.deadline = self.deadline.min(other.deadline);
+        self.expires_at = self.expires_at.min(other.expires_at);
+        self.lowest_priority = self.lowest_priority.min(other.lowest_priority);
     }
 }
 

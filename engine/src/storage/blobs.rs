@@ -1,4 +1,4 @@
-//! Files of checksummed blobs, written once. Checkpoints, id tables and packs are all made of them.
+//! Files of checksummed blobs, each written once. Checkpoints, id tables, packs and the history are made of them.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -19,16 +19,23 @@ pub(super) enum FileKind {
     Queued,
     Journal,
     DeadLetters,
+    History,
 }
 
-codec_for_enum!(FileKind { 0 => Checkpoint, 1 => Ids, 2 => Queued, 3 => Journal, 4 => DeadLetters });
+codec_for_enum!(FileKind { 0 => Checkpoint, 1 => Ids, 2 => Queued, 3 => Journal, 4 => DeadLetters, 5 => History });
 
 impl FileKind {
-    pub(super) const ALL: [FileKind; 5] =
-        [FileKind::Checkpoint, FileKind::Ids, FileKind::Queued, FileKind::Journal, FileKind::DeadLetters];
+    pub(super) const ALL: [FileKind; 6] = [
+        FileKind::Checkpoint,
+        FileKind::Ids,
+        FileKind::Queued,
+        FileKind::Journal,
+        FileKind::DeadLetters,
+        FileKind::History,
+    ];
 
     pub(super) fn extension(self) -> &'static str {
-        ["checkpoint", "ids", "queued", "journal", "deadletters"][self as usize]
+        ["checkpoint", "ids", "queued", "journal", "deadletters", "history"][self as usize]
     }
 }
 
@@ -107,6 +114,11 @@ impl BlobWriter {
         let number = desk.next_file_number();
         let salt = RandomState::new().hash_one(number) as u32;
         BlobWriter { file: BlobFile { kind, number, salt, bytes: 0 }, open: None, gathered: Vec::new() }
+    }
+
+    /// Goes on at the end of a file. What it has stays as it is, so a crash harms none of that.
+    pub(super) fn resume(file: BlobFile, directory: &Directory) -> Result<BlobWriter> {
+        Ok(BlobWriter { file, open: Some(directory.open(file.name(), Access::Write)?), gathered: Vec::new() })
     }
 
     pub(super) fn number(&self) -> u32 {

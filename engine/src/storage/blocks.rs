@@ -8,7 +8,7 @@ use restante_wal::disk::{Directory, Gather};
 use rustc_hash::FxHashMap;
 
 use super::blobs::{Blob, BlobFile, BlobWriter, Desk, FileKind};
-use super::pack;
+use super::squeeze;
 use crate::format::codec::{Decoded, codec_for_struct};
 use crate::model::error::{Error, Result};
 
@@ -172,7 +172,7 @@ impl BlockReader {
                 bytes.map_err(Error::from).and_then(|bytes| file.verify(&directory, blob.offset, bytes));
             let payload = payload.and_then(|payload| match file.kind {
                 FileKind::Queued | FileKind::Journal | FileKind::DeadLetters if are_blocks => {
-                    pack::decompress(payload)
+                    squeeze::decompress(payload)
                         .map_err(|bad| directory.damaged(file.name(), blob.offset.into(), bad.0).into())
                 }
                 _ => Ok(Bytes::copy_from_slice(payload)),

@@ -6,6 +6,7 @@ use restante_wal::Position;
 
 use super::blobs::{Blob, BlobFile, FileKind};
 use super::blocks::BlockFile;
+use super::history::Shelf;
 use super::pack::Pack;
 use crate::format::codec::{Codec, Decoded, Input, Malformed, codec_for_enum, codec_for_struct};
 use crate::model::queue::{QueueId, Role};
@@ -83,6 +84,7 @@ pub(super) struct Catalog {
     pub(super) sealed_below: u32,
     /// In order, and apart.
     pub(super) spans: Vec<Span>,
+    pub(super) history: Shelf,
 }
 
 /// The state as of a position in the log.
@@ -138,12 +140,13 @@ impl Root {
             .flat_map(|checkpoint| &checkpoint.files)
             .map(|(file, _)| file)
             .chain(self.body_files())
+            .chain(self.catalog.history.files())
     }
 }
 
 codec_for_struct!(Root { next_file_number, checkpoints, catalog });
 codec_for_struct!(Checkpoint { position, files, outline });
-codec_for_struct!(Catalog { sealed_below, spans });
+codec_for_struct!(Catalog { sealed_below, spans, history });
 codec_for_struct!(Span { ids, home });
 codec_for_struct!(IdRange { first, last });
 codec_for_enum!(Home { 0 => Segment(number, bytes, ids), 1 => Packs(packs) });

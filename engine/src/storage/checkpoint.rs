@@ -8,10 +8,12 @@ use restante_wal::disk::{Access, Buffer, Directory};
 
 use super::blobs::{BLOB_HEADER_BYTES, BlobFile, BlobWriter, Desk, FileKind};
 use super::catalog::Checkpoint;
+use super::history::Recent;
 use super::ledger::{Ledger, SegmentLedger};
 use crate::format::codec::{Codec, Input, Malformed, codec_for_struct, put_delta, put_varint};
 use crate::model::error::{Error, Result};
 use crate::model::queue::{QueueId, Role};
+use crate::model::time::Now;
 use crate::state::{Families, Family, Hold, Queue, Snapshot};
 use crate::table::{Row, Table};
 
@@ -26,7 +28,7 @@ codec_for_struct!(Hold { name, locks, first_serial });
 /// Pages in a file under `shared_bytes_min` are written again. That keeps files few, and the two
 /// checkpoints of a small store wholly apart.
 pub(super) fn save(
-    (held, ledger, position): (&Snapshot, &Ledger, Position),
+    (held, ledger, recent, position): (&Snapshot, &Ledger, &Recent, Position),
     before: &Checkpoint,
     shared_bytes_min: u64,
     desk: &mut dyn Desk,
@@ -39,9 +41,14 @@ pub(super) fn save(
         outline: Vec::new(),
         desk,
     };
-    for number in [held.epoch, held.next_id, held.reserved_id, held.next_family, held.next_serial] {
+    let Snapshot { epoch, opened_id, clocks, next_id, reserved_id, next_family, next_serial, .. } = *held;
+    for number in
+        [epoch, opened_id, clocks.wall, clocks.steady, next_id, reserved_id, next_family, next_serial]
+    {
         number.encode(&mut saver.outline);
     }
+    put_varint(&mut saver.outline, recent.bytes() as u64);
+    recent.pieces().for_each(|piece| saver.outline.extend_from_slice(piece));
     put_varint(&mut saver.outline, ledger.segments.len() as u64);
     for segment in &ledger.segments {
         segment.segment.encode(&mut saver.outline);
@@ -73,13 +80,24 @@ struct Saver<'a> {
 
 impl Saver<'_> {
     fn queue(&mut self, queue: &Queue) -> Result<()> {
-        for number in [queue.next_arrival, queue.highest_id, queue.entered, queue.contents.express] {
+        let Queue { next_arrival, highest_id, entered, refused, duplicates, ref contents, .. } = *queue;
+        for number in [
+            next_arrival,
+            highest_id,
+            entered,
+            refused,
+            duplicates,
+            contents.express,
+            contents.locked_suspects,
+        ] {
             number.encode(&mut self.outline);
         }
         queue.left.encode(&mut self.outline);
         queue.contents.holds.encode(&mut self.outline);
         queue.contents.places.iter().try_for_each(|place| self.table(place))?;
-        self.table(&queue.contents.index)
+        self.table(&queue.contents.index)?;
+        self.table(&queue.extras.claims)?;
+        self.table(&queue.extras.values)
     }
 
     fn table<R: Row>(&mut self, table: &Table<R>) -> Result<()> {
@@ -118,7 +136,15 @@ impl From<Malformed> for Unloadable {
     }
 }
 
-pub(super) fn load(directory: &Directory, checkpoint: &Checkpoint) -> Result<(Snapshot, Ledger)> {
+#[derive(Default)]
+pub(super) struct Loaded {
+    pub(super) held: Snapshot,
+    pub(super) ledger: Ledger,
+    /// The history that was in no volume yet.
+    pub(super) recent: Vec<u8>,
+}
+
+pub(super) fn load(directory: &Directory, checkpoint: &Checkpoint) -> Result<Loaded> {
     let Some((last, _)) = checkpoint.files.last() else { return Ok(Default::default()) };
     let mut files = BTreeMap::new();
     for (file, _) in &checkpoint.files {
@@ -148,16 +174,18 @@ impl Loader<'_> {
             .map_err(Unloadable::Failed)
     }
 
-    fn outline(&self, input: &mut Input<'_>) -> Result<(Snapshot, Ledger), Unloadable> {
+    fn outline(&self, input: &mut Input<'_>) -> Result<Loaded, Unloadable> {
         let mut held = Snapshot {
             families: Families::default(),
             epoch: input.get()?,
+            opened_id: input.get()?,
+            clocks: Now { wall: input.get()?, steady: input.get()? },
             next_id: input.get()?,
             reserved_id: input.get()?,
             next_family: input.get()?,
             next_serial: input.get()?,
         };
-        let mut ledger = Ledger::default();
+        let (recent, mut ledger) = (input.bytes()?.to_vec(), Ledger::default());
         for _ in 0..input.count()? {
             ledger.segments.push(SegmentLedger { segment: input.get()?, table: self.table(input)? });
         }
@@ -171,13 +199,20 @@ impl Loader<'_> {
             held.families.insert(id, family);
         }
         held.families.get(QueueId::STORE).ok_or(Malformed("the store's own queues are missing"))?;
-        Ok((held, ledger))
+        Ok(Loaded { held, ledger, recent })
     }
 
     fn queue(&self, input: &mut Input<'_>, queue: &mut Queue) -> Result<(), Unloadable> {
-        for number in
-            [&mut queue.next_arrival, &mut queue.highest_id, &mut queue.entered, &mut queue.contents.express]
-        {
+        let Queue { next_arrival, highest_id, entered, refused, duplicates, contents, .. } = queue;
+        for number in [
+            next_arrival,
+            highest_id,
+            entered,
+            refused,
+            duplicates,
+            &mut contents.express,
+            &mut contents.locked_suspects,
+        ] {
             *number = input.get()?;
         }
         (queue.left, queue.contents.holds) = input.get()?;
@@ -185,6 +220,8 @@ impl Loader<'_> {
             *place = self.table(input)?;
         }
         queue.contents.index = self.table(input)?;
+        queue.extras.claims = self.table(input)?;
+        queue.extras.values = self.table(input)?;
         Ok(())
     }
 

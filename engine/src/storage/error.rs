@@ -1,5 +1,6 @@
 //! The log's errors in the engine's terms, so that users meet one error type.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use restante_wal::Error as LogError;
@@ -18,6 +19,7 @@ impl From<LogError> for Error {
             LogError::NewerFormat { path, found, supported } => Error::NewerFormat { path, found, supported },
             LogError::Unconfirmed(failure) => Error::Unconfirmed(cause(failure)),
             LogError::Stopped(failure) => Error::Stopped(cause(failure)),
+            LogError::Outdated => Error::Outdated,
             LogError::Closed => Error::Closed,
             other => Error::Internal { problem: other.to_string() },
         }
@@ -25,6 +27,10 @@ impl From<LogError> for Error {
 }
 
 impl Error {
+    pub(super) fn is_disk_full(&self) -> bool {
+        matches!(self, Error::Io { cause, .. } if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+    }
+
     /// Whether stored bytes are bad or gone, so that trying again will not help.
     pub(crate) fn is_damage(&self) -> bool {
         matches!(self, Error::Damaged { .. } | Error::Missing { .. } | Error::MessageDamaged { .. })

@@ -1,4 +1,4 @@
-//! Where the state and the bodies are kept: checkpoints, id tables, packs and caches.
+//! Where the state and the bodies are kept: checkpoints, id tables, packs, caches and the history.
 //!
 //! Queues hold ids, and this module alone knows where an id's body is. Recent ids are in the `ledger`.
 //! Older ones are in the `catalog`, which splits the ids into spans that each lie in one log segment
@@ -13,22 +13,26 @@ mod census;
 mod checkpoint;
 mod compaction;
 mod error;
+pub(crate) mod history;
 mod ledger;
 mod pack;
 pub(crate) mod restart;
 mod review;
+mod squeeze;
 pub(crate) mod upkeep;
 
 use std::sync::Arc;
 
 use self::catalog::Catalog;
 pub(crate) use self::catalog::Class;
+use self::history::{Horizon, Recent};
 use self::ledger::Ledger;
 
-/// Where every body is, as of one moment. A clone copies a few pointers.
+/// Where every body and the history are, as of one moment. A clone copies a few pointers.
 #[derive(Clone, Default)]
 pub(crate) struct Locations {
     pub(crate) ledger: Ledger,
+    pub(crate) recent: Recent,
     catalog: Arc<Catalog>,
 }
 
@@ -39,8 +43,14 @@ impl Locations {
         self.clone()
     }
 
+    /// Where the history ends, unless it has all since the store was made.
+    pub(crate) fn horizon(&self) -> Option<Horizon> {
+        self.catalog.history.horizon
+    }
+
     fn switch_to(&mut self, catalog: Arc<Catalog>) {
         self.ledger.forget_below(catalog.sealed_below);
+        self.recent.forget_through(catalog.history.saved);
         self.catalog = catalog;
     }
 }

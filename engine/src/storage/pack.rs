@@ -1,21 +1,17 @@
 //! Packs: the survivors of sparse segments, in independent zstd blocks.
 //!
-//! A block is the size of its contents and one zstd frame. Its contents are, for each message, the
+//! A block's contents are, for each message, the
 //! difference of its id from the one before, and its record with a length in front.
-
-use bytes::Bytes;
-use zstd::bulk::Compressor;
 
 use super::blobs::Desk;
 use super::blocks::{BlockFile, BlockWriter};
 use super::catalog::Class;
-use crate::format::codec::{Codec, Decoded, Input, Malformed, codec_for_struct, put_bytes, put_delta};
-use crate::model::error::{Error, Result};
-use crate::model::limits::MESSAGE_BYTES_MAX;
+use super::squeeze::Squeezer;
+use crate::format::codec::{Decoded, Input, codec_for_struct, put_bytes, put_delta};
+use crate::model::error::Result;
 
 /// Reading one message costs a block, so they are as small as still compresses well.
 const BLOCK_BYTES: usize = 32 << 10;
-const ZSTD_LEVEL: i32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Pack {
@@ -48,21 +44,16 @@ impl Fingerprint {
 
 pub(super) struct PackWriter {
     blocks: BlockWriter,
-    compressor: Compressor<'static>,
+    squeezer: Squeezer,
     block: Vec<u8>,
     last_id: u64,
 }
 
-fn zstd_failed(error: std::io::Error) -> Error {
-    Error::Internal { problem: format!("zstd failed: {error}") }
-}
-
 impl PackWriter {
     pub(super) fn new(class: Class, desk: &mut dyn Desk) -> Result<PackWriter> {
-        let compressor = Compressor::new(ZSTD_LEVEL).map_err(zstd_failed)?;
         Ok(PackWriter {
             blocks: BlockWriter::new(class.file_kind(), desk),
-            compressor,
+            squeezer: Squeezer::new()?,
             block: Vec::new(),
             last_id: 0,
         })
@@ -83,11 +74,7 @@ impl PackWriter {
 
     fn end_block(&mut self) -> Result<()> {
         if !self.block.is_empty() {
-            let compressed = self.compressor.compress(&self.block).map_err(zstd_failed)?;
-            self.blocks.push(self.last_id, |out| {
-                (self.block.len() as u64).encode(out);
-                out.extend_from_slice(&compressed);
-            });
+            self.blocks.push(self.last_id, self.squeezer.compress(&self.block)?);
             self.block.clear();
         }
         Ok(())
@@ -97,17 +84,6 @@ impl PackWriter {
         self.end_block()?;
         Ok(Pack { blocks: self.blocks.finish(desk)?, contents })
     }
-}
-
-pub(super) fn decompress(block: &[u8]) -> Decoded<Bytes> {
-    const BAD: Malformed = Malformed("a block does not decompress");
-    let mut input = Input(block);
-    let bytes = usize::try_from(input.varint()?)
-        .ok()
-        .filter(|bytes| *bytes <= MESSAGE_BYTES_MAX + BLOCK_BYTES)
-        .ok_or(BAD)?;
-    let contents = zstd::bulk::decompress(input.0, bytes).map_err(|_| BAD)?;
-    if contents.len() == bytes { Ok(contents.into()) } else { Err(BAD) }
 }
 
 /// Shows `visit` the id and the record of each message in a block's contents.

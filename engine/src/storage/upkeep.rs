@@ -16,12 +16,15 @@ use super::bodies::{Bodies, spend};
 use super::catalog::{Catalog, Checkpoint, Home, Root, Span};
 use super::census::Survivor;
 use super::compaction::{self, Source};
+use super::history::{Bounds, CHUNK_BYTES, Horizon, Scribe, Shelf};
 use super::ledger::SegmentLedger;
 use super::review::{Rest, Review};
 use super::{Locations, census, checkpoint};
 use crate::format::codec::Codec;
 use crate::model::error::{Error, Result};
+use crate::model::queue::QueueId;
 use crate::model::stats::DiskStats;
+use crate::model::time::Millis;
 use crate::state::{IdRange, Snapshot};
 
 /// The log grows by this many times what a checkpoint writes, before the next is written for its sake.
@@ -52,6 +55,8 @@ pub(crate) struct Survey {
     pub(crate) position: Position,
     pub(crate) departures: u64,
     pub(crate) state_bytes: u64,
+    pub(crate) wall: Millis,
+    pub(crate) disk_bytes_max: Option<u64>,
 }
 
 /// The running store, as upkeep needs it.
@@ -145,6 +150,7 @@ impl Upkeep {
         for file in self.root.files().collect::<HashSet<_>>() {
             *match file.kind {
                 FileKind::Checkpoint => &mut disk.checkpoints,
+                FileKind::History => &mut disk.history,
                 FileKind::Ids => &mut disk.log,
                 FileKind::Queued => &mut disk.queue_packs,
                 FileKind::Journal => &mut disk.journal_packs,
@@ -209,7 +215,11 @@ impl Round<'_> {
         self.upkeep.review.update(&self.survey.held, &ranges, self.survey.departures, at_once);
         let mut catalog = Catalog::clone(&self.upkeep.root.catalog);
         catalog.spans.retain(|span| !self.upkeep.review.is_dead(span.ids));
-        let mut progressed = self.publish(catalog)?;
+        let gave_way = self.keep_history(&mut catalog.history)?;
+        let has_freed = gave_way || catalog.spans.len() < self.upkeep.root.catalog.spans.len();
+        let only_history = catalog.history != self.upkeep.root.catalog.history && !has_freed;
+        // Under traffic there is always more history, which must not keep the rounds going.
+        let mut progressed = self.publish(catalog)? && !only_history;
 
         let (wanted, due) = self.checkpoint_need();
         if due {
@@ -225,6 +235,30 @@ impl Round<'_> {
             (false, true) => Outlook::Later,
             (false, false) => Outlook::Settled,
         })
+    }
+
+    /// Saves the history in memory if it is enough for a chunk, and trims it. Says whether some gave way for space.
+    fn keep_history(&mut self, shelf: &mut Shelf) -> Result<bool> {
+        let Survey { held, locations, position, wall, disk_bytes_max, .. } = &self.survey;
+        let retention = held.families.get(QueueId::STORE).and_then(|own| own.definition.history);
+        let (recent, position) = (locations.recent.clone(), *position);
+        let now = Horizon { time: *wall, id: held.next_id - 1 };
+        let mut scribe = Scribe { shelf, bounds: Bounds::new(retention, *disk_bytes_max), now };
+        let mut gave_way = self.urge == Urge::Starved && scribe.halve_above(self.log.segment_bytes_max() / 8);
+        if recent.bytes() >= CHUNK_BYTES.min(self.log.segment_bytes_max() as usize / 128) {
+            // Messages come before their history, so it never draws on the reserve.
+            self.spare_bytes_kept = u64::MAX;
+            match scribe.append(&recent, self) {
+                Err(error) if error.is_disk_full() => {
+                    scribe.forget_all();
+                    (self.upkeep.untidy, gave_way) = (true, true);
+                }
+                appended => appended?,
+            }
+            scribe.shelf.saved = position;
+        }
+        scribe.trim();
+        Ok(gave_way)
     }
 
     /// The ledgers of segments that take no more bodies.
@@ -308,8 +342,13 @@ impl Round<'_> {
         ledger.forget_below(catalog.sealed_below);
         let (before, shared_bytes_min) =
             (self.upkeep.checkpoint().clone(), self.log.segment_bytes_max() / 128);
-        let saved =
-            checkpoint::save((&held, &ledger, self.survey.position), &before, shared_bytes_min, self)?;
+        let recent = self.survey.locations.recent.clone();
+        let saved = checkpoint::save(
+            (&held, &ledger, &recent, self.survey.position),
+            &before,
+            shared_bytes_min,
+            self,
+        )?;
         self.directory().sync()?;
 
         let upkeep = &mut *self.upkeep;
@@ -417,10 +456,10 @@ impl Round<'_> {
         }
         self.log.publish(&root.to_bytes(), &release)?;
         let before = std::mem::replace(&mut self.upkeep.published, root.clone());
-        let listed: HashSet<_> = self.upkeep.root.files().collect();
+        let listed: HashSet<_> = self.upkeep.root.files().map(BlobFile::name).collect();
         before
             .files()
-            .filter(|file| !listed.contains(file))
+            .filter(|file| !listed.contains(&file.name()))
             .try_for_each(|file| self.directory().remove(file.name()))?;
         Ok(true)
     }

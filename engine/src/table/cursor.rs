@@ -28,7 +28,7 @@ impl<'a, R: Row> Cursor<'a, R> {
     #[inline]
     pub(crate) fn advance(&mut self) {
         if self.walk.as_mut().is_some_and(|walk| !walk.advance()) {
-            match self.next_page {
+            match self.next_page.take() {
                 Some(key) => self.descend(key),
                 None => self.walk = None,
             }
@@ -38,8 +38,8 @@ impl<'a, R: Row> Cursor<'a, R> {
     /// Goes forward to the first row at or after `key`.
     #[inline]
     pub(crate) fn seek(&mut self, key: R::Key) {
-        if self.next_page.is_some_and(|next_page| next_page <= key) {
-            self.descend(key);
+        if self.next_page.as_ref().is_some_and(|next_page| *next_page <= key) {
+            self.descend(key.clone());
         }
         while self.row().is_some_and(|row| row.key() < key) {
             self.advance();
@@ -61,8 +61,9 @@ impl<'a, R: Row> Cursor<'a, R> {
         while let Some(node) = next {
             next = match &node.kind {
                 Kind::Branch(children) => {
-                    let index = route(children, key);
-                    self.next_page = children.get(index + 1).map(|child| child.key).or(self.next_page);
+                    let index = route(children, &key);
+                    self.next_page =
+                        children.get(index + 1).map(|child| child.key.clone()).or(self.next_page.take());
                     Some(&children[index].node)
                 }
                 Kind::Leaf(page) if page.last.key() < key => self.next_page.take().and_then(|next_page| {

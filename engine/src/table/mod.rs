@@ -20,7 +20,7 @@ pub(crate) use self::page::Page;
 use crate::format::codec::{Decoded, Input, Malformed};
 
 pub(crate) trait Row: Clone + Default {
-    type Key: Copy + Ord + Default;
+    type Key: Clone + Ord + Default;
     type Summary: Summary<Self>;
 
     fn key(&self) -> Self::Key;
@@ -166,9 +166,25 @@ impl<R: Row> Table<R> {
         self.from(R::Key::default())
     }
 
+    /// The row with this key.
+    pub(crate) fn get(&self, key: R::Key) -> Option<R> {
+        self.from(key.clone()).row().filter(|row| row.key() == key).cloned()
+    }
+
+    /// The row with the least `measure`. `bound` gives at most that of any row that a summary covers.
+    pub(crate) fn least<M: Ord>(
+        &self,
+        bound: impl Fn(&R::Summary) -> M,
+        measure: impl Fn(&R) -> M,
+    ) -> Option<R> {
+        let mut least = None;
+        self.root.as_ref()?.least(&bound, &measure, &mut least);
+        least
+    }
+
     /// How many rows come before `key`.
     pub(crate) fn rank(&self, key: R::Key) -> u64 {
-        self.root.as_ref().map_or(0, |root| root.rank(key))
+        self.root.as_ref().map_or(0, |root| root.rank(&key))
     }
 
     pub(crate) fn search(&self, search: &mut impl Search<R>) {
@@ -185,7 +201,7 @@ impl<R: Row> Table<R> {
                 (self.root, rows) = (Some(Node::of_row(first)), rest);
                 continue;
             }
-            self.edit(first.key(), |leaf, end| leaf.insert(&mut rows, end))?;
+            self.edit(&first.key(), |leaf, end| leaf.insert(&mut rows, end))?;
         }
         Ok(())
     }
@@ -200,9 +216,9 @@ impl<R: Row> Table<R> {
     ) -> Decoded<()> {
         while count > 0 {
             let mut next_page = None;
-            self.edit(key, |leaf, end| {
-                next_page = end.copied();
-                leaf.remove(key, &mut count, &mut taken).map(|()| None)
+            self.edit(&key, |leaf, end| {
+                next_page = end.cloned();
+                leaf.remove(&key, &mut count, &mut taken).map(|()| None)
             })?;
             if count > 0 {
                 key = next_page.and_then(|key| self.from(key).row().map(R::key)).ok_or(ABSENT)?;
@@ -211,25 +227,31 @@ impl<R: Row> Table<R> {
         Ok(())
     }
 
-    /// Shows `claim` each row below the nodes that are `wanted`, until `budget` rows have been shown.
+    /// Gives the rows that are `chosen` below the nodes that are `wanted`, until `budget` rows have been seen.
     ///
-    /// It narrows the summaries of those nodes to the rows that were not claimed, so the caller must
-    /// remove the claimed ones next.
+    /// It narrows the summaries of those nodes to the other rows, so the caller must remove these next.
     pub(crate) fn sweep(
         &mut self,
         wanted: impl Fn(&R::Summary) -> bool,
         budget: &mut usize,
-        mut claim: impl FnMut(&R) -> bool,
-    ) {
+        chosen: impl Fn(&R) -> bool,
+    ) -> Vec<R> {
+        let mut rows = Vec::new();
         if let Some(root) = &mut self.root {
-            Node::sweep(root, &wanted, budget, &mut claim);
+            Node::sweep(root, &wanted, budget, &mut |row| {
+                chosen(row) && {
+                    rows.push(row.clone());
+                    true
+                }
+            });
         }
+        rows
     }
 
     #[inline]
     fn edit(
         &mut self,
-        key: R::Key,
+        key: &R::Key,
         edit: impl FnOnce(&mut Node<R>, Option<&R::Key>) -> Decoded<Split<R>>,
     ) -> Decoded<()> {
         let root = self.root.as_mut().ok_or(ABSENT)?;

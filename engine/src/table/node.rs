@@ -45,11 +45,11 @@ impl<R: Row> Child<R> {
 
 /// The child that `key` belongs to. Queues work at their two ends, so those are tried first.
 #[inline]
-pub(super) fn route<R: Row>(children: &[Child<R>], key: R::Key) -> usize {
+pub(super) fn route<R: Row>(children: &[Child<R>], key: &R::Key) -> usize {
     match children {
-        [_, second, ..] if key < second.key => 0,
-        [.., last] if key >= last.key => children.len() - 1,
-        _ => children[1..].partition_point(|child| child.key <= key),
+        [_, second, ..] if *key < second.key => 0,
+        [.., last] if *key >= last.key => children.len() - 1,
+        _ => children[1..].partition_point(|child| child.key <= *key),
     }
 }
 
@@ -145,11 +145,11 @@ impl<R: Row> Node<R> {
         }
     }
 
-    pub(super) fn rank(&self, key: R::Key) -> u64 {
+    pub(super) fn rank(&self, key: &R::Key) -> u64 {
         match &self.kind {
-            Kind::Leaf(page) if key <= page.first.key() => 0,
-            Kind::Leaf(page) if key > page.last.key() => self.totals.rows,
-            Kind::Leaf(page) => page.gap(|row, _| row.key() >= key).rows,
+            Kind::Leaf(page) if *key <= page.first.key() => 0,
+            Kind::Leaf(page) if *key > page.last.key() => self.totals.rows,
+            Kind::Leaf(page) => page.gap(|row, _| row.key() >= *key).rows,
             Kind::Branch(children) => {
                 let (before, rest) = children.split_at(route(children, key));
                 before.iter().map(|child| child.node.totals.rows).sum::<u64>() + rest[0].node.rank(key)
@@ -163,6 +163,33 @@ impl<R: Row> Node<R> {
             (Descent::Enter, Kind::Leaf(page)) => page.for_each(|row| search.row(row)),
             (Descent::Enter, Kind::Branch(children)) => {
                 children.iter().for_each(|child| child.node.search(search))
+            }
+        }
+    }
+
+    /// The most promising child comes first, which spares most of the others.
+    pub(super) fn least<M: Ord>(
+        &self,
+        bound: &impl Fn(&R::Summary) -> M,
+        measure: &impl Fn(&R) -> M,
+        least: &mut Option<R>,
+    ) {
+        let beats =
+            |candidate: M, least: &Option<R>| least.as_ref().is_none_or(|least| candidate < measure(least));
+        match &self.kind {
+            Kind::Leaf(page) => page.for_each(|row| {
+                if beats(measure(row), least) {
+                    *least = Some(row.clone());
+                }
+            }),
+            Kind::Branch(children) => {
+                let mut nodes: Vec<_> = children.iter().map(|child| &child.node).collect();
+                nodes.sort_unstable_by_key(|node| bound(&node.summary));
+                for node in nodes {
+                    if beats(bound(&node.summary), least) {
+                        node.least(bound, measure, least);
+                    }
+                }
             }
         }
     }
@@ -199,7 +226,7 @@ impl<R: Row> Node<R> {
     #[inline]
     pub(super) fn edit(
         node: &mut Arc<Node<R>>,
-        key: R::Key,
+        key: &R::Key,
         end: Option<&R::Key>,
         edit: impl FnOnce(&mut Node<R>, Option<&R::Key>) -> Decoded<Split<R>>,
     ) -> Decoded<Split<R>> {
@@ -272,7 +299,7 @@ impl<R: Row> Node<R> {
             }
             (Kind::Branch(children), Kind::Branch(others)) => {
                 // The first child's own key was never a bound: its parent's was.
-                children.push(Child { key: right.key, node: Arc::clone(&others[0].node) });
+                children.push(Child { key: right.key.clone(), node: Arc::clone(&others[0].node) });
                 children.extend_from_slice(&others[1..]);
             }
             _ => unreachable!("siblings have the same height"),
@@ -364,9 +391,14 @@ impl<R: Row> Node<R> {
 
     /// Removes up to `count` rows from `key` on, as far as this leaf reaches.
     #[inline]
-    pub(super) fn remove(&mut self, key: R::Key, count: &mut u32, taken: &mut impl FnMut(&R)) -> Decoded<()> {
+    pub(super) fn remove(
+        &mut self,
+        key: &R::Key,
+        count: &mut u32,
+        taken: &mut impl FnMut(&R),
+    ) -> Decoded<()> {
         let page = Node::page_to_edit(&mut self.kind);
-        if key != page.first.key() {
+        if *key != page.first.key() {
             return self.remove_within(key, count, taken);
         }
         let rows = u64::from(*count).min(self.totals.rows);
@@ -381,7 +413,7 @@ impl<R: Row> Node<R> {
     }
 
     #[inline(never)]
-    fn remove_within(&mut self, key: R::Key, count: &mut u32, taken: &mut impl FnMut(&R)) -> Decoded<()> {
+    fn remove_within(&mut self, key: &R::Key, count: &mut u32, taken: &mut impl FnMut(&R)) -> Decoded<()> {
         let page = Node::page_to_edit(&mut self.kind);
         let totals = &mut self.totals;
         let mut take = |row: &R| {
@@ -390,9 +422,9 @@ impl<R: Row> Node<R> {
             taken(row);
             *count > 0
         };
-        let gap: Gap<R> = page.gap(|row, _| row.key() >= key);
+        let gap: Gap<R> = page.gap(|row, _| row.key() >= *key);
         let mut walk = page.walk_from(&gap);
-        if !walk.advance() || walk.row.key() != key {
+        if !walk.advance() || walk.row.key() != *key {
             return Err(ABSENT);
         }
         while take(&walk.row) && walk.advance() {}

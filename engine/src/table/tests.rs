@@ -88,16 +88,8 @@ fn perform(operation: Operation, table: &mut Table<Pair>, model: &mut BTreeMap<u
         }
         Operation::SweepAbove(limit) => {
             while table.summary().0 > limit {
-                let mut claimed = Vec::new();
-                table.sweep(
-                    |highest| highest.0 > limit,
-                    &mut 20,
-                    |row| {
-                        claimed.extend((row.1 > limit).then_some(row.0));
-                        row.1 > limit
-                    },
-                );
-                claimed.into_iter().for_each(|key| table.remove(key, 1, |_| {}).unwrap());
+                let swept = table.sweep(|highest| highest.0 > limit, &mut 20, |row| row.1 > limit);
+                swept.into_iter().for_each(|row| table.remove(row.0, 1, |_| {}).unwrap());
             }
             model.retain(|_, value| *value <= limit);
         }

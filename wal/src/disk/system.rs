@@ -47,6 +47,14 @@ impl SystemDisk {
         }
     }
 
+    /// Whether a writer has the directory at this moment. It does not wait.
+    pub fn is_locked(&self) -> bool {
+        let probe = |directory: fs::File| {
+            matches!(DirectoryLock(directory).0.try_lock_shared(), Err(TryLockError::WouldBlock))
+        };
+        fs::File::open(&self.path).is_ok_and(probe)
+    }
+
     /// Runs `work` on a ring, made at first need, unless the kernel refuses one.
     fn with_ring(&self, work: impl FnOnce(Ring) -> io::Result<Ring>) {
         if !self.ring_allowed.load(Relaxed) {

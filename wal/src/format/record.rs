@@ -76,6 +76,31 @@ impl Batch {
         self.bytes.clear();
     }
 
+    /// The payload of each record.
+    pub fn payloads(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = &self.bytes[..];
+        std::iter::from_fn(move || {
+            let payload = payload(rest)?;
+            rest = &rest[RECORD_HEADER_BYTES + payload.len()..];
+            Some(payload)
+        })
+    }
+
+    /// Keeps only the records whose index is `kept`.
+    pub fn retain(&mut self, mut kept: impl FnMut(usize) -> bool) {
+        let (mut from, mut to) = (0, 0);
+        for index in 0.. {
+            let Some(payload) = payload(&self.bytes[from..]) else { break };
+            let end = from + RECORD_HEADER_BYTES + payload.len();
+            if kept(index) {
+                self.bytes.copy_within(from..end, to);
+                to += end - from;
+            }
+            from = end;
+        }
+        self.bytes.truncate(to);
+    }
+
     /// The records, each a header and its payload.
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {

@@ -28,24 +28,53 @@ pub struct Recovery {
 impl Recovery {
     pub(crate) fn begin(directory: Directory, options: Options) -> Result<Recovery> {
         let not_found = || Error::NotFound { path: directory.path().to_owned() };
+        let create = options.create && !options.read_only;
         if directory.list(MANIFEST_KIND)?.is_empty() {
-            if options.create {
+            if create {
                 directory.make()?;
             } else if Found::read(&directory, false)?.manifest.is_none() {
                 return Err(not_found());
             }
         }
-        let lock = directory.lock()?;
-        let mut found = Found::read(&directory, true)?;
+        let lock = if options.read_only { Box::new(()) } else { directory.lock()? };
+        let mut found = Found::read(&directory, !options.read_only)?;
         let manifest = match found.manifest.take() {
             Some(manifest) => manifest,
-            None if options.create => {
-                Manifest { uuid: *uuid::Uuid::new_v4().as_bytes(), ..Manifest::default() }
-            }
+            None if create => Manifest { uuid: *uuid::Uuid::new_v4().as_bytes(), ..Manifest::default() },
             None => return Err(not_found()),
         };
-        check_files(&directory, &manifest)?;
-        Ok(Recovery { directory, options, lock, found, manifest, end: None })
+        let recovery = Recovery { directory, options, lock, found, manifest, end: None };
+        match recovery.check_files() {
+            Err(_) if recovery.is_outdated() => Err(Error::Outdated),
+            checked => checked.map(|()| recovery),
+        }
+    }
+
+    /// Sees that no listed file is missing or shortened, and makes the newest one's last write durable.
+    fn check_files(&self) -> Result<()> {
+        let Recovery { directory, manifest, options, .. } = self;
+        for segment in &manifest.segments {
+            let flush = !options.read_only && !manifest.closed && manifest.segments.last() == Some(segment);
+            let file =
+                directory.open(segment.file_name(), if flush { Access::Durable } else { Access::Read })?;
+            if flush {
+                file.sync()?;
+            }
+            let size = file.size()?;
+            if size < segment.capacity.into() {
+                return Err(file.shortened(size));
+            }
+        }
+        Ok(())
+    }
+
+    /// See [`Log::is_outdated`].
+    pub fn is_outdated(&self) -> bool {
+        self.options.read_only && Found::has_newer_than(&self.directory, &self.manifest)
+    }
+
+    fn scan(&self, from: Position) -> Scan<'_> {
+        Scan::new(&self.directory, &self.manifest, from, self.options.read_only)
     }
 
     /// The directory, for the owner's own files.
@@ -72,18 +101,22 @@ impl Recovery {
         from: Position,
         mut visit: impl FnMut(Position, &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.end = Some(Scan::new(&self.directory, &self.manifest, from).run(&mut visit)?);
+        self.end = Some(self.scan(from).run(&mut visit)?);
         Ok(())
     }
 
     /// Cuts a torn tail, raises the epoch, and gives the log.
     pub fn finish(self) -> Result<Log> {
-        let Recovery { directory, options, lock, found, manifest, end } = self;
-        let recorded = manifest.segments.last().map_or(Position::ZERO, |newest| newest.position(newest.end));
-        let end = match end {
+        let recorded =
+            self.manifest.segments.last().map_or(Position::ZERO, |newest| newest.position(newest.end));
+        let end = match self.end {
             Some(end) => end,
-            None => Scan::new(&directory, &manifest, recorded).run(&mut |_, _| Ok::<_, Error>(()))?,
+            None => self.scan(recorded).run(&mut |_, _| Ok::<_, Error>(()))?,
         };
+        if self.options.read_only {
+            return self.freeze(end);
+        }
+        let Recovery { directory, options, lock, found, manifest, .. } = self;
         if end.cut_bytes > 0 {
             tracing::info!(bytes = end.cut_bytes, at = %end.position, "cut a write that was never confirmed");
         }
@@ -110,27 +143,28 @@ impl Recovery {
         }
         Log::start(directory, Arc::new(listing), Arc::new(spares), lock, end.cut_bytes, &options)
     }
+
+    /// Gives a log that ends where the scan did, and changes nothing.
+    fn freeze(self, end: End) -> Result<Log> {
+        let Recovery { directory, options, lock, mut manifest, .. } = self;
+        let newest =
+            *manifest.segments.last().ok_or(Error::NotFound { path: directory.path().to_owned() })?;
+        // The last frame may be in the drive's cache alone, and nothing is shown that a crash could
+        // take back. A medium that refuses the flush has nothing to flush.
+        let _ = directory.open(newest.file_name(), Access::Read).and_then(|file| file.sync());
+        // A segment that was recycled under the scan would have looked like the end of the log.
+        let current = Found::read(&directory, false)?.manifest;
+        if current.is_none_or(|current| current.segment(newest.number).is_none()) {
+            return Err(Error::Outdated);
+        }
+        manifest.note_durable(end.position, end.last_frame);
+        let spares = Spares::count(&directory, &manifest, &options)?;
+        Log::start(directory, Arc::new(Listing::frozen(manifest)), Arc::new(spares), lock, 0, &options)
+    }
 }
 
 impl fmt::Debug for Recovery {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Recovery").field("directory", &self.directory).finish_non_exhaustive()
     }
-}
-
-/// Sees that no listed file is missing or shortened, and makes the newest one's last write durable.
-fn check_files(directory: &Directory, manifest: &Manifest) -> Result<()> {
-    for segment in &manifest.segments {
-        let may_be_cached = !manifest.closed && manifest.segments.last() == Some(segment);
-        let file = directory
-            .open(segment.file_name(), if may_be_cached { Access::Durable } else { Access::Read })?;
-        if may_be_cached {
-            file.sync()?;
-        }
-        let size = file.size()?;
-        if size < segment.capacity.into() {
-            return Err(file.shortened(size));
-        }
-    }
-    Ok(())
 }

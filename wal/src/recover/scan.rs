@@ -36,11 +36,18 @@ pub(super) struct Scan<'a> {
     from: Position,
     /// The checksum that the next frame must name, if the frame before it was seen.
     previous: Option<u32>,
+    /// Whether another process may be writing meanwhile.
+    shared: bool,
 }
 
 impl<'a> Scan<'a> {
-    pub(super) fn new(directory: &'a Directory, manifest: &'a Manifest, from: Position) -> Scan<'a> {
-        Scan { directory, manifest, from, previous: None }
+    pub(super) fn new(
+        directory: &'a Directory,
+        manifest: &'a Manifest,
+        from: Position,
+        shared: bool,
+    ) -> Scan<'a> {
+        Scan { directory, manifest, from, previous: None, shared }
     }
 
     pub(super) fn run<E: From<Error>>(
@@ -100,13 +107,22 @@ impl<'a> Scan<'a> {
                 }
                 _ => Break { offset, problem: "a frame's header fails its checksum", frame_bytes: 0 },
             };
-            if end < segment.end || found.position < self.from || was_confirmed(segment, &mut frames, offset)?
+            if end < segment.end
+                || found.position < self.from
+                || (was_confirmed(segment, &mut frames, offset)?
+                    && !self.was_written_since(segment, offset)?)
             {
                 return Err(frames.damaged(broken.offset, broken.problem).into());
             }
             found.cut_bytes = broken.frame_bytes.into();
             return Ok(found);
         }
+    }
+
+    /// Whether the frame that was not there a moment ago is whole by now.
+    fn was_written_since(&self, segment: &Segment, offset: u32) -> Result<bool> {
+        Ok(self.shared
+            && matches!(Frames::open(self.directory, *segment)?.frame(offset)?, Found::Frame { .. }))
     }
 
     /// The start of the frame that `from` lies in or ends, or the recorded end if that is where it is.

@@ -36,6 +36,12 @@ impl Found {
         };
         Ok(Found { manifest, order })
     }
+
+    /// Whether another process has changed the manifest since `known` was read.
+    pub(crate) fn has_newer_than(directory: &Directory, known: &Manifest) -> bool {
+        let current = Found::read(directory, false).ok().and_then(|found| found.manifest);
+        current.is_some_and(|current| current.generation > known.generation)
+    }
 }
 
 /// The inner error is what the other copy can make up for.

@@ -49,12 +49,17 @@ pub(crate) struct Listing {
 
 impl Listing {
     pub(crate) fn open(directory: &Directory, found: &Found, manifest: Manifest) -> Result<Listing> {
-        Ok(Listing {
-            copies: Mutex::new(Some(Copies::open(directory, found)?)),
+        Ok(Listing { copies: Mutex::new(Some(Copies::open(directory, found)?)), ..Listing::frozen(manifest) })
+    }
+
+    /// One that takes no updates.
+    pub(crate) fn frozen(manifest: Manifest) -> Listing {
+        Listing {
+            copies: Mutex::new(None),
             bytes: AtomicU64::new(manifest.segment_bytes()),
             current: Mutex::new(Arc::new(manifest)),
             failure: OnceLock::new(),
-        })
+        }
     }
 
     pub(crate) fn current(&self) -> Arc<Manifest> {

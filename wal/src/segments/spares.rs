@@ -9,7 +9,7 @@ use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use super::pool::{Chore, Pool, Spare};
-use crate::disk::{Access, BLOCK_BYTES, Buffer, Directory};
+use crate::disk::{Access, BLOCK_BYTES, Buffer, Directory, FileName};
 use crate::error::contain_panic;
 use crate::format::manifest::{Manifest, SEGMENT_KIND, segment_file};
 use crate::sync::unpoisoned;
@@ -52,14 +52,21 @@ pub(crate) struct Spares {
     wrote: AtomicBool,
 }
 
+/// An empty pool, and the segment files that the manifest does not list.
+fn survey(directory: &Directory, manifest: &Manifest, options: &Options) -> Result<(Pool, Vec<FileName>)> {
+    let mut names = directory.list(SEGMENT_KIND)?;
+    let newest_bytes = manifest.segments.last().map_or(0, |segment| segment.capacity);
+    let pool = Pool::new(names.iter().map(|name| name.number).collect(), newest_bytes, options);
+    let listed: HashSet<u32> = manifest.segments.iter().map(|segment| segment.file).collect();
+    names.retain(|name| !listed.contains(&name.number));
+    Ok((pool, names))
+}
+
 impl Spares {
     /// Takes over the segment files that the manifest does not list.
     pub(crate) fn adopt(directory: &Directory, manifest: &Manifest, options: &Options) -> Result<Spares> {
-        let names = directory.list(SEGMENT_KIND)?;
-        let newest_bytes = manifest.segments.last().map_or(0, |segment| segment.capacity);
-        let mut pool = Pool::new(names.iter().map(|name| name.number).collect(), newest_bytes, options);
-        let listed: HashSet<u32> = manifest.segments.iter().map(|segment| segment.file).collect();
-        for name in names.into_iter().filter(|name| !listed.contains(&name.number)) {
+        let (mut pool, unlisted) = survey(directory, manifest, options)?;
+        for name in unlisted {
             let file = directory.open(name, Access::Durable)?;
             // Its maker may have been killed before it flushed the length.
             file.sync()?;
@@ -71,7 +78,22 @@ impl Spares {
                 _ => directory.remove(name)?,
             }
         }
-        Ok(Spares {
+        Ok(Spares::new(directory, pool, options))
+    }
+
+    /// Only measures those files, for a log that is read-only.
+    pub(crate) fn count(directory: &Directory, manifest: &Manifest, options: &Options) -> Result<Spares> {
+        let (mut pool, unlisted) = survey(directory, manifest, options)?;
+        let sizes =
+            unlisted.into_iter().filter_map(|name| directory.open(name, Access::Read).ok()?.size().ok());
+        pool.bytes = sizes.sum();
+        let spares = Spares::new(directory, pool, options);
+        spares.close();
+        Ok(spares)
+    }
+
+    fn new(directory: &Directory, pool: Pool, options: &Options) -> Spares {
+        Spares {
             directory: directory.clone(),
             background: options.background,
             bytes: AtomicU64::new(pool.bytes),
@@ -81,7 +103,7 @@ impl Spares {
             hurry: AtomicBool::new(false),
             commits_are_small: AtomicBool::new(true),
             wrote: AtomicBool::new(false),
-        })
+        }
     }
 
     fn with_pool<T>(&self, work: impl FnOnce(&mut Pool) -> T) -> T {

@@ -68,13 +68,14 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub(crate) fn new(tail: Tail, writer: Writer) -> Group {
+    /// Without a writer it is closed from the start.
+    pub(crate) fn new(tail: Tail, writer: Option<Writer>) -> Group {
         let (end, free_bytes) = (tail.end(), tail.free_bytes());
         let state = State {
             tail,
-            writer: Some(writer),
+            closed: writer.is_none(),
+            writer,
             flusher: Flusher::Busy,
-            closed: false,
             failure: None,
             in_flight: end,
             turn: 0,

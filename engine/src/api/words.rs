@@ -1,0 +1,252 @@
+//! A trace in words.
+
+use std::fmt::{self, Display, Formatter, Write};
+use std::time::{Duration, SystemTime};
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
+use crate::{Cause, DeadLetterReason, MessageState, Refusal, Story, Subject, Trace, TraceEvent, Whereabouts};
+
+/// Somebody's text, which must not pass for a line of the trace or a command to a terminal.
+struct Text<'a>(&'a str);
+
+impl Display for Text<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|letter| match letter {
+            '\'' | '"' | '\\' => out.write_char(letter),
+            _ if letter.is_alphanumeric() || ('\u{300}'..'\u{370}').contains(&letter) => {
+                out.write_char(letter)
+            }
+            _ => write!(out, "{}", letter.escape_debug()),
+        })
+    }
+}
+
+/// Writes times in one zone.
+struct Narrator<'a> {
+    trace: &'a Trace,
+    zone: TimeZone,
+}
+
+impl Display for Trace {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let narrator = Narrator { trace: self, zone: TimeZone::system() };
+        let mut paragraphs = Vec::new();
+        if self.more {
+            paragraphs.push("There are earlier ones too: raise the limit, or narrow the time.".to_owned());
+        }
+        paragraphs.extend(self.stories.iter().map(|story| narrator.story(story)));
+        paragraphs.extend(narrator.caveats());
+        out.write_str(&paragraphs.join("\n\n"))
+    }
+}
+
+impl Narrator<'_> {
+    fn local(&self, time: SystemTime) -> ZonedDateTime {
+        Timestamp::try_from(time).unwrap_or(Timestamp::MAX).to_zoned_datetime(self.zone.clone())
+    }
+
+    fn moment(&self, time: SystemTime) -> String {
+        self.local(time).strftime("%Y-%m-%d %H:%M:%S%.3f").to_string()
+    }
+
+    fn story(&self, story: &Story) -> String {
+        let mut lines = vec![self.headline(story)];
+        let (is_queue, mut day) =
+            (matches!(story.subject, Subject::Queue(_)), self.local(self.trace.as_of).date());
+        let has_beginning = story.events.first().is_some_and(|first| first.cause == Cause::Sent);
+        if let Some(since) = self.trace.history_since
+            && (matches!(story.subject, Subject::Message(_)) && !has_beginning
+                || is_queue && !self.trace.more)
+        {
+            lines.push(format!("  The history has ended: it goes back to {}.", self.moment(since)));
+        }
+        let mut omitted = story.omitted_events;
+        for event in &story.events {
+            if event.cause != Cause::Sent && omitted > 0 {
+                lines.push(format!("  ({} events are left out)", std::mem::take(&mut omitted)));
+            }
+            let time = self.local(event.time);
+            if std::mem::replace(&mut day, time.date()) != time.date() {
+                lines.push(format!("  On {day}:"));
+            }
+            let what = if is_queue { of_many(event) } else { self.of_one(event) };
+            lines.push(format!("  {}  {what}", time.strftime("%H:%M:%S%.3f")));
+        }
+        lines.join("\n")
+    }
+
+    fn headline(&self, story: &Story) -> String {
+        let name = [&story.message_id, &story.label, &story.correlation_id].into_iter().flatten().next();
+        let name = name.map(|name| format!(" (\"{}\")", Text(name))).unwrap_or_default();
+        match &story.subject {
+            Subject::Message(id) if story.held.is_empty() => format!("Message {id}{name} is in no queue."),
+            Subject::Message(id) => {
+                let places: Vec<_> = story.held.iter().map(|place| self.place(place)).collect();
+                format!("Message {id}{name} is in {}.", places.join("; and in "))
+            }
+            Subject::UnusedId(id) => format!(
+                "No message has the id {id}: it has not been given, or a crash took its send before that reached the disk."
+            ),
+            Subject::Refused => format!("A message{name} was never stored."),
+            Subject::Queue(name) if story.events.is_empty() => {
+                format!("Nothing is on record for {}.", Text(name))
+            }
+            Subject::Queue(name) => format!("Queue {}:", Text(name)),
+        }
+    }
+
+    fn place(&self, place: &Whereabouts) -> String {
+        let state = match (place.state, &place.locked_by, place.due_at) {
+            (MessageState::Ready, ..) => String::new(),
+            (_, Some(holder), _) => format!(", locked by {}", Text(holder)),
+            (_, _, Some(due)) => format!(", scheduled for {}", self.moment(due)),
+            (state, ..) => format!(", {state}"),
+        };
+        format!("{}{state}", Text(&place.queue))
+    }
+
+    fn of_one(&self, event: &TraceEvent) -> String {
+        let mut text = verb(event);
+        match (event.cause, event.ttl) {
+            (Cause::Expired, Some(ttl)) => text += &format!(": its time to live of {} had passed", span(ttl)),
+            (Cause::Expired, None) => text += ": its time to live had passed",
+            _ => {}
+        }
+        let delivery = event.delivery.filter(|_| event.cause == Cause::Delivered);
+        let parts = [
+            delivery.map(|count| format!(" ({} delivery)", ordinal(count))),
+            event.priority.map(|priority| format!(", priority {priority}")),
+            event.express.then(|| ", express".to_owned()),
+            event.transactional.then(|| ", in a transaction".to_owned()),
+            event.due_at.map(|due| format!(", scheduled for {}", self.moment(due))),
+            (event.cause == Cause::Refused && event.count > 1).then(|| format!(" ({} times)", event.count)),
+            outcome(event),
+        ];
+        text.extend(parts.into_iter().flatten());
+        text
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        let (trace, mut caveats) = (self.trace, Vec::new());
+        if trace.stories.is_empty() {
+            caveats.push(match trace.history_since {
+                Some(since) => format!(
+                    "No such message is in the history, which has ended: it goes back to {}.",
+                    self.moment(since)
+                ),
+                None => "No such message is in the history, which goes back to when the store was made."
+                    .to_owned(),
+            });
+        }
+        if trace.unlisted_sends > 0 {
+            caveats.push(format!(
+                "{} refused or duplicate sends came too fast to be listed.",
+                trace.unlisted_sends
+            ));
+        }
+        let unread =
+            |error: &crate::Error| format!("A part of the history is missing: {}", Text(&error.to_string()));
+        caveats.extend(trace.damage.iter().map(unread));
+        caveats
+    }
+}
+
+/// What happened, and who did it.
+fn verb(event: &TraceEvent) -> String {
+    let queue = Text(&event.queue);
+    let by = event.by.as_deref().map(|by| format!(" by {}", Text(by))).unwrap_or_default();
+    let receiver = Text(event.by.as_deref().unwrap_or("its receiver"));
+    match event.cause {
+        Cause::Sent => format!("sent to {queue}{by}"),
+        Cause::Duplicate => format!("sent again to {queue}{by}; taken for a duplicate, and not stored"),
+        Cause::Refused => format!("sent to {queue}{by}, and refused: {}", event.refusal.map_or("", why)),
+        Cause::Delivered => format!("delivered to {receiver}"),
+        Cause::Renewed => format!("lock renewed{by}"),
+        Cause::Taken => format!("received and deleted{by}"),
+        Cause::Aborted => "given back: the transaction that received it was not committed".to_owned(),
+        Cause::LockExpired => "lock expired".to_owned(),
+        Cause::ReceiverDropped => format!("given back: {receiver} went away without settling it"),
+        Cause::ReceiverClosed => format!("given back: {receiver} was closed"),
+        Cause::NotHandedOver => {
+            format!("given back: {receiver} gave up the receive before it saw the message")
+        }
+        Cause::StoreClosed => "given back: the store was closed".to_owned(),
+        Cause::Crash => "given back: the store had crashed".to_owned(),
+        Cause::Due if event.by.is_some() => format!("made ready{by}"),
+        Cause::Due => "became ready".to_owned(),
+        Cause::Expired => "expired".to_owned(),
+        Cause::ExpressDiscarded => "discarded: it was express, and the store was opened again".to_owned(),
+        Cause::Damaged => "set aside: its stored bytes are damaged".to_owned(),
+        Cause::Evicted => format!("discarded to make room under the quota of {queue}"),
+        Cause::Trimmed => format!("discarded by the retention of {queue}"),
+        Cause::Purged => format!("purged from {queue}{by}"),
+        Cause::QueueCreated => format!("created{by}"),
+        Cause::QueueChanged => format!("changed{by}"),
+        Cause::QueueDeleted => format!("discarded when {queue} was deleted{by}"),
+        Cause::Completed
+        | Cause::Abandoned
+        | Cause::Released
+        | Cause::Rejected
+        | Cause::Deferred
+        | Cause::Removed
+        | Cause::Redriven => format!("{}{by}", event.cause),
+    }
+}
+
+fn why(refusal: Refusal) -> &'static str {
+    match refusal {
+        Refusal::NoSuchQueue => "the queue had been deleted",
+        Refusal::QueueFull => "the queue was full",
+        Refusal::Paused => "sends were paused",
+        Refusal::Mismatch => "it was not of the kind that the queue requires",
+        Refusal::NotAllowed => "the queue takes no sends",
+        Refusal::LimitExceeded => "it was past a limit",
+        Refusal::StoreFull => "the store was full",
+        Refusal::Aborted => "its transaction was not committed",
+        Refusal::Failure => "the store could not make room for it",
+    }
+}
+
+/// Where the message went, and what was said about it.
+fn outcome(event: &TraceEvent) -> Option<String> {
+    let detail = event.detail.as_deref().map(|detail| format!(" ({})", Text(detail))).unwrap_or_default();
+    Some(match (&event.reason, &event.moved_to) {
+        (Some(DeadLetterReason::Expired), _) => "; dead-lettered".to_owned(),
+        (Some(reason), _) => format!("; dead-lettered: {}{detail}", Text(&reason.to_string())),
+        (None, Some(target)) => format!("; moved to {}", Text(target)),
+        (None, None) if event.cause == Cause::Expired => "; discarded".to_owned(),
+        (None, None) => detail,
+    })
+}
+
+fn of_many(event: &TraceEvent) -> String {
+    let what = format!("{}{}", verb(event), outcome(event).unwrap_or_default());
+    match event.count {
+        0 if event.cause == Cause::QueueDeleted => what.replacen("discarded when ", "", 1),
+        0 => what,
+        1 => format!("1 message {what}"),
+        count => format!("{count} messages {what}"),
+    }
+}
+
+fn ordinal(count: u32) -> String {
+    let ending = match (count % 100, count % 10) {
+        (11..=13, _) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        (_, 3) => "rd",
+        _ => "th",
+    };
+    format!("{count}{ending}")
+}
+
+/// In the largest unit that counts it in whole numbers, and to more than one.
+fn span(duration: Duration) -> String {
+    let millis = duration.as_millis();
+    let units = [(86_400_000, "days"), (3_600_000, "h"), (60_000, "min"), (1000, "s")];
+    let fitting =
+        units.into_iter().find(|(unit, _)| millis.is_multiple_of(*unit) && (millis > *unit || *unit == 1000));
+    fitting.map_or_else(|| format!("{millis} ms"), |(unit, name)| format!("{} {name}", millis / unit))
+}

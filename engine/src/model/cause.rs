@@ -1,0 +1,114 @@
+//! Why something happened to a message or a queue.
+
+use std::fmt;
+
+/// Writes an enum with a name for each variant.
+macro_rules! named {
+    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal),* $(,)? }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$doc])* $variant,)*
+        }
+
+        /// A name for programs, which stays the same from one release to the next.
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.pad(match self {
+                    $($name::$variant => $word,)*
+                })
+            }
+        }
+    };
+}
+
+named! {
+    /// What happened, in an event of a [`Trace`](crate::Trace).
+    Cause {
+        /// The message was stored.
+        Sent = "sent",
+        /// A send stored nothing, since its message id had been accepted within the duplicate window.
+        Duplicate = "duplicate",
+        /// A send stored nothing. The event's [`Refusal`] says why.
+        Refused = "refused",
+        /// A receiver locked it.
+        Delivered = "delivered",
+        /// Its lock was renewed.
+        Renewed = "renewed",
+        /// A receiver completed it.
+        Completed = "completed",
+        /// A receive-and-delete removed it.
+        Taken = "taken",
+        /// A receiver abandoned it.
+        Abandoned = "abandoned",
+        /// A receiver released it.
+        Released = "released",
+        /// A receiver dead-lettered it.
+        Rejected = "rejected",
+        /// A receiver deferred it.
+        Deferred = "deferred",
+        /// The transaction that had received it was not committed.
+        Aborted = "aborted",
+        /// Its lock ran out.
+        LockExpired = "lock-expired",
+        /// Its receiver was dropped.
+        ReceiverDropped = "receiver-dropped",
+        /// Its receiver was closed.
+        ReceiverClosed = "receiver-closed",
+        /// The receive was dropped before it had handed the message over.
+        NotHandedOver = "not-handed-over",
+        /// The store was closed while it was locked.
+        StoreClosed = "store-closed",
+        /// The process or the machine stopped while it was locked.
+        Crash = "crash",
+        /// It was scheduled or deferred, and became ready.
+        Due = "due",
+        /// Its time to live ran out.
+        Expired = "expired",
+        /// It was express, and the store was opened again.
+        ExpressDiscarded = "express-discarded",
+        /// It was removed by its id.
+        Removed = "removed",
+        /// Its stored bytes were found to be bad.
+        Damaged = "damaged",
+        /// It was discarded to make room under a quota.
+        Evicted = "evicted",
+        /// It was discarded by the retention of a journal or a dead-letter queue.
+        Trimmed = "trimmed",
+        /// It was moved out of a dead-letter queue.
+        Redriven = "redriven",
+        /// The queue was purged.
+        Purged = "purged",
+        /// The queue was created.
+        QueueCreated = "queue-created",
+        /// The queue's options were changed, or it was paused or resumed.
+        QueueChanged = "queue-changed",
+        /// The queue was deleted.
+        QueueDeleted = "queue-deleted",
+    }
+}
+
+named! {
+    /// Why a send stored nothing.
+    Refusal {
+        /// The queue had been deleted.
+        NoSuchQueue = "no-such-queue",
+        /// The queue was at its quota.
+        QueueFull = "queue-full",
+        /// Sends to the queue were paused.
+        Paused = "paused",
+        /// The message was not of the kind that the queue requires.
+        Mismatch = "mismatch",
+        /// The queue takes no sends.
+        NotAllowed = "not-allowed",
+        /// The message, its batch or the store was past a limit.
+        LimitExceeded = "limit-exceeded",
+        /// The disk was full, or the store at its size limit.
+        StoreFull = "store-full",
+        /// Its transaction was aborted, or another part of that was refused.
+        Aborted = "aborted",
+        /// The store could not make room for it.
+        Failure = "failure",
+    }
+}

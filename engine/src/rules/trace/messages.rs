@@ -1,0 +1,200 @@
+//! The stories of messages.
+
+use std::collections::BTreeMap;
+
+use super::draft::{Clearings, Draft};
+use super::{Archive, Order, at_any_time, search};
+use crate::format::clue::{Clue, Query};
+use crate::format::history::{Item, Told};
+use crate::model::cause::Cause;
+use crate::model::entry::MessageState;
+use crate::model::note::{Outcome, Tag, Tags};
+use crate::model::queue::QueueId;
+use crate::model::trace::{Find, Story, Subject, Whereabouts};
+use crate::rules::browse;
+use crate::state::{IdRange, Snapshot};
+
+const EVENTS_MAX: usize = 1000;
+
+/// What is known of one message.
+#[derive(Default)]
+struct Dossier {
+    tags: Tags<String>,
+    /// The latest first, while they are being gathered.
+    drafts: Vec<Draft>,
+    omitted_events: u64,
+    held: Vec<Whereabouts>,
+}
+
+enum Finding {
+    Tags(Tags<String>),
+    Event(Box<Draft>),
+}
+
+pub(super) fn by_id(held: &Snapshot, archive: Archive<'_>, id: u64, forgotten_id: u64) -> Vec<Story> {
+    let mut stories = stories_of(held, archive, &[id]);
+    let is_accounted_for = id == 0 || id > forgotten_id || id >= held.next_id;
+    if is_accounted_for && stories[0].events.is_empty() && stories[0].held.is_empty() {
+        stories[0].subject = Subject::UnusedId(id);
+    }
+    stories
+}
+
+/// A send that had the tag: a message, or the story of one that was refused.
+type Match = Result<u64, Box<Story>>;
+
+pub(super) fn by_tag(
+    held: &Snapshot,
+    archive: Archive<'_>,
+    (tag, text): (Tag, &str),
+    find: &Find,
+) -> (Vec<Story>, bool) {
+    let has_tag = |tags: Tags<&str>| tags.0[tag as usize] == Some(text);
+    let pick = |order, item: &Item<'_>, picked: &mut Vec<Match>| match &item.told {
+        _ if !find.times.contains(&item.time) => {}
+        Told::Tagged(tags) if has_tag(*tags) => picked.push(Ok(item.runs[0].0)),
+        Told::Noted(note) => {
+            let Some(tags) = note.tags.as_ref().filter(|tags| has_tag(tags.borrowed())) else { return };
+            picked.push(match note.outcome {
+                Outcome::Duplicate(first_id) => Ok(first_id),
+                Outcome::Refused(_) => {
+                    let events = Draft::of(order, item).map(|draft| draft.event).into_iter().collect();
+                    Err(Box::new(Story { events, ..tagged(Subject::Refused, tags.clone()) }))
+                }
+            });
+        }
+        _ => {}
+    };
+    // A message stands where its earliest match does, which is found last.
+    let (mut ids, mut refused, mut matches, mut more) = (BTreeMap::new(), Vec::new(), 0, false);
+    search(archive, &Query { clues: vec![Clue::Tag(tag, text)], times: find.times.clone() }, pick, |found| {
+        more =
+            ids.len() + refused.len() == find.limit && !found.as_ref().is_ok_and(|id| ids.contains_key(id));
+        matches += 1;
+        match found {
+            _ if more => {}
+            Ok(id) => drop(ids.insert(id, matches)),
+            Err(story) => refused.push((matches, *story)),
+        }
+        !more
+    });
+    let stories = stories_of(held, archive, &Vec::from_iter(ids.keys().copied()));
+    let mut stories: Vec<_> = ids.into_values().zip(stories).chain(refused).collect();
+    stories.sort_by_key(|(found, _)| std::cmp::Reverse(*found));
+    (stories.into_iter().map(|(_, story)| story).collect(), more)
+}
+
+fn tagged(subject: Subject, Tags([label, message_id, correlation_id]): Tags<String>) -> Story {
+    Story { label, message_id, correlation_id, ..Story::new(subject) }
+}
+
+/// One for each of the ascending ids.
+fn stories_of(held: &Snapshot, archive: Archive<'_>, ids: &[u64]) -> Vec<Story> {
+    let mut dossiers = gather(archive, ids);
+    locate(held, ids, &mut dossiers);
+    let loose: Vec<_> = dossiers.iter().map(Dossier::loose_ends).collect();
+    let drafts = dossiers.iter().flat_map(|dossier| &dossier.drafts);
+    let clearings =
+        Clearings::find(held, archive, drafts, loose.iter().flat_map(|ends| ends.keys().copied()));
+    let stories = ids.iter().zip(dossiers).zip(loose).map(|((id, mut dossier), ends)| {
+        dossier
+            .drafts
+            .extend(ends.into_iter().filter_map(|(queue, order)| clearings.first_after(queue, order)));
+        dossier.drafts.sort_by_key(|draft| draft.order);
+        carry_forward(&mut dossier.drafts);
+        Story {
+            events: dossier.drafts.into_iter().map(|draft| clearings.finish(draft)).collect(),
+            held: dossier.held,
+            omitted_events: dossier.omitted_events,
+            ..tagged(Subject::Message(*id), dossier.tags)
+        }
+    });
+    stories.collect()
+}
+
+fn gather(archive: Archive<'_>, ids: &[u64]) -> Vec<Dossier> {
+    let mut dossiers: Vec<_> = ids.iter().map(|_| Dossier::default()).collect();
+    let pick = |order, item: &Item<'_>, picked: &mut Vec<(usize, Finding)>| {
+        let duplicated = match &item.told {
+            Told::Noted(note) if let Outcome::Duplicate(first_id @ 1..) = note.outcome => Some((first_id, 1)),
+            _ => None,
+        };
+        for (first, count) in item.runs.iter().copied().chain(duplicated) {
+            let from = ids.partition_point(|id| *id < first);
+            for index in (from..ids.len()).take_while(|index| ids[*index] - first < count) {
+                let finding = match &item.told {
+                    Told::Tagged(tags) => Some(Finding::Tags((*tags).to_owned())),
+                    _ => Draft::of(order, item).map(|draft| Finding::Event(Box::new(draft))),
+                };
+                picked.extend(finding.map(|finding| (index, finding)));
+            }
+        }
+    };
+    if !ids.is_empty() {
+        search(archive, &at_any_time(ids.iter().copied().map(Clue::Id)), pick, |(index, finding)| {
+            let dossier: &mut Dossier = &mut dossiers[index];
+            match finding {
+                Finding::Tags(tags) => dossier.tags = tags,
+                Finding::Event(draft)
+                    if dossier.drafts.len() < EVENTS_MAX || draft.event.cause == Cause::Sent =>
+                {
+                    dossier.drafts.push(*draft);
+                }
+                Finding::Event(_) => dossier.omitted_events += 1,
+            }
+            true
+        });
+    }
+    dossiers
+}
+
+fn locate(held: &Snapshot, ids: &[u64], dossiers: &mut [Dossier]) {
+    for view in held.families.views() {
+        let mut range = IdRange::default();
+        view.contents().places.iter().for_each(|place| range.include(place.summary().ids));
+        let from = ids.partition_point(|id| *id < range.first);
+        for (id, dossier) in
+            ids[from..].iter().zip(&mut dossiers[from..]).take_while(|(id, _)| **id <= range.last)
+        {
+            let Some(message) = browse::find(view, *id) else { continue };
+            dossier.held.push(Whereabouts {
+                queue: message.queue().to_owned(),
+                state: message.state(),
+                locked_by: message.locked_by().map(str::to_owned),
+                due_at: message.due_at(),
+            });
+        }
+    }
+}
+
+impl Dossier {
+    /// The queues that the message's own events leave it in, each with the last of those. A purge or a
+    /// deletion has taken it from any that does not hold it.
+    fn loose_ends(&self) -> BTreeMap<QueueId, Order> {
+        let mut ends = BTreeMap::new();
+        for draft in self.drafts.iter().rev().filter(|draft| draft.event.cause != Cause::Duplicate) {
+            ends.remove(&draft.queue);
+            ends.extend(draft.event.state.map(|_| (draft.target.unwrap_or(draft.queue), draft.order)));
+        }
+        if ends.len() == self.held.len() && self.omitted_events == 0 { BTreeMap::new() } else { ends }
+    }
+}
+
+/// Gives the end of a lock its receiver, and an expiry its time to live.
+fn carry_forward(drafts: &mut [Draft]) {
+    let (mut holders, mut ttls) = (BTreeMap::new(), BTreeMap::new());
+    for Draft { queue, target, event, .. } in drafts {
+        event.count = 1;
+        let holder = holders.get(queue).cloned();
+        match event.cause {
+            Cause::Duplicate | Cause::Purged | Cause::QueueDeleted => continue,
+            Cause::Sent | Cause::Redriven => drop(ttls.insert(target.unwrap_or(*queue), event.ttl)),
+            Cause::Expired => event.ttl = ttls.get(queue).copied().flatten(),
+            Cause::Delivered => drop(holders.insert(*queue, event.by.clone())),
+            _ => event.by = holder.unwrap_or(event.by.take()),
+        }
+        if event.state != Some(MessageState::Locked) {
+            holders.remove(queue);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Answering a trace, from the history and a snapshot of the state.
+//!
+//! Events name queues by number, and a purge names no message. So a story is drafted first, and a
+//! second search then finds the purges and deletions that end it and the names of deleted queues.
+
+mod draft;
+mod messages;
+mod queue;
+
+use crate::format::clue::{Clue, Query};
+use crate::format::codec::Decoded;
+use crate::format::history::{self, Item};
+use crate::model::time::NEVER;
+use crate::model::trace::{Find, Sought, Story};
+use crate::state::Snapshot;
+
+/// Is shown a chunk of the history and its number, and says whether it wants earlier ones.
+pub(crate) type Reader<'a> = &'a mut dyn FnMut(u64, &[u8]) -> Decoded<bool>;
+
+/// Shows a reader the chunks that may concern a query, the latest first.
+pub(crate) type Archive<'a> = &'a mut dyn FnMut(&Query<'_>, Reader<'_>);
+
+/// The number of an item's chunk, and its index there.
+type Order = (u64, usize);
+
+/// Gives the stories, and whether the limit has left out any. No id above `forgotten_id` has lost its send.
+pub(crate) fn run(
+    held: &Snapshot,
+    archive: Archive<'_>,
+    find: &Find,
+    forgotten_id: u64,
+) -> (Vec<Story>, bool) {
+    match &find.sought {
+        Sought::Id(id) => (messages::by_id(held, archive, *id, forgotten_id), false),
+        Sought::Tag(tag, text) => messages::by_tag(held, archive, (*tag, text), find),
+        Sought::Queue(name) => queue::story(held, archive, name, find),
+    }
+}
+
+/// Shows `take` what `pick` makes of the items that may concern a query, the latest first, until it says to stop.
+fn search<T>(
+    archive: Archive<'_>,
+    query: &Query<'_>,
+    mut pick: impl FnMut(Order, &Item<'_>, &mut Vec<T>),
+    mut take: impl FnMut(T) -> bool,
+) {
+    archive(query, &mut |number, chunk| {
+        let (mut picked, mut index) = (Vec::new(), 0);
+        history::read(chunk, |item| {
+            index += 1;
+            pick((number, index), item, &mut picked);
+        })?;
+        Ok(picked.into_iter().rev().all(&mut take))
+    });
+}
+
+fn at_any_time(clues: impl IntoIterator<Item = Clue<'static>>) -> Query<'static> {
+    Query { clues: clues.into_iter().collect(), times: 0..=NEVER }
+}

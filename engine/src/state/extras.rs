@@ -1,0 +1,128 @@
+//! What a queue keeps beside its messages: the claims of duplicate detection, and values by key.
+
+use bytes::Bytes;
+
+use crate::format::codec::{Codec, Decoded, Input, OUT_OF_RANGE, put_bytes, put_delta, put_varint};
+use crate::model::claim::{Claim, Digest};
+use crate::model::event::Setting;
+use crate::model::time::{Millis, NEVER};
+use crate::table::{Row, Summary, Table};
+
+/// A purge leaves them as they are.
+#[derive(Clone)]
+pub(crate) struct Extras {
+    pub(crate) claims: Table<Claim>,
+    pub(crate) values: Table<Pair>,
+}
+
+impl Extras {
+    pub(super) const EMPTY: Extras = Extras { claims: Table::EMPTY, values: Table::EMPTY };
+
+    #[inline]
+    pub(super) fn memory_bytes(&self) -> u64 {
+        self.claims.totals().memory_bytes + self.values.totals().memory_bytes
+    }
+
+    pub(super) fn apply(&mut self, setting: &Setting) -> Decoded<()> {
+        match setting {
+            Setting::Claims(claims) => self.claims.insert(claims),
+            Setting::Lapsed(digests) => {
+                digests.iter().try_for_each(|digest| self.claims.remove(*digest, 1, |_| {}))
+            }
+            Setting::Value(key, value) => {
+                if self.values.get(key.clone()).is_some() {
+                    self.values.remove(key.clone(), 1, |_| {})?;
+                }
+                let pair = value.clone().map(|value| Pair { key: key.clone(), value });
+                self.values.insert(pair.as_slice())
+            }
+        }
+    }
+}
+
+/// When the first of some claims ends.
+#[derive(Clone, Copy)]
+pub(crate) struct FirstEnd(pub(crate) Millis);
+
+impl Default for FirstEnd {
+    #[inline]
+    fn default() -> FirstEnd {
+        FirstEnd(NEVER)
+    }
+}
+
+impl Summary<Claim> for FirstEnd {
+    fn add(&mut self, claim: &Claim) {
+        self.merge(&FirstEnd(claim.until));
+    }
+
+    fn merge(&mut self, other: &FirstEnd) {
+        self.0 = self.0.min(other.0);
+    }
+}
+
+impl Row for Claim {
+    type Key = Digest;
+    type Summary = FirstEnd;
+
+    #[inline]
+    fn key(&self) -> Digest {
+        self.digest
+    }
+
+    fn extends(&self, _: &Claim) -> bool {
+        false
+    }
+
+    /// Digests are random, so differences would save little and cost each search much.
+    fn encode(&self, before: &Claim, out: &mut Vec<u8>) {
+        self.digest.encode(out);
+        put_delta(out, before.id << 1, self.id << 1 | u64::from(self.express));
+        put_delta(out, before.until, self.until);
+    }
+
+    #[inline]
+    fn decode_next(&mut self, input: &mut Input<'_>) -> Decoded<()> {
+        let (digest, id) = (input.get()?, input.delta(self.id << 1)?);
+        *self = Claim { digest, id: id >> 1, express: id & 1 == 1, until: input.delta(self.until)? };
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Pair {
+    pub(crate) key: Bytes,
+    pub(crate) value: Bytes,
+}
+
+impl Row for Pair {
+    type Key = Bytes;
+    type Summary = ();
+
+    fn key(&self) -> Bytes {
+        self.key.clone()
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.key.len() + self.value.len()
+    }
+
+    fn extends(&self, _: &Pair) -> bool {
+        false
+    }
+
+    fn encode(&self, before: &Pair, out: &mut Vec<u8>) {
+        let shared = self.key.iter().zip(&before.key).take_while(|(byte, other)| byte == other).count();
+        put_varint(out, shared as u64);
+        put_bytes(out, &self.key[shared..]);
+        put_bytes(out, &self.value);
+    }
+
+    fn decode_next(&mut self, input: &mut Input<'_>) -> Decoded<()> {
+        let shared = self.key.get(..input.get::<u32>()? as usize).ok_or(OUT_OF_RANGE)?;
+        let (rest, value) = (input.bytes()?, input.bytes()?);
+        let mut both = Bytes::from([shared, rest, value].concat());
+        *self = Pair { key: both.split_to(shared.len() + rest.len()), value: both };
+        Ok(())
+    }
+}
