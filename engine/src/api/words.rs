@@ -14,11 +14,10 @@ struct Text<'a>(&'a str);
 impl Display for Text<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         self.0.chars().try_for_each(|letter| match letter {
-            '\'' | '"' | '\\' => out.write_char(letter),
-            _ if letter.is_alphanumeric() || ('\u{300}'..'\u{370}').contains(&letter) => {
-                out.write_char(letter)
-            }
-            _ => write!(out, "{}", letter.escape_debug()),
+            // Line separators, and what changes the direction of the text.
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => write!(out, "{}", letter.escape_default()),
+            _ if letter.is_control() => write!(out, "{}", letter.escape_default()),
+            _ => out.write_char(letter),
         })
     }
 }
@@ -133,11 +132,12 @@ impl Narrator<'_> {
         if trace.stories.is_empty() {
             caveats.push(match trace.history_since {
                 Some(since) => format!(
-                    "No such message is in the history, which has ended: it goes back to {}.",
+                    "No such message was found. The history has ended: it goes back to {}.",
                     self.moment(since)
                 ),
-                None => "No such message is in the history, which goes back to when the store was made."
-                    .to_owned(),
+                None => {
+                    "No such message was found. The history goes back to when the store was made.".to_owned()
+                }
             });
         }
         if trace.unlisted_sends > 0 {
