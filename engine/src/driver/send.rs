@@ -157,8 +157,8 @@ impl Turn<'_> {
 
     #[cold]
     fn refuse(&mut self, posting: Posting<'_>, parcel: Parcel, error: &Error) {
-        // Where a transaction has several targets, only the one that refused it counts that.
-        let culprit = error.queue().filter(|_| posting.targets.len() > 1);
+        // Only the queue that refused a transaction counts that, and it may be none of the targets.
+        let culprit = error.queue();
         let targets: Vec<usize> = parcel.consignment.messages().map(|(target, ..)| target).collect();
         self.note_each(posting, &parcel, |index| {
             let is_blameless = culprit.is_some_and(|name| *name != *posting.targets[targets[index]].name);

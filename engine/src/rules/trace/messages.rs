@@ -184,7 +184,10 @@ impl Dossier {
 fn carry_forward(drafts: &mut [Draft]) {
     let (mut holders, mut ttls) = (BTreeMap::new(), BTreeMap::new());
     for Draft { queue, target, event, .. } in drafts {
-        event.count = 1;
+        // Like duplicates share a note. Any other count is of the messages that shared the event.
+        if event.cause != Cause::Duplicate {
+            event.count = 1;
+        }
         let holder = holders.get(queue).cloned();
         match event.cause {
             Cause::Duplicate | Cause::Purged | Cause::QueueDeleted => continue,
