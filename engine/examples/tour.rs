@@ -1,4 +1,5 @@
 //! A tour of restante: a child process sends and is killed, and every confirmed message is still there.
+//! It ends with the trace of one that went astray.
 //!
 //! Run it with `cargo run --release --example tour`.
 
@@ -9,7 +10,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use restante::{Message, QueueOptions, Store};
+use restante::{Find, Message, QueueOptions, Store};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -25,7 +26,8 @@ fn main() -> Outcome<()> {
 /// The child: prints each id once its send is confirmed.
 fn send_until_killed(path: &Path) -> Outcome<()> {
     let store = Store::open(path)?;
-    let orders = store.create_queue("orders", QueueOptions::new().max_deliveries(2)).wait()?;
+    let orders =
+        store.acting_as("shop").create_queue("orders", QueueOptions::new().max_deliveries(2)).wait()?;
     for number in 1.. {
         let message = Message::new(format!("order number {number}")).message_id(format!("order-{number}"));
         let sent = orders.send(message.priority(if number == 99 { 7 } else { 3 })).wait()?;
@@ -93,5 +95,6 @@ fn tour() -> Outcome<()> {
         left.completed,
         missing.len()
     );
+    println!("\nWhere did order 99 go?\n{}", store.trace(Find::message_id("order-99")).wait()?);
     if missing.is_empty() { Ok(()) } else { Err("confirmed orders were lost".into()) }
 }

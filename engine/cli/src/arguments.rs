@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 use restante::{Options, Queue, Store};
 
 use crate::store;
+use crate::view::{self, View};
 
 #[derive(Args)]
 pub struct StorePath {
@@ -19,6 +21,11 @@ impl StorePath {
     /// Runs `work` on the store, which must exist.
     pub fn open(&self, options: Options, work: impl FnOnce(&Store) -> Result<()>) -> Result<()> {
         store::with_store(&self.directory, options.create(false), work)
+    }
+
+    /// The same for work that only looks, and so need not have the store to itself.
+    pub fn view(&self, work: impl FnOnce(&mut View<'_>) -> Result<()>) -> Result<()> {
+        view::with_view(&self.directory, work)
     }
 }
 
@@ -37,15 +44,37 @@ impl QueuePath {
         self.store.open(options, |store| work(store, &self.find(store)?))
     }
 
-    fn find(&self, store: &Store) -> Result<Queue> {
-        let name = &self.name;
-        match store.queue(name) {
-            // This is what a shell leaves of `orders/$deadletter`.
-            Err(restante::Error::QueueNotFound { .. }) if name.is_empty() || name.ends_with('/') => bail!(
-                "there is no queue named {name:?}; put a name with $ in single quotes, as in '{name}$deadletter'"
-            ),
-            found => Ok(found?),
+    pub fn find(&self, store: &Store) -> Result<Queue> {
+        let found = store.queue(&self.name);
+        if matches!(found, Err(restante::Error::QueueNotFound { .. })) {
+            check_quoting(&self.name)?;
         }
+        Ok(found?)
+    }
+}
+
+/// For a name that was not found: fails if it is what a shell leaves of `orders/$deadletter`.
+pub fn check_quoting(name: &str) -> Result<()> {
+    ensure!(
+        !name.is_empty() && !name.ends_with('/'),
+        "there is no queue named {name:?}; put a name with $ in single quotes, as in '{name}$deadletter'"
+    );
+    Ok(())
+}
+
+#[derive(Args)]
+pub struct Actor {
+    /// Who does this, for traces [default: the login name]
+    #[arg(long = "as", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    actor: Option<String>,
+}
+
+impl Actor {
+    pub fn name(&self) -> String {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let name = self.actor.clone().or_else(|| ["LOGNAME", "USER"].into_iter().find_map(variable));
+        // Containers and service managers often set neither.
+        name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
     }
 }
 

@@ -6,12 +6,14 @@ mod arguments;
 mod escape;
 mod input;
 mod json;
+mod moment;
 mod output;
 mod progress;
 mod report;
 mod store;
 mod units;
 mod verbs;
+mod view;
 
 use std::process::ExitCode;
 
@@ -30,6 +32,7 @@ Examples:
   restante create store orders
   restante send store orders 'two coffees'
   restante receive store orders
+  restante trace store 1
   restante help send";
 
 fn main() -> ExitCode {

@@ -1,4 +1,4 @@
-//! Errors and warnings on standard error, and the exit code that they add up to.
+//! Errors, warnings and notes on standard error, and the exit code that they add up to.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -24,6 +24,10 @@ pub fn failure(error: &anyhow::Error) {
         FAILED.store(true, Ordering::Relaxed);
         show("error", &format!("{error:#}"));
     }
+}
+
+pub fn note(text: &str) {
+    show("note", text);
 }
 
 pub fn warning(text: &str) {

@@ -17,14 +17,22 @@ static CLOSING: Mutex<()> = Mutex::new(());
 
 /// Opens the store, runs `work`, and closes the store whatever came of it.
 pub fn with_store(directory: &Path, options: Options, work: impl FnOnce(&Store) -> Result<()>) -> Result<()> {
+    let store = open(directory, options)?;
+    finish(&store, work(&store))
+}
+
+pub fn open(directory: &Path, options: Options) -> restante::Result<Store> {
     let options = options.on_error(report::from_background);
-    let store = progress::during(|| "opening the store".to_owned(), || options.open(directory))?;
-    let worked = work(&store);
+    progress::during(|| "opening the store".to_owned(), || options.open(directory))
+}
+
+/// Reports how the work went, and closes the store.
+pub fn finish(store: &Store, worked: Result<()>) -> Result<()> {
     let _closing = CLOSING.lock();
     if let Err(error) = worked {
         report::failure(&error);
     }
-    progress::during(|| "closing the store".to_owned(), || close(&store))
+    progress::during(|| "closing the store".to_owned(), || close(store))
 }
 
 /// Has an interrupt close the store first. Otherwise it is a crash, and each lock a failed delivery.

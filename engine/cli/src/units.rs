@@ -39,18 +39,35 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .map_err(|_| "expected a duration such as 500ms, 30s, 1h30m or 7d".to_owned())
 }
 
-/// How long a lock lasts, with the engine's `Duration::MAX` for no limit.
+/// With the engine's `Duration::MAX` for no limit.
+pub fn duration_or_unlimited(text: &str) -> Result<Duration, String> {
+    Ok(limit(duration)(text)?.0.unwrap_or(Duration::MAX))
+}
+
 pub fn lock(text: &str) -> Result<Duration, String> {
-    match limit(duration)(text)?.0 {
-        Some(Duration::ZERO) => Err("a lock must last some time".to_owned()),
-        lock => Ok(lock.unwrap_or(Duration::MAX)),
-    }
+    lasting(text, "a lock must last some time")
+}
+
+/// Other brokers take zero for no limit, and here it would expire the message at once.
+pub fn ttl(text: &str) -> Result<Duration, String> {
+    lasting(text, "a time to live must last some time; for no limit, write unlimited")
+}
+
+fn lasting(text: &str, if_zero: &str) -> Result<Duration, String> {
+    Some(duration_or_unlimited(text)?).filter(|time| !time.is_zero()).ok_or_else(|| if_zero.to_owned())
 }
 
 /// The text that [`lock`] or [`duration`] reads back.
 pub fn show_duration(duration: Duration) -> String {
     SignedDuration::try_from(duration)
         .map_or_else(|_| UNLIMITED.to_owned(), |duration| format!("{duration:#}"))
+}
+
+/// In the largest unit of which it has two, rounded down.
+pub fn show_age(age: Duration) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let (seconds, unit) = units.into_iter().find(|(unit, _)| age.as_secs() >= 2 * unit).unwrap_or((1, 's'));
+    format!("{}{unit}", age.as_secs() / seconds)
 }
 
 pub fn show_messages(count: u64) -> String {

@@ -1,12 +1,12 @@
 //! All that a sender sets besides the body, from flags or from a line of JSON.
 
 use std::sync::Once;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use restante::{Bytes, Message, Value};
 
-use crate::{json, report, units};
+use crate::{json, moment, report, units};
 
 #[derive(Args, Default)]
 pub struct Attributes {
@@ -39,6 +39,24 @@ pub struct Attributes {
     /// How long a receiver may hold the message, in place of the queue's time
     #[arg(long, value_name = "DURATION", value_parser = units::lock)]
     pub lock: Option<Duration>,
+    /// How long it may wait to be received; the shorter of this and the queue's time counts
+    #[arg(long, value_name = "DURATION", value_parser = units::ttl)]
+    pub ttl: Option<Duration>,
+    /// If it expires, discard and count it, in place of dead-lettering it
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    pub discardable: Option<bool>,
+    /// Keep it from receivers for this long
+    #[arg(long, value_name = "DURATION", value_parser = units::duration_or_unlimited)]
+    pub delay: Option<Duration>,
+    /// Keep it from receivers until this time, such as '2030-01-31 09:00' or 'tomorrow 9am'
+    #[arg(long, value_name = "TIME", value_parser = moment::due, conflicts_with = "delay")]
+    pub at: Option<SystemTime>,
+    /// Mark it as from a sender who has been checked
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    pub authenticated: Option<bool>,
+    /// Mark it as encrypted; the store itself encrypts nothing
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    pub encrypted: Option<bool>,
     /// Keep the message in the store's $journal once it is received
     #[arg(long, num_args = 0, default_missing_value = "true")]
     pub journal: Option<bool>,
@@ -61,10 +79,24 @@ impl Attributes {
                 }
             )*};
         }
-        set!(priority, label, message_id, correlation_id, reply_to, content_type, session_id, header, lock);
-        if self.journal.or(defaults.journal) == Some(true) {
-            message = message.journal();
+        set!(priority, label, message_id, correlation_id, reply_to, content_type, session_id, header);
+        set!(lock, ttl);
+        // A line's delay replaces the flags' time too, and the other way round.
+        match (self.delay, self.at) {
+            (None, None) => {
+                set!(delay, at);
+            }
+            (_, Some(time)) => message = message.at(time),
+            (Some(delay), None) => message = message.delay(delay),
         }
+        macro_rules! mark {
+            ($($field:ident),*) => {$(
+                if self.$field.or(defaults.$field) == Some(true) {
+                    message = message.$field();
+                }
+            )*};
+        }
+        mark!(journal, discardable, authenticated, encrypted);
         if self.express.or(defaults.express) == Some(true) {
             warn_of_express();
             message = message.express();

@@ -17,6 +17,9 @@ const PIECE_WEIGHT: usize = 256 << 10;
 const BATCH_WEIGHT: usize = 8 << 20;
 const READ_AHEAD_WEIGHT: usize = BATCH_WEIGHT;
 
+/// What the store may add to the size of a message, for the tags and lengths of its fields.
+const FRAMING_BYTES: usize = 32;
+
 const ENGINE_BATCH_MESSAGES_MAX: usize = 65_536;
 const _: () = assert!((BATCH_WEIGHT + PIECE_WEIGHT) / MESSAGE_WEIGHT < ENGINE_BATCH_MESSAGES_MAX);
 
@@ -24,6 +27,8 @@ const _: () = assert!((BATCH_WEIGHT + PIECE_WEIGHT) / MESSAGE_WEIGHT < ENGINE_BA
 pub struct Batch {
     pub messages: Vec<Message>,
     pub line_numbers: Vec<u64>,
+    /// For each message, rather more than it counts in a quota.
+    pub sizes: Vec<usize>,
     weight: usize,
 }
 
@@ -63,6 +68,7 @@ impl Batches {
         {
             batch.messages.extend(piece.messages);
             batch.line_numbers.extend(piece.line_numbers);
+            batch.sizes.extend(piece.sizes);
             batch.weight += piece.weight;
         }
         // The reader may have reached the end already.
@@ -97,15 +103,16 @@ impl Outbox {
 
 fn read_messages(source: Source, parser: &Parser, outbox: &mut Outbox) -> Result<()> {
     let mut lines = Lines::new(source, parser.line_bytes_max());
-    let weight_besides_line = MESSAGE_WEIGHT + parser.defaults.bytes();
+    let size_besides_line = FRAMING_BYTES + parser.defaults.bytes();
     for number in 1.. {
         let place = || format!("line {number}");
         let Some(line) = lines.next().with_context(place)? else { break };
-        let weight = line.len() + weight_besides_line;
+        let size = line.len() + size_besides_line;
         if let Some(message) = parser.parse(line).with_context(place)? {
             outbox.piece.messages.push(message);
             outbox.piece.line_numbers.push(number);
-            outbox.piece.weight += weight;
+            outbox.piece.sizes.push(size);
+            outbox.piece.weight += MESSAGE_WEIGHT + size;
         }
         let is_due = outbox.piece.weight >= PIECE_WEIGHT || !lines.has_next_at_hand();
         if is_due && !outbox.hand_over() {

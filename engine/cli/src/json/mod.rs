@@ -3,11 +3,13 @@
 mod read;
 mod shown;
 mod stats;
+mod trace;
 mod value;
 
 pub use self::read::read_message;
 pub use self::shown::Shown;
 pub use self::stats::stats;
+pub use self::trace::trace;
 pub use self::value::read_value;
 
 /// What went wrong, without the position: serde_json sees one line or value, and calls each line 1.

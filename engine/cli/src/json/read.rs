@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use restante::{Bytes, Value};
@@ -12,20 +13,23 @@ use serde_json::value::RawValue;
 
 use super::value::{read_base64, read_value};
 use crate::input::Attributes;
-use crate::units;
+use crate::{moment, units};
 
 const KEYS: &str = "body, body_base64, priority, properties, label, message_id, correlation_id, reply_to, \
-                    content_type, session_id, header, header_base64, express, journal and lock";
+                    content_type, session_id, header, header_base64, express, journal, lock, ttl, \
+                    discardable, delay, at, due_at, authenticated and encrypted";
 
 /// What `--json` tells about a message's stay in a queue. A new message has none of that.
-const IGNORED_KEYS: [&str; 11] = [
+const IGNORED_KEYS: [&str; 13] = [
     "id",
     "queue",
     "sent_at",
     "state",
     "failed_deliveries",
     "delivery_count",
-    "due_at",
+    "transactional",
+    "expires_at",
+    "as_of",
     "locked_by",
     "note",
     "dead_letter",
@@ -51,6 +55,10 @@ pub fn read_message(line: &[u8]) -> Result<(Bytes, Attributes)> {
 fn read_member(key: &str, json: &str, body: &mut Option<Bytes>, attributes: &mut Attributes) -> Result<()> {
     let text = || parse::<Option<String>>(json, "text");
     let flag = || parse(json, "true or false");
+    let duration = |read: fn(&str) -> Result<Duration, String>| {
+        let text = parse::<Option<String>>(json, r#"a duration such as "30s""#)?;
+        text.as_deref().map(read).transpose().map_err(anyhow::Error::msg)
+    };
     let base64 = || text()?.as_deref().map(read_base64).transpose();
     match key {
         "body" if json == "null" || json.starts_with('"') => set_once(body, text()?.map(Bytes::from))?,
@@ -68,9 +76,19 @@ fn read_member(key: &str, json: &str, body: &mut Option<Bytes>, attributes: &mut
         "session_id" => attributes.session_id = text()?,
         "express" => attributes.express = flag()?,
         "journal" => attributes.journal = flag()?,
-        "lock" => {
-            let lock = parse::<Option<String>>(json, r#"a duration such as "30s""#)?;
-            attributes.lock = lock.as_deref().map(units::lock).transpose().map_err(anyhow::Error::msg)?;
+        "discardable" => attributes.discardable = flag()?,
+        "authenticated" => attributes.authenticated = flag()?,
+        "encrypted" => attributes.encrypted = flag()?,
+        "lock" => attributes.lock = duration(units::lock)?,
+        "ttl" => attributes.ttl = duration(units::ttl)?,
+        "delay" | "at" | "due_at" if json == "null" => {}
+        "delay" | "at" | "due_at" if attributes.delay.is_some() || attributes.at.is_some() => {
+            bail!(r#"give only one of "delay", "at" and "due_at""#)
+        }
+        "delay" => attributes.delay = duration(units::duration_or_unlimited)?,
+        "at" | "due_at" => {
+            let time: String = parse(json, r#"a time such as "2030-01-31T09:00:00Z""#)?;
+            attributes.at = Some(moment::due(&time).map_err(anyhow::Error::msg)?);
         }
         _ if IGNORED_KEYS.contains(&key) => {}
         _ => bail!("unknown key; the keys are {KEYS}"),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Not;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
@@ -10,6 +10,7 @@ use restante::{Delivery, MessageState, StoredMessage};
 use serde::Serialize;
 
 use super::value::ShownValue;
+use crate::moment::timestamp;
 use crate::units;
 
 #[derive(Serialize)]
@@ -44,6 +45,19 @@ pub struct Shown<'a> {
     journal: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     lock: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ttl: Option<String>,
+    #[serde(skip_serializing_if = "Not::not")]
+    discardable: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    authenticated: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    encrypted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    due_at: Option<Timestamp>,
+    /// Only for a message that is scheduled for ever, and so has no time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delay: Option<String>,
 
     queue: &'a str,
     sent_at: Timestamp,
@@ -53,7 +67,9 @@ pub struct Shown<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     delivery_count: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    due_at: Option<Timestamp>,
+    expires_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Not::not")]
+    transactional: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     locked_by: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,6 +78,8 @@ pub struct Shown<'a> {
     dead_letter: Option<DeadLetter<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     journal_entry: Option<JournalEntry<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    as_of: Option<Timestamp>,
 }
 
 #[derive(Serialize)]
@@ -84,11 +102,16 @@ impl<'a> Shown<'a> {
         Shown { state: None, delivery_count: Some(delivery.delivery_count()), ..Shown::stored(delivery) }
     }
 
-    pub fn stored(message: &'a StoredMessage) -> Shown<'a> {
+    pub fn peeked(message: &'a StoredMessage, as_of: Option<SystemTime>) -> Shown<'a> {
+        Shown { as_of: as_of.map(timestamp), ..Shown::stored(message) }
+    }
+
+    fn stored(message: &'a StoredMessage) -> Shown<'a> {
         // With no body at all, a damaged message cannot be sent on as an empty one.
         let is_intact = message.state() != MessageState::Damaged;
         let (body, body_base64) = text_or_base64(is_intact.then(|| &message.body()[..]));
         let (header, header_base64) = text_or_base64(message.header().map(|header| &header[..]));
+        let is_never_due = message.state() == MessageState::Scheduled && message.due_at().is_none();
         Shown {
             id: message.id(),
             body,
@@ -106,12 +129,20 @@ impl<'a> Shown<'a> {
             express: message.is_express(),
             journal: message.wants_journal(),
             lock: message.lock().map(units::show_duration),
+            ttl: message.ttl().map(units::show_duration),
+            discardable: message.is_discardable(),
+            authenticated: message.is_authenticated(),
+            encrypted: message.is_encrypted(),
+            due_at: message.due_at().map(timestamp),
+            delay: is_never_due.then(|| units::show_duration(Duration::MAX)),
             queue: message.queue(),
             sent_at: timestamp(message.sent_at()),
             state: Some(state_name(message.state())),
             failed_deliveries: message.failed_deliveries(),
             delivery_count: None,
-            due_at: message.due_at().map(timestamp),
+            expires_at: message.expires_at().map(timestamp),
+            transactional: message.is_transactional(),
+            as_of: None,
             locked_by: message.locked_by(),
             note: message.note(),
             dead_letter: message.dead_lettered().map(|letter| DeadLetter {
@@ -134,11 +165,6 @@ fn text_or_base64(bytes: Option<&[u8]>) -> (Option<&str>, Option<String>) {
         Ok(text) => (text, None),
         Err(_) => (None, bytes.map(|bytes| BASE64_STANDARD.encode(bytes))),
     }
-}
-
-/// The engine's times end a day after jiff's, in the year 9999.
-fn timestamp(time: SystemTime) -> Timestamp {
-    Timestamp::try_from(time).unwrap_or(Timestamp::MAX)
 }
 
 fn state_name(state: MessageState) -> &'static str {

@@ -1,18 +1,22 @@
 //! What `stats --json` prints. Queues are keyed by name, so that `.queues.orders.ready` finds a count.
 
 use anyhow::Result;
-use restante::{QueueOptions, QueueStats, Store, StoreStats, WhenFull};
+use restante::{QueueOptions, QueueStats, Store, StoreStats, Transactions, WhenFull};
 use serde_json::{Map, Value, json};
 
+use crate::moment::timestamp;
 use crate::units::show_duration;
 
-pub fn stats(store: &Store, stats: &StoreStats) -> Result<Value> {
+pub fn stats(store: &Store, stats: &StoreStats, read_only: bool) -> Result<Value> {
     let mut queues: Value = stats.queues.iter().map(|queue| (queue.name.as_str(), of_queue(queue))).collect();
     for queue in store.queues()? {
         queues[queue.name()]["options"] = of_options(&queue.options()?);
     }
     let mut all = json!({
         "disk": Value::from_iter(stats.disk.counts().chain([("total", stats.disk.total())])),
+        "as_of": timestamp(stats.as_of),
+        "read_only": read_only,
+        "history_since": stats.history_since.map(timestamp),
         "state_bytes": stats.state_bytes,
         "direct_io": stats.direct_io,
         "io_uring": stats.io_uring,
@@ -29,9 +33,17 @@ fn of_queue(queue: &QueueStats) -> Value {
         ("held", queue.held.total()),
         ("left", queue.left.total()),
         ("bytes", queue.bytes),
+        ("refused", queue.refused),
+        ("duplicates", queue.duplicates),
     ];
     let counts = queue.held.counts().chain(queue.left.counts()).chain(totals);
     let mut members: Map<_, _> = counts.map(|(name, count)| (name.to_owned(), count.into())).collect();
+    let by_priority = queue.ready_by_priority.iter().map(|(priority, count)| (priority.to_string(), *count));
+    members.insert("ready_by_priority".to_owned(), by_priority.collect());
+    members.insert(
+        "oldest_age_seconds".to_owned(),
+        queue.oldest_age.map(|age| age.as_millis() as f64 / 1e3).into(),
+    );
     members.insert("sends_paused".to_owned(), queue.sends_paused.into());
     members.insert("deliveries_paused".to_owned(), queue.deliveries_paused.into());
     members.into()
@@ -45,6 +57,17 @@ fn of_options(options: &QueueOptions) -> Value {
         "backoff": show_duration(options.backoff),
         "backoff_max": show_duration(options.backoff_max),
         "order_by_id": options.order_by_id,
+        "ttl": options.ttl.map(show_duration),
+        "discard_expired": options.discard_expired,
+        "duplicate_window": options.duplicate_window.map(show_duration),
+        "transactions": match options.transactions {
+            Transactions::Allowed => "allowed",
+            Transactions::Required => "required",
+            Transactions::Forbidden => "forbidden",
+            _ => "unknown",
+        },
+        "require_authenticated": options.require_authenticated,
+        "require_encrypted": options.require_encrypted,
         "max_messages": options.max_messages,
         "max_bytes": options.max_bytes,
         "when_full": match options.when_full {

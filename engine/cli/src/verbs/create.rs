@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use restante::{Options, QueueOptions, Retention};
 
-use crate::arguments::QueuePath;
+use crate::arguments::{Actor, QueuePath};
 use crate::store;
 use crate::units::{self, Limit, limit};
 
@@ -18,6 +18,8 @@ use crate::units::{self, Limit, limit};
 pub struct Create {
     #[command(flatten)]
     queue: QueuePath,
+    #[command(flatten)]
+    actor: Actor,
 
     /// How long a receiver may hold a message, or unlimited [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = units::lock, help_heading = "Delivery")]
@@ -35,6 +37,26 @@ pub struct Create {
     /// Deliver messages of one priority by id, even those that arrive late
     #[arg(long, help_heading = "Delivery")]
     order_by_id: bool,
+
+    /// How long a message may wait to be received [default: unlimited]
+    #[arg(long, value_name = "DURATION", value_parser = units::ttl, help_heading = "Expiry")]
+    ttl: Option<Duration>,
+    /// Discard and count expired messages, in place of dead-lettering them
+    #[arg(long, help_heading = "Expiry")]
+    discard_expired: bool,
+
+    /// For this long after a message id was accepted, another send of it stores nothing
+    #[arg(long, value_name = "DURATION", value_parser = units::duration_or_unlimited, help_heading = "Sends")]
+    duplicate_window: Option<Duration>,
+    /// Whether messages may, must or must not be sent in a transaction [default: allowed]
+    #[arg(long, value_name = "RULE", help_heading = "Sends")]
+    transactions: Option<Transactions>,
+    /// Take only messages that are marked as authenticated
+    #[arg(long, help_heading = "Sends")]
+    require_authenticated: bool,
+    /// Take only messages that are marked as encrypted
+    #[arg(long, help_heading = "Sends")]
+    require_encrypted: bool,
 
     /// The most messages that the queue holds
     #[arg(long, value_name = "N", value_parser = limit(units::count::<u64>), help_heading = "Quota")]
@@ -71,6 +93,7 @@ const EXAMPLES: &str = "\
 Examples:
   restante create store orders
   restante create store jobs --max-deliveries 3 --lock 5m --backoff 1s --backoff-max 1m
+  restante create store quotes --ttl 5m --duplicate-window 1h
   restante create store events --max-bytes 2GiB --when-full discard-oldest
   restante create store payments --journal --journal-max-age 30d";
 
@@ -80,10 +103,17 @@ enum WhenFull {
     DiscardOldest,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Transactions {
+    Allowed,
+    Required,
+    Forbidden,
+}
+
 impl Create {
     pub fn run(self) -> Result<()> {
         store::with_store(&self.queue.store.directory, Options::new(), |store| {
-            store.create_queue(&self.queue.name, self.options()).wait()?;
+            store.acting_as(&self.actor.name()).create_queue(&self.queue.name, self.options()).wait()?;
             Ok(())
         })
     }
@@ -96,6 +126,16 @@ impl Create {
             .backoff(self.backoff.unwrap_or(defaults.backoff))
             .backoff_max(self.backoff_max.unwrap_or(defaults.backoff_max))
             .order_by_id(self.order_by_id)
+            .ttl(self.ttl.filter(|ttl| *ttl != Duration::MAX))
+            .discard_expired(self.discard_expired)
+            .duplicate_window(self.duplicate_window)
+            .transactions(match self.transactions {
+                None | Some(Transactions::Allowed) => restante::Transactions::Allowed,
+                Some(Transactions::Required) => restante::Transactions::Required,
+                Some(Transactions::Forbidden) => restante::Transactions::Forbidden,
+            })
+            .require_authenticated(self.require_authenticated)
+            .require_encrypted(self.require_encrypted)
             .max_messages(self.max_messages.and_then(|limit| limit.0))
             .max_bytes(self.max_bytes.and_then(|limit| limit.0))
             .when_full(match self.when_full {

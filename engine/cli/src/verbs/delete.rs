@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use restante::Options;
 
-use crate::arguments::QueuePath;
+use crate::arguments::{Actor, QueuePath};
 use crate::{output, units};
 
 /// Delete a queue, with its messages, dead letters and journal
@@ -13,6 +13,8 @@ use crate::{output, units};
 pub struct Delete {
     #[command(flatten)]
     queue: QueuePath,
+    #[command(flatten)]
+    actor: Actor,
     /// Fail if the queue, its dead-letter queues or its journal hold a message
     #[arg(long)]
     if_empty: bool,
@@ -26,6 +28,7 @@ Examples:
 impl Delete {
     pub fn run(self) -> Result<()> {
         self.queue.open(Options::new(), |_, queue| {
+            let queue = queue.acting_as(&self.actor.name());
             let messages = if self.if_empty {
                 queue.delete_if_empty().wait().map(|()| 0)
             } else {

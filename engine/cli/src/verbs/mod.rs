@@ -9,6 +9,7 @@ mod receive;
 mod redrive;
 mod send;
 mod stats;
+mod trace;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -20,6 +21,7 @@ pub enum Verb {
     Receive(receive::Receive),
     Peek(peek::Peek),
     Stats(stats::Stats),
+    Trace(trace::Trace),
     Redrive(redrive::Redrive),
     Purge(purge::Purge),
     Delete(delete::Delete),
@@ -34,6 +36,7 @@ impl Verb {
             Verb::Receive(verb) => verb.run(),
             Verb::Peek(verb) => verb.run(),
             Verb::Stats(verb) => verb.run(),
+            Verb::Trace(verb) => verb.run(),
             Verb::Redrive(verb) => verb.run(),
             Verb::Purge(verb) => verb.run(),
             Verb::Delete(verb) => verb.run(),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use restante::Options;
 
-use crate::arguments::QueuePath;
+use crate::arguments::{Actor, QueuePath};
 use crate::{output, units};
 
 /// Discard all the messages of a queue
@@ -15,6 +15,8 @@ use crate::{output, units};
 pub struct Purge {
     #[command(flatten)]
     queue: QueuePath,
+    #[command(flatten)]
+    actor: Actor,
 }
 
 const EXAMPLES: &str = "\
@@ -25,6 +27,7 @@ Examples:
 impl Purge {
     pub fn run(self) -> Result<()> {
         self.queue.open(Options::new(), |_, queue| {
+            let queue = queue.acting_as(&self.actor.name());
             output::print_line(&format!("purged {}", units::show_messages(queue.purge().wait()?)))
         })
     }

@@ -25,7 +25,7 @@ pub struct Receive {
     queue: QueuePath,
     #[command(flatten)]
     amount: Amount,
-    /// The receiver's name, which a journal records
+    /// The receiver's name, which traces and journals show
     #[arg(long = "as", value_name = "NAME", default_value = "cli")]
     receiver: String,
     /// Print a JSON object for each message, in place of its body

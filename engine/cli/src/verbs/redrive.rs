@@ -5,7 +5,7 @@ use clap::Args;
 use indicatif::HumanCount;
 use restante::{DeadLetterReason, Options, Queue};
 
-use crate::arguments::QueuePath;
+use crate::arguments::{Actor, QueuePath};
 use crate::{output, progress, units};
 
 /// Move dead letters back to their queue, or on to another
@@ -17,13 +17,15 @@ use crate::{output, progress, units};
 pub struct Redrive {
     #[command(flatten)]
     queue: QueuePath,
+    #[command(flatten)]
+    actor: Actor,
     /// Only the first N
     #[arg(short = 'n', long, value_name = "N")]
     count: Option<u64>,
     /// Only the message with this id
     #[arg(long, conflicts_with = "count")]
     id: Option<u64>,
-    /// Only those with this reason: max-deliveries, or the one that a receiver gave
+    /// Only those with this reason: max-deliveries, expired, or the one that a receiver gave
     #[arg(long)]
     reason: Option<String>,
     /// Move them to this queue, in place of the one that they came from
@@ -40,7 +42,7 @@ Examples:
 impl Redrive {
     pub fn run(self) -> Result<()> {
         self.queue.open(Options::new(), |_, queue| {
-            let source = dead_letters_meant_by(queue);
+            let source = dead_letters_meant_by(queue).acting_as(&self.actor.name());
             let redriven = || source.stats().wait().map_or(0, |stats| stats.left.redriven);
             let before = redriven();
             let status = || format!("moved {} messages", HumanCount(redriven().saturating_sub(before)));
@@ -71,7 +73,7 @@ fn dead_letters_meant_by(queue: &Queue) -> Queue {
 }
 
 fn parse_reason(text: &str) -> DeadLetterReason {
-    [DeadLetterReason::MaxDeliveries]
+    [DeadLetterReason::MaxDeliveries, DeadLetterReason::Expired]
         .into_iter()
         .find(|reason| reason.to_string() == text)
         .unwrap_or_else(|| DeadLetterReason::Rejected(text.to_owned()))

@@ -3,22 +3,29 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use restante::{Bytes, Message, Options, Queue, Sent};
+use clap::builder::NonEmptyStringValueParser;
+use restante::{Bytes, Message, Options, Queue, Sent, Store, WhenFull};
 
 use crate::arguments::QueuePath;
 use crate::input::{self, Attributes, Batches, Format, Parser};
 use crate::output::{self, Output};
 use crate::progress::Counter;
-use crate::units;
+use crate::{moment, report, units};
+
+/// Further duplicates are only counted, so that an input that is sent again does not flood the screen.
+const DUPLICATES_NAMED: u64 = 10;
+/// `--at now` has passed by the time that it is looked at.
+const JUST_NOW: Duration = Duration::from_secs(5);
 
 /// Send messages, and print the id of each once it is on disk
 ///
 /// With no BODY and no --file, each line of standard input is a message, and an empty line is an
 /// empty message. It stops at the first line that is refused: all before that line are stored, and
-/// none after it.
+/// none after it. A duplicate stores nothing, and prints the id of the first.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Send {
@@ -33,6 +40,12 @@ pub struct Send {
     /// Each line is a JSON object, as --json prints them; the flags below are their defaults
     #[arg(long)]
     jsonl: bool,
+    /// Send the whole input in one transaction: all of it or none, and at most 65536 messages
+    #[arg(long)]
+    transaction: bool,
+    /// The sender's name, for traces
+    #[arg(long = "as", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    sender: Option<String>,
     /// The largest message to take, up to 128MiB
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "16MiB")]
     max_message_bytes: u64,
@@ -42,55 +55,137 @@ pub struct Send {
 
 const EXAMPLES: &str = r#"Examples:
   restante send store orders 'two coffees' --priority 7 --property table:=12
+  restante send store reminders 'stand up' --at 'tomorrow 9am' --ttl 15m --message-id standup-31
   restante send store scans --file receipt.png --content-type image/png
   seq 1000000 | restante send store numbers > ids.txt
   echo '{"body": "tea", "properties": {"milk": true}}' | restante send store orders --jsonl"#;
 
 impl Send {
     pub fn run(self) -> Result<()> {
-        let Send { queue, body, file, jsonl, max_message_bytes, attributes } = self;
+        let Send { queue, body, file, jsonl, transaction, sender, max_message_bytes, attributes } = self;
         let message_bytes_max = usize::try_from(max_message_bytes).unwrap_or(usize::MAX);
-        queue.open(Options::new().max_message_bytes(message_bytes_max), |_, queue| match (body, file) {
-            (Some(body), _) => send_one(queue, attributes.message(Bytes::from(body.into_vec()))),
-            (None, Some(file)) if !jsonl => {
-                send_one(queue, attributes.message(input::read_whole(&file, message_bytes_max)?))
-            }
-            (None, file) => {
-                let source = input::open(file.as_deref().unwrap_or(Path::new(input::STANDARD_INPUT)))?;
-                let format = if jsonl { Format::Json } else { Format::Bodies };
-                send_all(
-                    queue,
-                    Batches::read(source, Parser { format, defaults: attributes, message_bytes_max })?,
-                )
+        if let Some(time) = attributes.at.filter(|time| *time + JUST_NOW < SystemTime::now()) {
+            report::warning(&format!("--at {} has passed, so it means at once", moment::show(time)));
+        }
+        queue.open(Options::new().max_message_bytes(message_bytes_max), |store, queue| {
+            let name = sender.unwrap_or_default();
+            let target = Target { store: store.acting_as(&name), queue: queue.acting_as(&name), transaction };
+            match (body, file) {
+                (Some(body), _) => target.send_one(attributes.message(Bytes::from(body.into_vec()))),
+                (None, Some(file)) if !jsonl => {
+                    target.send_one(attributes.message(input::read_whole(&file, message_bytes_max)?))
+                }
+                (None, file) => {
+                    let source = input::open(file.as_deref().unwrap_or(Path::new(input::STANDARD_INPUT)))?;
+                    let format = if jsonl { Format::Json } else { Format::Bodies };
+                    let parser = Parser { format, defaults: attributes, message_bytes_max };
+                    target.send_all(Batches::read(source, parser)?)
+                }
             }
         })
     }
 }
 
-fn send_one(queue: &Queue, message: Message) -> Result<()> {
-    let id = queue.send(message).wait()?.id;
-    output::print_line(&id.to_string()).with_context(|| format!("the message is stored, with id {id}"))
+struct Target {
+    store: Store,
+    queue: Queue,
+    transaction: bool,
 }
 
-fn send_all(queue: &Queue, mut batches: Batches) -> Result<()> {
-    let mut sender = Sender { queue, output: Output::new()?, counter: Counter::new("sent", None) };
-    while let Some(batch) = batches.next()? {
-        sender.send(&batch.messages, &batch.line_numbers)?;
+impl Target {
+    fn send_one(&self, message: Message) -> Result<()> {
+        let sent = if self.transaction {
+            let mut transaction = self.store.transaction();
+            transaction.send(&self.queue, message);
+            transaction.commit().wait()?.remove(0)
+        } else {
+            self.queue.send(message).wait()?
+        };
+        if sent.duplicate {
+            report::note(&duplicate_of(sent.id));
+        }
+        output::print_line(&sent.id.to_string())
+            .with_context(|| format!("the message is stored, with id {}", sent.id))
     }
-    Ok(())
+
+    /// How many of the messages with these sizes fit the queue's quota.
+    fn room_for(&self, sizes: &[usize]) -> Result<usize> {
+        let options = self.queue.options()?;
+        if options.when_full != WhenFull::Refuse || options.max_messages.or(options.max_bytes).is_none() {
+            return Ok(sizes.len());
+        }
+        let stats = self.queue.stats().wait()?;
+        let (mut messages, mut bytes) = (stats.held.total(), stats.bytes);
+        let fits = |size: &&usize| {
+            (messages, bytes) = (messages + 1, bytes + **size as u64);
+            options.max_messages.is_none_or(|max| messages <= max)
+                && options.max_bytes.is_none_or(|max| bytes <= max)
+        };
+        Ok(sizes.iter().take_while(fits).count())
+    }
+
+    fn send_all(&self, batches: Batches) -> Result<()> {
+        let mut sender = Sender {
+            target: self,
+            output: Output::new()?,
+            counter: Counter::new("sent", None),
+            duplicates: 0,
+        };
+        let sent =
+            if self.transaction { sender.send_together(batches) } else { sender.send_in_turn(batches) };
+        if sender.duplicates > DUPLICATES_NAMED {
+            report::note(&format!(
+                "in all, {} lines were duplicates, and were not stored",
+                sender.duplicates
+            ));
+        }
+        sent
+    }
 }
 
 struct Sender<'a> {
-    queue: &'a Queue,
+    target: &'a Target,
     output: Output,
     counter: Counter,
+    duplicates: u64,
 }
 
 impl Sender<'_> {
+    fn send_together(&mut self, mut batches: Batches) -> Result<()> {
+        let (mut transaction, mut line_numbers) = (self.target.store.transaction(), Vec::new());
+        while let Some(batch) = batches.next().context("nothing was stored")? {
+            batch.messages.into_iter().for_each(|message| transaction.send(&self.target.queue, message));
+            line_numbers.extend(batch.line_numbers);
+        }
+        match transaction.commit().wait() {
+            Ok(confirmed) => self
+                .print_ids(&confirmed, &line_numbers)
+                .context("the input is stored, but not all of its ids were printed"),
+            Err(error) if error.may_have_happened() => Err(error.into()),
+            Err(error) => Err(error).context("nothing was stored"),
+        }
+    }
+
+    /// Every message of a refused batch is on record as refused, also one that is then stored. So the
+    /// first goes alone, in case the queue takes none, and no batch is to pass a quota.
+    fn send_in_turn(&mut self, mut batches: Batches) -> Result<()> {
+        let mut is_first = true;
+        while let Some(batch) = batches.next()? {
+            let mut start = 0;
+            while start < batch.messages.len() {
+                let count = if is_first { 1 } else { self.target.room_for(&batch.sizes[start..])?.max(1) };
+                let part = start..start + count;
+                self.send(&batch.messages[part.clone()], &batch.line_numbers[part])?;
+                (start, is_first) = (start + count, false);
+            }
+        }
+        Ok(())
+    }
+
     /// Only one batch is ever in flight: a second could be stored although the first was refused.
     fn send(&mut self, messages: &[Message], line_numbers: &[u64]) -> Result<()> {
-        match (self.queue.send_batch(messages.iter().cloned()).wait(), line_numbers) {
-            (Ok(confirmed), _) => self.print_ids(&confirmed).with_context(|| {
+        match (self.target.queue.send_batch(messages.iter().cloned()).wait(), line_numbers) {
+            (Ok(confirmed), _) => self.print_ids(&confirmed, line_numbers).with_context(|| {
                 let last = line_numbers[line_numbers.len() - 1];
                 format!("the input is stored up to line {last}, but not all of its ids were printed")
             }),
@@ -107,10 +202,20 @@ impl Sender<'_> {
         }
     }
 
-    fn print_ids(&mut self, confirmed: &[Sent]) -> Result<()> {
+    fn print_ids(&mut self, confirmed: &[Sent], line_numbers: &[u64]) -> Result<()> {
+        for (sent, line) in confirmed.iter().zip(line_numbers).filter(|(sent, _)| sent.duplicate) {
+            self.duplicates += 1;
+            if self.duplicates <= DUPLICATES_NAMED {
+                report::note(&format!("line {line}: {}", duplicate_of(sent.id)));
+            }
+        }
         let mut digits = itoa::Buffer::new();
         confirmed.iter().try_for_each(|sent| self.output.line(digits.format(sent.id)))?;
         self.counter.advance(confirmed.len());
         self.output.flush()
     }
+}
+
+fn duplicate_of(id: u64) -> String {
+    format!("a duplicate of message {id}, so nothing was stored")
 }

@@ -5,13 +5,15 @@ use std::borrow::Cow;
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
-use restante::{Held, Left, Options, QueueStats, StoreStats};
+use restante::{QueueStats, StoreStats};
 
 use crate::arguments::StorePath;
-use crate::json;
 use crate::output::Output;
+use crate::{json, moment, units};
 
 /// Show what each queue holds and what has left it, and the space that the store takes
+///
+/// It works while another process has the store open.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Stats {
@@ -32,11 +34,11 @@ const ALWAYS_SHOWN: [&str; 3] = ["ready", "entered", "completed"];
 
 impl Stats {
     pub fn run(self) -> Result<()> {
-        self.store.open(Options::new(), |store| {
-            let stats = store.stats().wait()?;
+        self.store.view(|view| {
+            let stats = view.ask(|store| Ok(store.stats().wait()?))?;
             let mut output = Output::new()?;
             if self.json {
-                output.json_line(&json::stats(store, &stats)?)?;
+                output.json_line(&json::stats(view.store(), &stats, view.frozen_at().is_some())?)?;
             } else {
                 print_queues(&stats.queues, &mut output)?;
                 print_disk(&stats, &mut output)?;
@@ -53,14 +55,16 @@ fn print_queues(queues: &[QueueStats], output: &mut Output) -> Result<()> {
     let mut rows: Vec<String> = names.iter().map(|name| format!("{name:name_width$}")).collect();
 
     add_column(&mut rows, "size", queues.iter().map(|queue| ByteSize(queue.bytes).to_string()));
-    let table: Vec<Vec<u64>> = queues
-        .iter()
-        .map(|queue| counts(queue.held, queue.entered, queue.left).map(|(_, count)| count).collect())
-        .collect();
-    for (index, (heading, _)) in counts(Held::default(), 0, Left::default()).enumerate() {
+    let table: Vec<Vec<u64>> =
+        queues.iter().map(|queue| counts(queue).map(|(_, count)| count).collect()).collect();
+    for (index, (heading, _)) in counts(&QueueStats::default()).enumerate() {
         if ALWAYS_SHOWN.contains(&heading) || table.iter().any(|row| row[index] > 0) {
             add_column(&mut rows, heading, table.iter().map(|row| row[index].to_string()));
         }
+    }
+    if queues.iter().any(|queue| queue.oldest_age.is_some()) {
+        let oldest = |queue: &QueueStats| queue.oldest_age.map_or_else(|| "-".to_owned(), units::show_age);
+        add_column(&mut rows, "oldest", queues.iter().map(oldest));
     }
     if queues.iter().any(|queue| queue.sends_paused || queue.deliveries_paused) {
         add_column(&mut rows, "paused", queues.iter().map(|queue| paused(queue).to_owned()));
@@ -68,8 +72,9 @@ fn print_queues(queues: &[QueueStats], output: &mut Output) -> Result<()> {
     rows.iter().try_for_each(|row| output.line(row))
 }
 
-fn counts(held: Held, entered: u64, left: Left) -> impl Iterator<Item = (&'static str, u64)> {
-    held.counts().chain([("entered", entered)]).chain(left.counts())
+fn counts(queue: &QueueStats) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+    let never_entered = [("refused", queue.refused), ("duplicates", queue.duplicates)];
+    queue.held.counts().chain([("entered", queue.entered)]).chain(queue.left.counts()).chain(never_entered)
 }
 
 fn paused(queue: &QueueStats) -> &'static str {
@@ -93,6 +98,8 @@ fn print_disk(stats: &StoreStats, output: &mut Output) -> Result<()> {
         parts.map(|(part, bytes)| format!("{} {}", part.replace('_', " "), ByteSize(bytes))).collect();
     output.line("")?;
     output.line(format!("On disk: {} ({})", ByteSize(stats.disk.total()), parts.join(", ")))?;
+    let reach = stats.history_since.map_or_else(|| "when the store was made".to_owned(), moment::show);
+    output.line(format!("History: back to {reach}"))?;
     if stats.cut_bytes > 0 {
         output.line(format!("Opening cut off an unconfirmed write of {}", ByteSize(stats.cut_bytes)))?;
     }

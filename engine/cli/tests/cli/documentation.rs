@@ -1,8 +1,9 @@
-//! Runs the `console` blocks of the manual, in order and in one folder. `…` there stands for any text.
+//! Runs the `console` blocks of each page, in order and in one folder. `…` there stands for any text.
 
 use crate::support::Folder;
 
 const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/cli.md");
+const CHECKLIST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/where-did-my-message-go.md");
 
 fn matches(pattern: &str, text: &str) -> bool {
     let Some((start, later_pattern)) = pattern.split_once('…') else { return pattern == text };
@@ -13,7 +14,16 @@ fn matches(pattern: &str, text: &str) -> bool {
 
 #[test]
 fn the_examples_print_what_the_manual_shows() {
-    let (manual, folder) = (std::fs::read_to_string(MANUAL).unwrap(), Folder::empty());
+    run_examples(MANUAL);
+}
+
+#[test]
+fn each_cause_of_a_missing_message_shows_as_the_manual_says() {
+    run_examples(CHECKLIST);
+}
+
+fn run_examples(page: &str) {
+    let (manual, folder) = (std::fs::read_to_string(page).unwrap(), Folder::empty());
     let blocks = manual.split("```console").skip(1).map(|rest| rest.split_once("\n```").unwrap().0);
     let examples: Vec<&str> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
     assert!(examples.len() > 10);

@@ -24,6 +24,7 @@ fn message_with_everything() -> Message {
     let message = Message::new(&b"\xff\0\n"[..]).priority(u32::MAX).label("é\n").message_id("m");
     let message = message.correlation_id("c").reply_to("r").content_type("t").session_id("s");
     let message = message.header(&b"\xfe"[..]).journal().lock(Duration::from_millis(90_001));
+    let message = message.ttl(Duration::from_millis(86_400_001)).discardable().authenticated().encrypted();
     values.enumerate().fold(message, |message, (index, value)| message.property(format!("p{index}"), value))
 }
 
@@ -82,10 +83,14 @@ fn a_file_as_windows_saves_it_reads_as_a_clean_one() {
 #[test]
 fn a_bad_line_is_named_and_ends_the_prefix() {
     let long_id = format!(r#"{{"body":"x","message_id":"{}"}}"#, "m".repeat(256));
-    let cases: [(&[u8], &str); 13] = [
+    let cases: [(&[u8], &str); 17] = [
         (br#"{"body":"x","priorty":1}"#, r#""priorty": unknown key"#),
         (br#"{"body":"x","priority":-1}"#, r#""priority": expected a whole number"#),
         (br#"{"body":"x","lock":"soon"}"#, r#""lock": expected a duration"#),
+        (br#"{"body":"x","ttl":60}"#, r#""ttl": expected a duration"#),
+        (br#"{"body":"x","ttl":"0s"}"#, r#""ttl": a time to live must last some time"#),
+        (br#"{"body":"x","at":"01/02/2030"}"#, r#""at": 01/02/2030 could have the day or the month first"#),
+        (br#"{"body":"x","at":"2030-01-02","delay":"1s"}"#, r#""delay": give only one of"#),
         (br#"{"body":"x","body":"y"}"#, r#""body" is given twice"#),
         (br#"{"body":"x","body_base64":"eA=="}"#, r#""body_base64": give either"#),
         (br#"{"body_base64":"?"}"#, r#""body_base64": not base64"#),

@@ -4,9 +4,12 @@
 
 mod documentation;
 mod faults;
+mod in_use;
 mod json;
 mod manage;
 mod receive;
 mod send;
 mod support;
 mod terminal;
+mod time;
+mod trace;

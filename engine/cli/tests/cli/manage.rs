@@ -9,7 +9,9 @@ fn only_create_makes_a_store() {
     let folder = Folder::empty();
     let on_queue =
         ["send", "receive", "peek", "purge", "redrive", "delete"].map(|verb| format!("{verb} store q"));
-    for arguments in on_queue.iter().map(String::as_str).chain(["stats store", "compact store"]) {
+    for arguments in
+        on_queue.iter().map(String::as_str).chain(["stats store", "compact store", "trace store 1"])
+    {
         assert_eq!(folder.run(arguments).fails_with("there is no store in"), "");
         assert!(!folder.store_path().exists(), "{arguments}");
     }
@@ -20,13 +22,17 @@ fn create_has_a_flag_for_each_option() {
     let folder = Folder::with_queue(
         "--lock unlimited --max-deliveries unlimited --backoff 250ms --backoff-max 1h30m --order-by-id \
          --max-messages 5 --max-bytes 1.5KiB --when-full discard-oldest --journal --journal-max-age 2d \
-         --journal-max-bytes 1MB --dead-letter-max-age 1m --dead-letter-max-bytes 77",
+         --journal-max-bytes 1MB --dead-letter-max-age 1m --dead-letter-max-bytes 77 --ttl 90s \
+         --discard-expired --duplicate-window 10m --transactions forbidden --require-authenticated \
+         --require-encrypted",
     );
     let expected = json!({
         "lock": "unlimited", "max_deliveries": null, "backoff": "250ms", "backoff_max": "1h 30m",
         "order_by_id": true, "max_messages": 5, "max_bytes": 1536, "when_full": "discard-oldest",
         "journal": true, "journal_max_age": "48h", "journal_max_bytes": 1_000_000,
-        "dead_letter_max_age": "1m", "dead_letter_max_bytes": 77,
+        "dead_letter_max_age": "1m", "dead_letter_max_bytes": 77, "ttl": "1m 30s", "discard_expired": true,
+        "duplicate_window": "10m", "transactions": "forbidden", "require_authenticated": true,
+        "require_encrypted": true,
     });
     assert_eq!(folder.stats("q")["options"], expected);
 }

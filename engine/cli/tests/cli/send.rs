@@ -142,3 +142,43 @@ fn a_closed_pipe_ends_it_quietly() {
     while child.stdin.as_mut().unwrap().write_all(b"a\n").is_ok() {}
     Outcome::of(child).ends_as_for_a_closed_pipe();
 }
+
+#[test]
+fn a_duplicate_prints_the_first_id_and_says_so() {
+    let folder = Folder::with_queue("--duplicate-window 1h");
+    assert_eq!(folder.run("send store q a --message-id m").text(), "1\n");
+    assert_eq!(folder.run("send store q b --message-id m").remarks("a duplicate of message 1"), "1\n");
+    let again = folder.feed("send store q --message-id m", "c\n".repeat(30));
+    assert!(again.stderr().starts_with("note: line 1: a duplicate") && again.stderr().lines().count() == 11);
+    assert_eq!(again.remarks("30 lines were duplicates"), "1\n".repeat(30));
+    assert_eq!((folder.bodies("q").as_str(), folder.stats("q")["duplicates"].as_u64()), ("a\n", Some(31)));
+}
+
+#[test]
+fn only_the_line_that_passes_a_quota_is_on_record_as_refused() {
+    for quota in ["--max-messages 100", "--max-bytes 1000"] {
+        let folder = Folder::with_queue(quota);
+        folder.feed("send store q", "ten bytes.\n".repeat(1000)).fails_with("is full");
+        assert_eq!(folder.stats("q")["refused"], 1, "{quota}");
+    }
+}
+
+#[test]
+fn a_transaction_stores_the_whole_input_or_nothing() {
+    let folder = Folder::with_queue("--transactions required --max-messages 3");
+    folder.run("send store q a").fails_with("takes only transactional messages");
+    assert_eq!(folder.run("send store q a --transaction").text(), "1\n");
+    assert_eq!(folder.feed("send store q --transaction", "b\nc\nd\n").fails_with("nothing was stored"), "");
+    folder.feed("send store q --transaction --jsonl", "{\"body\":\"b\"}\n?").fails_with("stored: line 2");
+    assert_eq!(folder.feed("send store q --transaction", "b\nc\n").text().lines().count(), 2);
+    assert_eq!(folder.bodies("q"), "a\nb\nc\n");
+    assert_eq!(folder.run("peek store q --json").objects()[0]["transactional"], true);
+}
+
+#[test]
+fn marks_satisfy_a_queue_that_requires_them() {
+    let folder = Folder::with_queue("--require-authenticated --require-encrypted");
+    folder.run("send store q a --encrypted").fails_with("takes only authenticated");
+    folder.run("send store q a --authenticated").fails_with("takes only encrypted");
+    folder.run("send store q a --authenticated --encrypted").text();
+}

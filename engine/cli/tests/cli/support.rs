@@ -38,6 +38,7 @@ impl Folder {
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(PROGRAM);
         command.args(arguments.split_whitespace()).current_dir(self.path());
+        command.env("LOGNAME", "ada").env("TZ", "UTC");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -47,6 +48,7 @@ impl Folder {
         let programs = Path::new(PROGRAM).parent().unwrap().display();
         let mut command = Command::new("sh");
         command.args(["-c", script]).current_dir(self.path());
+        command.env("LOGNAME", "ada").env("TZ", "UTC");
         command.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
         command
     }
@@ -111,6 +113,14 @@ impl Outcome {
     #[track_caller]
     pub fn objects(self) -> Vec<Value> {
         self.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The output of a run that succeeded and remarked this.
+    #[track_caller]
+    pub fn remarks(self, remark: &str) -> String {
+        assert!(self.stderr().contains(remark), "{:?} does not say {remark:?}", self.stderr());
+        assert!(self.0.status.success(), "{}", self.stderr());
+        String::from_utf8(self.0.stdout).unwrap()
     }
 
     /// The output of a run that failed and named this cause.

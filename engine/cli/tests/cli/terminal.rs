@@ -37,3 +37,14 @@ fn control_characters_in_names_are_escaped() {
     assert!(on_terminal(&folder, "stats store").contains("\na\\u{1b}b  "));
     assert_eq!(on_terminal(&folder, "delete store a\u{1b}b"), "deleted a\\u{1b}b with 0 messages\n");
 }
+
+#[test]
+fn a_label_cannot_pass_for_a_line_of_a_trace_and_any_script_stays_readable() {
+    let folder = Folder::with_queue("");
+    folder.feed("send store q --jsonl --as \u{1b}[2J", r#"{"body":"","label":"हिन्दी\n\u202e"}"#).text();
+    let shown = on_terminal(&folder, "trace store 1");
+    assert!(shown.starts_with("Message 1 (\"हिन्दी\\n\\u{202e}\") is in q.\n"), "{shown}");
+    assert!(shown.ends_with("sent to q by \\u{1b}[2J, priority 3\n"), "{shown}");
+    assert_eq!(folder.run("trace store 1").text(), shown);
+    assert!(on_terminal(&folder, "trace store 1 --json").contains(r"\n\u202e"));
+}
