@@ -95,8 +95,13 @@ impl Driver {
             let leave = self.core_regardless().reserve.checkpoint_bytes;
             match self.log.room(SETTLE_ROOM_BYTES, leave) {
                 Room::Soon => std::thread::sleep(OPEN_ROOM_INTERVAL),
-                Room::None(_) if matches!(self.round(Urge::Starved, None), Ok(Outlook::Progressing)) => {}
-                Room::Enough | Room::None(_) => return,
+                Room::Enough => return,
+                Room::None(cause) => {
+                    self.keeper.note_shortage(cause.is_disk_full());
+                    if !matches!(self.round(Urge::Starved, None), Ok(Outlook::Progressing)) {
+                        return;
+                    }
+                }
             }
         }
     }
@@ -189,22 +194,28 @@ impl Turn<'_> {
         match log.room(SETTLE_ROOM_BYTES, self.core.reserve.checkpoint_bytes) {
             Room::Enough => Ok(true),
             Room::Soon => Ok(false),
-            Room::None(_) if !self.driver.keeper.is_stuck() => {
-                self.later(|driver| driver.keeper.starve());
+            Room::None(cause) if !self.driver.keeper.is_stuck() => {
+                self.later(move |driver| driver.keeper.starve(cause.is_disk_full()));
                 Ok(false)
             }
             // With nothing to free, spending the checkpoints' share is better than refusing to drain.
-            Room::None(_) if matches!(log.room(SETTLE_ROOM_BYTES / 2, 0), Room::Enough) => {
-                self.later(|driver| driver.keeper.starve());
+            Room::None(cause) if matches!(log.room(SETTLE_ROOM_BYTES / 2, 0), Room::Enough) => {
+                self.later(move |driver| driver.keeper.starve(cause.is_disk_full()));
                 Ok(true)
             }
-            Room::None(_) => Err(self.full("the disk has no space left, and the reserve is used up")),
+            Room::None(cause) if cause.is_disk_full() => {
+                Err(self.full("the disk has no space left, and the reserve is used up"))
+            }
+            Room::None(cause) => {
+                self.later(|driver| driver.keeper.starve(false));
+                Err(cause.into())
+            }
         }
     }
 
     #[cold]
     fn full(&mut self, cause: &'static str) -> Error {
-        self.later(|driver| driver.keeper.starve());
+        self.later(|driver| driver.keeper.starve(true));
         Error::StoreFull { path: self.driver.log.directory().path().to_owned(), cause }
     }
 }

@@ -37,6 +37,8 @@ pub(super) struct Keeper {
     tray: Mutex<Tray>,
     /// A call was refused or held up for want of space since the last round began.
     starved: AtomicBool,
+    /// Whether that was last for want of space, and not for another failure to make a segment.
+    lacks_space: AtomicBool,
     /// The last round for want of space freed none.
     stuck: AtomicBool,
 }
@@ -48,6 +50,7 @@ impl Keeper {
             upkeep: Mutex::new(upkeep),
             tray: Mutex::default(),
             starved: false.into(),
+            lacks_space: false.into(),
             stuck: false.into(),
         }
     }
@@ -56,10 +59,16 @@ impl Keeper {
         self.bell.ring();
     }
 
-    pub(super) fn starve(&self) {
+    pub(super) fn starve(&self, lacks_space: bool) {
+        self.note_shortage(lacks_space);
         if !self.starved.swap(true, Ordering::Relaxed) {
             self.ring();
         }
+    }
+
+    /// For a starved round that the caller runs itself.
+    pub(super) fn note_shortage(&self, lacks_space: bool) {
+        self.lacks_space.store(lacks_space, Ordering::Relaxed);
     }
 
     pub(super) fn is_stuck(&self) -> bool {
@@ -102,6 +111,8 @@ impl Host for Visit<'_> {
             disk_bytes_max: self.driver.settings.disk_bytes_max,
             departures: core.state.departures(),
             state_bytes: core.state.memory_bytes(),
+            lacks_space: self.driver.keeper.lacks_space.load(Ordering::Relaxed)
+                || self.driver.log.is_starved(),
         })
     }
 

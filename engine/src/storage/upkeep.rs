@@ -57,6 +57,7 @@ pub(crate) struct Survey {
     pub(crate) state_bytes: u64,
     pub(crate) wall: Millis,
     pub(crate) disk_bytes_max: Option<u64>,
+    pub(crate) lacks_space: bool,
 }
 
 /// The running store, as upkeep needs it.
@@ -244,7 +245,9 @@ impl Round<'_> {
         let (recent, position) = (locations.recent.clone(), *position);
         let now = Horizon { time: *wall, id: held.next_id - 1 };
         let mut scribe = Scribe { shelf, bounds: Bounds::new(retention, *disk_bytes_max), now };
-        let mut gave_way = self.urge == Urge::Starved && scribe.halve_above(self.log.segment_bytes_max() / 8);
+        // Forgetting cures nothing but a want of space.
+        let is_short = self.urge == Urge::Starved && self.survey.lacks_space;
+        let mut gave_way = is_short && scribe.halve_above(self.log.segment_bytes_max() / 8);
         if recent.bytes() >= CHUNK_BYTES.min(self.log.segment_bytes_max() as usize / 128) {
             // Messages come before their history, so it never draws on the reserve.
             self.spare_bytes_kept = u64::MAX;
