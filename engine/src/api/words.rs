@@ -120,7 +120,8 @@ impl Narrator<'_> {
             event.express.then(|| ", express".to_owned()),
             event.transactional.then(|| ", in a transaction".to_owned()),
             event.due_at.map(|due| format!(", scheduled for {}", self.moment(due))),
-            (event.cause == Cause::Refused && event.count > 1).then(|| format!(" ({} times)", event.count)),
+            (matches!(event.cause, Cause::Refused | Cause::Duplicate) && event.count > 1)
+                .then(|| format!(" ({} times)", event.count)),
             outcome(event),
         ];
         text.extend(parts.into_iter().flatten());
