@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use restante::{Pending, Result};
 
-use crate::model::Model;
+use crate::model::{Model, Notes};
 use crate::picture::Picture;
 
 #[derive(Clone)]
@@ -15,11 +15,13 @@ pub struct History {
     states: Vec<Model>,
     /// The highest id that a caller has seen.
     pub shown_id: u64,
+    /// Whether the model has run its timers, and the store is yet to.
+    pub owes_timers: bool,
 }
 
 impl History {
     pub fn new() -> History {
-        History { states: vec![Model::new()], shown_id: 0 }
+        History { states: vec![Model::new()], shown_id: 0, owes_timers: false }
     }
 
     pub fn model(&self) -> &Model {
@@ -34,9 +36,20 @@ impl History {
         result
     }
 
+    /// A step that may leave something for the timers, which is a step of its own.
+    pub fn change<T>(&mut self, change: impl FnOnce(&mut Model) -> T) -> T {
+        let result = self.step(change);
+        if self.model().is_overdue() {
+            self.step(Model::run_timers);
+            self.owes_timers = true;
+        }
+        result
+    }
+
     /// For a call that says that it surely did not happen.
-    pub fn undo(&mut self) {
-        self.states.pop();
+    pub fn undo(&mut self, step: usize) {
+        self.states.retain(|model| model.step < step);
+        self.step(|model| model.notes.has_unknown_refusals = true);
     }
 
     pub fn confirm(&mut self, step: usize) {
@@ -49,13 +62,21 @@ impl History {
 
     /// Goes on from the state that an open at `now` has turned into `found`. There must be one.
     pub fn resume(&mut self, found: &Picture, now: Duration) {
-        self.states.iter_mut().for_each(|model| model.open(now));
-        let Some(model) = self.states.iter().rfind(|model| Picture::of_model(model) == *found) else {
-            let [oldest, newest] =
-                [&self.states[0], self.model()].map(|model| found.difference(&Picture::of_model(model)));
-            panic!("no prefix of the calls gives this store\nconfirmed: {oldest}\nlatest: {newest}");
+        let opened = |model: &Model| {
+            let mut model = model.clone();
+            model.open(now);
+            model
         };
-        self.states = vec![model.clone()];
+        let Some(mut model) =
+            self.states.iter().rev().map(opened).find(|model| found.difference(model).is_none())
+        else {
+            let differences = self.states.iter().map(|model| (model.step, found.difference(&opened(model))));
+            let lines =
+                differences.map(|(step, difference)| format!("step {step}: {}\n", difference.unwrap()));
+            panic!("no prefix of the calls gives this store\n{}", String::from_iter(lines));
+        };
+        model.notes = Notes::exactly(&found.notes);
+        (self.states, self.owes_timers) = (vec![model], false);
     }
 }
 

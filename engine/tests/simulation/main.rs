@@ -7,19 +7,52 @@ mod history;
 mod model;
 mod picture;
 mod run;
+mod stories;
 mod workload;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::ErrorKind;
 use std::ops::Range;
 
 use restante::simulation::{Fault, SimulatedDisk};
+use restante::{Cause, Error};
 
 use crate::run::{Run, Struck};
 
 /// Each I/O of a run costs a run of its own, so those are short.
 const SHORT_STEPS: usize = 200;
 const LONG_STEPS: usize = 1000;
+const LONG_SEEDS: u64 = 20;
+
+/// What the long runs must have told in their stories.
+const CAUSES: [Cause; 23] = {
+    use Cause::*;
+    [
+        Sent,
+        Delivered,
+        Completed,
+        Taken,
+        Abandoned,
+        Released,
+        Rejected,
+        Deferred,
+        Aborted,
+        LockExpired,
+        ReceiverDropped,
+        ReceiverClosed,
+        NotHandedOver,
+        StoreClosed,
+        Crash,
+        Due,
+        Expired,
+        ExpressDiscarded,
+        Removed,
+        Evicted,
+        Redriven,
+        Purged,
+        QueueDeleted,
+    ]
+};
 
 fn seeds(first: u64, count: u64) -> Range<u64> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
@@ -52,20 +85,40 @@ fn short_life(run: &mut Run) -> Result<(), Struck> {
 }
 
 /// Has the fault befall each I/O of a short run in turn, and shows `check` what it left.
-fn at_every_io(seed: u64, fault: impl Fn(u64) -> Fault, mut check: impl FnMut(Run, u64)) {
+///
+/// Gives what was being done to history files, where a caller was told.
+fn at_every_io(
+    seed: u64,
+    fault: impl Fn(u64) -> Fault,
+    mut check: impl FnMut(Run, u64),
+) -> BTreeSet<&'static str> {
+    let mut in_history = BTreeSet::new();
     for operation in 0.. {
         let fault = fault(operation);
         let _trying = Trying(format!("RESTANTE_SEED={seed}, {fault:?} at I/O {operation}"));
         let mut run = Run::new(seed, SimulatedDisk::new(seed << 32 | operation));
         run.disk.plan(operation, fault);
+        run.may_lack_space = matches!(fault, Fault::Error(ErrorKind::StorageFull));
         let outcome = short_life(&mut run);
         if run.disk.fault_is_planned() {
             outcome.unwrap_or_else(|Struck(error)| panic!("a failure without a fault: {error}"));
-            return println!("seed {seed}: {operation} faults");
+            println!("seed {seed}: {operation} faults, in the history at {in_history:?}");
+            break;
+        }
+        if let Err(Struck(Error::Io { action, path, .. })) = outcome
+            && path.extension().is_some_and(|extension| extension == "history")
+        {
+            in_history.insert(action);
         }
         run.crash(if operation % 4 < 2 { Fault::PowerCut } else { Fault::Kill });
         check(run, operation);
     }
+    in_history
+}
+
+#[track_caller]
+fn assert_struck_history_writes(actions: &BTreeSet<&str>) {
+    assert!(["extend", "write", "flush"].iter().all(|action| actions.contains(action)), "only {actions:?}");
 }
 
 /// The store must open, and now and then show that it still works and survives another cut.
@@ -111,14 +164,15 @@ fn a_power_cut_at_any_io_or_in_its_recovery_keeps_what_was_confirmed() {
             }
             recover(run, operation);
         };
-        at_every_io(seed, |_| Fault::PowerCut, check);
+        assert_struck_history_writes(&at_every_io(seed, |_| Fault::PowerCut, check));
         println!("seed {seed}: {in_recovery} faults in recovery");
     }
 }
 
 #[test]
 fn a_kill_at_any_io_keeps_what_was_confirmed() {
-    seeds(1000, 1).for_each(|seed| at_every_io(seed, |_| Fault::Kill, recover));
+    seeds(1000, 1)
+        .for_each(|seed| assert_struck_history_writes(&at_every_io(seed, |_| Fault::Kill, recover)));
 }
 
 #[test]
@@ -170,7 +224,7 @@ fn the_short_runs_checkpoint_pack_and_recycle() {
         }
         workload::compact(&mut run).unwrap();
         witness.look(&run.disk);
-        witness.assert_saw(&["checkpoint", "ids", "queued", "recycled"]);
+        witness.assert_saw(&["checkpoint", "history", "ids", "queued", "recycled"]);
         all.kinds.extend(witness.kinds);
     }
     all.assert_saw(&["journal", "deadletters"]);
@@ -178,7 +232,8 @@ fn the_short_runs_checkpoint_pack_and_recycle() {
 
 #[test]
 fn a_long_run_with_many_crashes_follows_the_model_and_replays_to_the_live_state() {
-    for seed in seeds(3000, 20) {
+    let (seeds, mut causes, mut crashes, mut with_suspects) = (seeds(3000, LONG_SEEDS), HashSet::new(), 0, 0);
+    for seed in seeds.clone() {
         let _trying = Trying(format!("RESTANTE_SEED={seed}"));
         let (mut run, mut witness) = (Run::new(seed, SimulatedDisk::new(seed)), Witness::default());
         run.compares_replays = true;
@@ -189,9 +244,19 @@ fn a_long_run_with_many_crashes_follows_the_model_and_replays_to_the_live_state(
                 assert!(run.disk.has_crashed(), "a failure without a fault");
                 run.crash(Fault::PowerCut);
                 run.open().unwrap();
+                let mut held = run.history.model().queues.values().flat_map(|queue| &queue.messages);
+                with_suspects += u32::from(held.any(|message| message.is_suspect()));
+                crashes += 1;
             }
             witness.look(&run.disk);
         }
-        witness.assert_saw(&["checkpoint", "recycled"]);
+        witness.assert_saw(&["checkpoint", "history", "recycled"]);
+        let stories = run.history.model().stories.values();
+        causes.extend(stories.flat_map(|story| &story.lines).map(|line| line.cause));
+    }
+    println!("{crashes} crashes, {with_suspects} with suspects");
+    if seeds.count() >= LONG_SEEDS as usize {
+        assert!(with_suspects > 0);
+        assert!(CAUSES.iter().all(|cause| causes.contains(cause)), "only {causes:?}");
     }
 }

@@ -6,11 +6,17 @@ use std::time::{Duration, SystemTime};
 
 use restante::{Browse, Bytes, MessageState, QueueOptions, Result, Store, StoredMessage};
 
-use crate::model::{self, Model, Place};
+use crate::model::{self, Counts, Model, Noted, Place};
+use crate::run::answer;
+use crate::stories::Stories;
 
 /// The wall clock when a run begins.
 pub fn start() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000)
+}
+
+pub fn since_start(time: SystemTime) -> Duration {
+    time.duration_since(start()).unwrap()
 }
 
 #[derive(PartialEq)]
@@ -29,6 +35,10 @@ pub struct Shown {
     priority: u32,
     failures: u32,
     due: Option<Duration>,
+    expires: Option<Duration>,
+    message_id: Option<String>,
+    /// Express, transactional, authenticated, encrypted.
+    marks: [bool; 4],
     note: Option<String>,
     body: Body,
 }
@@ -40,13 +50,22 @@ impl Shown {
             state: message.state(),
             priority: message.priority(),
             failures: message.failed_deliveries(),
-            due: message.due_at().map(|due| due.duration_since(start()).unwrap()),
+            due: message.due_at().map(since_start),
+            expires: message.expires_at().map(since_start),
+            message_id: message.message_id().map(str::to_owned),
+            marks: [
+                message.is_express(),
+                message.is_transactional(),
+                message.is_authenticated(),
+                message.is_encrypted(),
+            ],
             note: message.note().map(str::to_owned),
             body: Body(message.body().clone()),
         }
     }
 
     pub fn modelled(message: &model::Message) -> Shown {
+        let sent = &message.sent;
         Shown {
             id: message.id,
             state: message.state(),
@@ -57,8 +76,11 @@ impl Shown {
             } else {
                 None
             },
+            expires: message.expires,
+            message_id: sent.message_id.map(str::to_owned),
+            marks: [sent.express, sent.transactional, sent.authenticated, sent.encrypted],
             note: message.note.clone(),
-            body: Body(message.body.clone()),
+            body: Body(sent.body.clone()),
         }
     }
 }
@@ -72,14 +94,31 @@ struct QueuePicture {
     messages: Vec<Shown>,
 }
 
-/// Dead-letter queues and journals that were never used are left out.
-#[derive(PartialEq)]
-pub struct Picture(BTreeMap<String, QueuePicture>);
+impl QueuePicture {
+    fn modelled(queue: &model::Queue) -> QueuePicture {
+        QueuePicture {
+            entered: queue.entered,
+            left: queue.left.clone(),
+            bytes: queue.bytes(),
+            options: queue.options.clone(),
+            messages: queue.in_order().into_iter().map(Shown::modelled).collect(),
+        }
+    }
+}
+
+pub struct Picture {
+    /// Dead-letter queues and journals that were never used are left out.
+    queues: BTreeMap<String, QueuePicture>,
+    keys: BTreeMap<Bytes, Bytes>,
+    pub stories: Stories,
+    pub notes: Counts,
+}
 
 impl Picture {
-    pub fn of_store(store: &Store) -> Result<Picture> {
-        let mut queues = BTreeMap::new();
-        for stats in store.stats().wait()?.queues {
+    /// `latest` says which ids there may be stories of.
+    pub fn of_store(store: &Store, latest: &Model) -> Result<Picture> {
+        let (mut queues, mut notes) = (BTreeMap::new(), Counts::new());
+        for stats in answer(store, store.stats())?.queues {
             let is_main = !stats.name.contains('$');
             if !is_main && stats.entered == 0 {
                 continue;
@@ -87,7 +126,7 @@ impl Picture {
             let (queue, mut messages) = (store.queue(&stats.name)?, Vec::new());
             let mut next = Some(Browse::new());
             while let Some(browse) = next {
-                let page = queue.browse(browse).wait()?;
+                let page = answer(store, queue.browse(browse))?;
                 messages.extend(page.messages.iter().map(Shown::stored));
                 next = page.next;
             }
@@ -100,28 +139,33 @@ impl Picture {
             let options = is_main.then(|| queue.options()).transpose()?;
             let picture =
                 QueuePicture { entered: stats.entered, left, bytes: stats.bytes, options, messages };
+            notes.insert(Noted::RefusedBy(stats.name.clone()), stats.refused);
+            notes.insert(Noted::DuplicateIn(stats.name.clone()), stats.duplicates);
             queues.insert(stats.name, picture);
         }
-        Ok(Picture(queues))
+        let keys = answer(store, store.keys().scan(""))?.collect();
+        let stories = Stories::of_store(store, latest)?;
+        notes.extend(stories.duplicates());
+        notes.retain(|_, count| *count > 0);
+        Ok(Picture { queues, keys, stories, notes })
     }
 
-    pub fn of_model(model: &Model) -> Picture {
-        let used = model.queues.iter().filter(|(_, queue)| queue.options.is_some() || queue.entered > 0);
-        let picture = |queue: &model::Queue| QueuePicture {
-            entered: queue.entered,
-            left: queue.left.clone(),
-            bytes: queue.bytes(),
-            options: queue.options.clone(),
-            messages: queue.in_order().into_iter().map(Shown::modelled).collect(),
+    /// The first thing in which the store differs from the model.
+    pub fn difference(&self, model: &Model) -> Option<String> {
+        let used = |queue: &&model::Queue| queue.options.is_some() || queue.entered > 0;
+        let of_queue = |name: &String| {
+            let (found, modelled) =
+                (self.queues.get(name), model.queues.get(name).filter(used).map(QueuePicture::modelled));
+            (found != modelled.as_ref()).then(|| format!("{name}\nstore: {found:?}\nmodel: {modelled:?}"))
         };
-        Picture(used.map(|(name, queue)| (name.clone(), picture(queue))).collect())
-    }
-
-    /// The first queue in which the store differs from the model.
-    pub fn difference(&self, model: &Picture) -> String {
-        let name = self.0.keys().chain(model.0.keys()).find(|name| self.0.get(*name) != model.0.get(*name));
-        name.map_or_else(String::new, |name| {
-            format!("{name}\nstore: {:?}\nmodel: {:?}", self.0.get(name), model.0.get(name))
-        })
+        let of_key = |key: &Bytes| {
+            let [found, modelled] = [&self.keys, &model.keys].map(|keys| keys.get(key).cloned().map(Body));
+            (found != modelled).then(|| format!("key {key:?}\nstore: {found:?}\nmodel: {modelled:?}"))
+        };
+        let unknown = self.queues.keys().filter(|name| !model.queues.contains_key(*name));
+        (model.queues.keys().chain(unknown).find_map(of_queue))
+            .or_else(|| self.keys.keys().chain(model.keys.keys()).find_map(of_key))
+            .or_else(|| self.stories.difference(model))
+            .or_else(|| model.notes.difference(&self.notes, self.stories.is_whole()))
     }
 }

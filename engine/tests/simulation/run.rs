@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use restante::simulation::{self, Fault, SimulatedDisk};
-use restante::{Error, ManualClock, Options, Receiver, Store, Token};
+use restante::{Error, ManualClock, Options, Pending, Receiver, Store, Token};
 
 use crate::history::{AsNumbers, History, Reply};
-use crate::model::{Answer, Model};
+use crate::model::{Answer, DUPLICATE, Model, receiver_name};
 use crate::picture::{self, Picture};
+use crate::workload::OpenTransaction;
 
 const RECEIVERS: usize = 3;
 
@@ -26,6 +27,19 @@ impl From<Error> for Struck {
 
 fn is_failure(error: &Error) -> bool {
     matches!(error, Error::Io { .. } | Error::Unconfirmed(_) | Error::Stopped(_) | Error::StoreFull { .. })
+}
+
+/// A call lines up only when a segment could not be made for it, and the next try succeeds.
+fn serve_line(store: &Store) -> restante::Result<()> {
+    if simulation::has_line(store) {
+        simulation::tick(store)?;
+        assert!(!simulation::has_line(store), "a call waits for ever");
+    }
+    Ok(())
+}
+
+pub fn answer<T>(store: &Store, pending: Pending<T>) -> restante::Result<T> {
+    serve_line(store).and_then(|()| pending.wait())
 }
 
 /// What the reply to a call means.
@@ -51,6 +65,9 @@ pub struct Run {
     pub receivers: Vec<Receiver>,
     /// Each with the model's number for its delivery. Some have ended.
     pub tokens: Vec<(Token, u64)>,
+    pub transactions: Vec<OpenTransaction>,
+    /// Whether the disk may be full, which is the only reason to forget history here.
+    pub may_lack_space: bool,
     /// Whether to compare a replay with the live state whenever all is durable.
     pub compares_replays: bool,
     store: Option<Store>,
@@ -66,6 +83,8 @@ impl Run {
             clock: ManualClock::new(picture::start()),
             receivers: Vec::new(),
             tokens: Vec::new(),
+            transactions: Vec::new(),
+            may_lack_space: false,
             compares_replays: false,
             store: None,
             in_flight: Vec::new(),
@@ -75,7 +94,12 @@ impl Run {
     /// What another process would find, on a drive of its own. The cache is as it was.
     pub fn fork(&self, seed: u64) -> Run {
         let (history, clock) = (self.history.clone(), ManualClock::new(self.clock.now()));
-        Run { history, clock, ..Run::new(seed, self.disk.duplicate(seed)) }
+        Run {
+            history,
+            clock,
+            may_lack_space: self.may_lack_space,
+            ..Run::new(seed, self.disk.duplicate(seed))
+        }
     }
 
     pub fn store(&self) -> Store {
@@ -94,15 +118,14 @@ impl Run {
             .on_error(|error| assert!(is_failure(error), "{error}"))
             .clock(self.clock.clone());
         let store = self.store.insert(simulation::open(&options, &self.disk)?).clone();
-        self.receivers = (0..RECEIVERS).map(|_| store.receiver("receiver")).collect();
+        self.receivers = (0..RECEIVERS).map(|receiver| store.receiver(&receiver_name(receiver))).collect();
         // After a crash the model may give their numbers to other deliveries.
         self.tokens.iter_mut().for_each(|(_, number)| *number = 0);
-        let probe = store.stats();
-        self.serve_line()?;
-        if let Some(error) = probe.wait()?.background_error {
+        if let Some(error) = answer(&store, store.stats())?.background_error {
             assert!(is_failure(&error), "the open met damage: {error}");
         }
-        self.history.resume(&Picture::of_store(&store)?, self.now());
+        let found = self.picture()?;
+        self.history.resume(&found, self.now());
         let next_id = simulation::next_id(&store)?;
         assert!(next_id > self.history.shown_id, "id {next_id} is used twice");
         self.history.step(|model| model.next_id = next_id);
@@ -110,9 +133,16 @@ impl Run {
         Ok(())
     }
 
+    fn picture(&self) -> Result<Picture, Struck> {
+        let picture = Picture::of_store(&self.store(), self.history.model())?;
+        assert!(picture.stories.is_whole() || self.may_lack_space, "history was forgotten");
+        Ok(picture)
+    }
+
     pub fn close(&mut self) -> Result<(), Struck> {
         self.history.step(Model::close);
         self.store().close()?;
+        self.transactions.clear();
         self.history.confirm_all();
         self.wait_for_all()
     }
@@ -121,6 +151,7 @@ impl Run {
     pub fn crash(&mut self, fault: Fault) {
         self.disk = self.disk.restart(fault);
         self.in_flight.clear();
+        self.transactions.clear();
         self.receivers.clear();
         self.store = None;
     }
@@ -132,13 +163,27 @@ impl Run {
         reply: AsNumbers<T>,
         rule: impl FnOnce(&mut Model) -> Answer,
     ) -> Result<(), Struck> {
-        let expected = Expected { answer: self.history.step(rule), step: self.history.model().step, promise };
+        self.call_then(promise, reply, rule, None)
+    }
+
+    /// The same for a call with a `sequel` that its reply does not wait for, and that follows a refusal too.
+    pub fn call_then<T: 'static>(
+        &mut self,
+        promise: Promise,
+        reply: AsNumbers<T>,
+        rule: impl FnOnce(&mut Model) -> Answer,
+        sequel: Option<&dyn Fn(&mut Model)>,
+    ) -> Result<(), Struck> {
+        let step = self.history.model().step + 1;
+        let expected = Expected { answer: self.history.change(rule), step, promise };
+        sequel.into_iter().for_each(|sequel| self.history.change(sequel));
         let mut reply: Box<dyn Reply> = Box::new(reply);
         self.serve_line()?;
         match reply.poll() {
             Poll::Pending => self.in_flight.push((reply, expected)),
             Poll::Ready(Err(error)) if is_failure(&error) && !error.may_have_happened() => {
-                self.history.undo();
+                self.history.undo(step);
+                sequel.into_iter().for_each(|sequel| self.history.change(sequel));
                 return self.survive(Err(error));
             }
             Poll::Ready(found) => self.compare(found, expected)?,
@@ -146,13 +191,19 @@ impl Run {
         Ok(())
     }
 
-    /// A call lines up only when a segment could not be made for it, and the next try succeeds.
     pub fn serve_line(&mut self) -> Result<(), Struck> {
-        if simulation::has_line(&self.store()) {
-            simulation::tick(&self.store())?;
-            assert!(!simulation::has_line(&self.store()), "a call waits for ever");
+        Ok(serve_line(&self.store())?)
+    }
+
+    /// Any call but a send runs the timers first. This one keeps a send from getting ahead of them.
+    pub fn catch_up(&mut self) -> Result<(), Struck> {
+        if !std::mem::take(&mut self.history.owes_timers) {
+            return Ok(());
         }
-        Ok(())
+        self.call(Promise::Durable, (self.store().stats(), |_| Vec::new()), |model| {
+            model.notes.write();
+            Ok(Vec::new())
+        })
     }
 
     /// Goes on after a failure that has not stopped the store.
@@ -181,9 +232,11 @@ impl Run {
             (Err(error), Err(name)) if format!("{error:?}").starts_with(name) => {}
             (Ok(found), Ok(answer)) if found == answer => {
                 if expected.promise != Promise::Durable {
-                    self.history.shown_id = found.into_iter().fold(self.history.shown_id, u64::max);
+                    let ids = found.iter().map(|id| id & !DUPLICATE);
+                    self.history.shown_id = ids.fold(self.history.shown_id, u64::max);
                 }
-                if expected.promise != Promise::Ids {
+                // Who is told of a duplicate relies on the first.
+                if expected.promise != Promise::Ids || found.iter().any(|id| id & DUPLICATE != 0) {
                     self.history.confirm(expected.step);
                 }
             }
@@ -208,11 +261,10 @@ impl Run {
     }
 
     pub fn compare_live(&mut self) -> Result<(), Struck> {
-        let probe = self.store().stats();
-        self.serve_line()?;
-        probe.wait()?;
-        let (found, model) = (Picture::of_store(&self.store())?, Picture::of_model(self.history.model()));
-        assert!(found == model, "the live store differs in {}", found.difference(&model));
+        self.history.step(|model| model.notes.write());
+        if let Some(difference) = self.picture()?.difference(self.history.model()) {
+            panic!("the live store differs in {difference}");
+        }
         self.history.confirm_all();
         Ok(())
     }

@@ -1,0 +1,129 @@
+//! The calls that a seed picks. Each is made of the store and of the model.
+//!
+//! Time moves in whole seconds and locks end between them, so no outcome hangs on a millisecond.
+
+mod keys;
+mod queues;
+mod receiving;
+mod sending;
+mod transactions;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use fastrand::Rng;
+use restante::{Bytes, Queue, simulation};
+
+pub use self::transactions::OpenTransaction;
+use crate::model;
+use crate::run::{Run, Struck};
+
+type Outcome = Result<(), Struck>;
+type Action = fn(&mut Run) -> Outcome;
+
+const NAMES: [&str; 4] = ["a", "b", "c", "d"];
+
+/// What callers do, each with its weight. It can also happen in the middle of upkeep.
+const CALLS: [(u32, Action); 18] = [
+    (26, sending::send),
+    (20, receiving::receive),
+    (4, receiving::receive_by_id),
+    (20, receiving::settle),
+    (2, receiving::replace_receiver),
+    (8, transactions::extend),
+    (6, transactions::end),
+    (3, keys::change),
+    (1, keys::get),
+    (5, advance),
+    (1, queues::purge),
+    (2, queues::remove),
+    (1, queues::make_ready),
+    (2, queues::define_or_delete),
+    (4, queues::redrive),
+    (10, Run::wait_for_one),
+    (6, Run::wait_for_all),
+    (3, Run::tick),
+];
+const CHORES: [(u32, Action); 5] =
+    [(100, call), (12, upkeep), (3, compact), (1, reopen), (1, Run::compare_live)];
+
+/// Bodies are slices of this. It compresses to about half.
+static NOISE: LazyLock<Bytes> = LazyLock::new(|| {
+    let mut chance = Rng::with_seed(0);
+    (0..256 << 10).map(|_| chance.u8(..16)).collect()
+});
+
+pub fn begin(run: &mut Run) -> Outcome {
+    run.open()?;
+    NAMES[..3].iter().try_for_each(|name| queues::define(run, name))
+}
+
+pub fn step(run: &mut Run) -> Outcome {
+    pick(&mut run.chance, &CHORES)(run)
+}
+
+fn call(run: &mut Run) -> Outcome {
+    pick(&mut run.chance, &CALLS)(run)?;
+    run.catch_up()
+}
+
+fn pick(chance: &mut Rng, actions: &[(u32, Action)]) -> Action {
+    let mut lot = chance.u32(..actions.iter().map(|(weight, _)| weight).sum::<u32>());
+    actions.iter().find(|(weight, _)| lot.checked_sub(*weight).map(|rest| lot = rest).is_none()).unwrap().1
+}
+
+fn one_in(chance: &mut Rng, odds: u32) -> bool {
+    chance.u32(..odds) == 0
+}
+
+fn priority(chance: &mut Rng) -> u32 {
+    chance.choice([3, 3, 3, 3, 0, 7, 15, 16, 1 << 31, u32::MAX]).unwrap()
+}
+
+fn seconds(chance: &mut Rng, most: u64) -> Duration {
+    Duration::from_secs(chance.u64(1..=most))
+}
+
+fn lock_time(chance: &mut Rng) -> Duration {
+    Duration::from_millis(500 + 1000 * chance.u64(..8))
+}
+
+fn queue_where(run: &mut Run, chosen: impl Fn(&str, &model::Queue) -> bool) -> Result<Option<Queue>, Struck> {
+    let queues = run.history.model().queues.iter().filter(|(name, queue)| chosen(name, queue));
+    let name = run.chance.choice(Vec::from_iter(queues.map(|(name, _)| name.clone())));
+    Ok(name.map(|name| run.store().queue(&name)).transpose()?)
+}
+
+/// Mostly a queue that was created, so that journals and dead letters live long enough to be packed.
+fn queue_with_messages(run: &mut Run) -> Result<Option<Queue>, Struck> {
+    let any = one_in(&mut run.chance, 5);
+    queue_where(run, |_, queue| !queue.messages.is_empty() && (any || queue.options.is_some()))
+}
+
+fn advance(run: &mut Run) -> Outcome {
+    run.clock.advance(seconds(&mut run.chance, 3));
+    let now = run.now();
+    run.history.change(|model| model.now = now);
+    Ok(())
+}
+
+fn upkeep(run: &mut Run) -> Outcome {
+    let mut interlude = Ok(());
+    let kept = simulation::upkeep(&run.store(), || {
+        if interlude.is_ok() && run.chance.bool() {
+            interlude = call(run).and_then(|()| call(run));
+        }
+    });
+    interlude.and_then(|()| run.survive(kept.map(drop)))
+}
+
+pub fn compact(run: &mut Run) -> Outcome {
+    let compacted = run.store().compact().wait();
+    run.survive(compacted)
+}
+
+fn reopen(run: &mut Run) -> Outcome {
+    run.close()?;
+    run.clock.advance(Duration::from_secs(run.chance.u64(..3)));
+    run.open()
+}
