@@ -1,9 +1,13 @@
 //! Measures restante beside its peers, and beside the least that a durable log can do.
 
 mod bodies;
+mod chain;
+mod child;
 mod compare;
 mod contestants;
 mod direct_io;
+mod features;
+mod pipeline;
 mod scale;
 mod soak;
 mod system;
@@ -15,10 +19,18 @@ use clap::Parser;
 enum Command {
     /// Runs the contestants in turn on the same work, and prints their medians.
     Compare(compare::Options),
+    /// Holds transactions, timers, duplicate detection and traces against their targets.
+    Features(features::Options),
     /// Shows how the cost of a message grows with the backlog and with the number of queues.
     Scale(scale::Options),
     /// Keeps up a steady load that leaves a few messages behind, and watches memory, disk and latency.
     Soak(soak::Options),
+    /// Moves messages along a chain of transactional consumers, for tests that cut the power under it.
+    #[command(subcommand)]
+    Chain(chain::Command),
+    /// One phase of a row of `features`, which that starts as a child process.
+    #[command(hide = true)]
+    FeaturesPhase(features::Phase),
     /// One phase of a run of `scale`, which that starts as a child process.
     #[command(hide = true)]
     ScalePhase(scale::Phase),
@@ -30,8 +42,11 @@ enum Command {
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Compare(options) => compare::run(&options),
+        Command::Features(options) => features::run(&options),
         Command::Scale(options) => scale::run(&options),
         Command::Soak(options) => soak::run(&options),
+        Command::Chain(command) => command.run(),
+        Command::FeaturesPhase(phase) => phase.run(),
         Command::ScalePhase(phase) => phase.run(),
         Command::BacklogPhase(options) => compare::backlog::phases::run(&options),
     }

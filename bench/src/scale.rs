@@ -13,6 +13,7 @@ use restante::{Delivery, Message, Pending, Queue, QueueOptions, Receive, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::contestants::Workload;
+use crate::pipeline::wait_down_to;
 use crate::{bodies, system};
 
 const BODY_BYTES: usize = 32;
@@ -135,9 +136,4 @@ impl Phase {
         wait_down_to(&mut in_flight, 0)?;
         Ok(began.elapsed().as_secs_f64())
     }
-}
-
-fn wait_down_to<T>(in_flight: &mut VecDeque<Pending<T>>, calls: usize) -> Result<()> {
-    let excess = in_flight.len().saturating_sub(calls);
-    Ok(in_flight.drain(..excess).try_for_each(|pending| pending.wait().map(drop))?)
 }

@@ -3,12 +3,26 @@
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::fs::{Advice, fadvise};
+use rustix::time::{ClockId, clock_gettime};
+use tempfile::TempDir;
 use walkdir::WalkDir;
 
 const STAT_BLOCK_BYTES: u64 = 512;
+
+pub fn fresh_folder(parent: &Path) -> Result<TempDir> {
+    let folder = TempDir::with_prefix_in("restante-bench-", parent)?;
+    // What the run before left unwritten must not be charged to this one.
+    flush_filesystem(folder.path())?;
+    Ok(folder)
+}
+
+pub fn flush_filesystem(folder: &Path) -> Result<()> {
+    Ok(rustix::fs::syncfs(File::open(folder)?)?)
+}
 
 pub fn evict_from_page_cache(folder: &Path) -> Result<()> {
     for entry in WalkDir::new(folder) {
@@ -24,6 +38,10 @@ pub fn evict_from_page_cache(folder: &Path) -> Result<()> {
 pub fn allocated_bytes(folder: &Path) -> u64 {
     let files = WalkDir::new(folder).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
     files.map(|metadata| metadata.blocks() * STAT_BLOCK_BYTES).sum()
+}
+
+pub fn process_time() -> Result<Duration> {
+    Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
 }
 
 pub fn resident_bytes() -> Result<u64> {

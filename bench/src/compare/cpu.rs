@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use restante::{Message, Pending, Receive, Receiver};
-use rustix::time::{ClockId, clock_gettime};
 
 use super::figures::Sample;
 use crate::bodies;
 use crate::contestants::restante::Engine;
 use crate::contestants::{Batch, Store, Workload};
+use crate::system::process_time;
 
 /// A tmpfs: writes cost a copy, and flushes nothing.
 const MEMORY_DISK: &str = "/dev/shm";
@@ -61,8 +61,4 @@ fn pipelined_cycles(engine: &Engine, receiver: &Receiver, bodies: &Batch) -> Res
         completions.push(delivery.complete());
     }
     Ok(completions.into_iter().try_for_each(Pending::wait)?)
-}
-
-fn process_time() -> Result<Duration> {
-    Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
 }

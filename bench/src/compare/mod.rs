@@ -9,7 +9,7 @@ mod run;
 mod targets;
 mod tasks;
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -18,9 +18,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use self::backlog::Backlog;
+pub use self::figures::median;
 use self::figures::{Figure, Outcome, Sample};
 use self::rows::Work;
 use crate::contestants::{self, Contestant, Open, Role, Workload};
+use crate::system::{self, flush_filesystem};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -124,13 +126,7 @@ impl Options {
     }
 
     fn in_fresh_folder<T>(&self, name: &str, run: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let folder = tempfile::TempDir::with_prefix_in("restante-bench-", &self.dir)?;
-        // What the run before left unwritten must not be charged to this one.
-        flush_filesystem(folder.path())?;
+        let folder = system::fresh_folder(&self.dir)?;
         run(folder.path()).with_context(|| format!("the run of {name} failed"))
     }
-}
-
-fn flush_filesystem(folder: &Path) -> Result<()> {
-    Ok(rustix::fs::syncfs(File::open(folder)?)?)
 }

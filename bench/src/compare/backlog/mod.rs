@@ -4,10 +4,9 @@
 mod drive;
 pub mod phases;
 
-use std::io::{BufRead, BufReader};
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
@@ -19,7 +18,7 @@ use super::Options;
 use super::figures::{Figure, Outcome, Sample};
 use crate::bodies::BODY_BYTES_MIN;
 use crate::contestants::{Contestant, Role};
-use crate::system;
+use crate::{child, system};
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Backlog {
@@ -100,26 +99,19 @@ impl Backlog {
         Ok((filled, drained))
     }
 
-    /// Kills the child with SIGKILL as soon as it has reported, while its store is still open.
     fn run_phase<T: DeserializeOwned>(
         self,
         phase: &str,
         contestant: &Contestant,
         folder: &Path,
     ) -> Result<T> {
-        let mut child = Command::new(std::env::current_exe()?)
+        let mut command = Command::new(std::env::current_exe()?);
+        command
             .args(["backlog-phase", phase, contestant.name])
             .arg(std::path::absolute(folder)?)
             .arg(format!("--messages={}", self.messages))
             .arg(format!("--body-bytes={}", self.body_bytes))
-            .arg(format!("--idle-seconds={}", self.idle_seconds))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let report = child.stdout.take().and_then(|output| BufReader::new(output).lines().next());
-        child.kill()?;
-        let status = child.wait()?;
-        let report = report.with_context(|| format!("the {phase} ended without a report ({status})"))??;
-        Ok(serde_json::from_str(&report)?)
+            .arg(format!("--idle-seconds={}", self.idle_seconds));
+        child::kill_on_report(&mut command).with_context(|| format!("the {phase} failed"))
     }
 }

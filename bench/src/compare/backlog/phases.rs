@@ -1,14 +1,15 @@
 //! What the child processes of a backlog run do. Each prints one line of JSON, and waits to be killed.
 
 use std::path::PathBuf;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Backlog;
 use crate::bodies;
+use crate::child::report_and_wait;
 use crate::contestants::{self, Batch, Contestant, Store, Workload};
 use crate::system;
 
@@ -104,11 +105,4 @@ fn drain(options: &Options) -> Result<()> {
     thread::sleep(Duration::from_secs(options.backlog.idle_seconds));
     let disk_bytes = system::allocated_bytes(&options.folder);
     report_and_wait(&Drained { restart_took, resident_growth_bytes, took, digest, disk_bytes })
-}
-
-fn report_and_wait(report: &impl Serialize) -> Result<()> {
-    println!("{}", serde_json::to_string(report)?);
-    // Should the parent die before it kills this process, the input ends and so does the wait.
-    io::copy(&mut io::stdin(), &mut io::sink())?;
-    Ok(())
 }
