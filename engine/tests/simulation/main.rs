@@ -243,6 +243,7 @@ fn a_long_run_with_many_crashes_follows_the_model_and_replays_to_the_live_state(
             if work(&mut run, 50).is_err() || run.disk.has_crashed() {
                 assert!(run.disk.has_crashed(), "a failure without a fault");
                 run.crash(Fault::PowerCut);
+                run.stay_down();
                 run.open().unwrap();
                 let mut held = run.history.model().queues.values().flat_map(|queue| &queue.messages);
                 with_suspects += u32::from(held.any(|message| message.is_suspect()));

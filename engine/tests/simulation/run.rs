@@ -71,6 +71,7 @@ pub struct Run {
     /// Whether to compare a replay with the live state whenever all is durable.
     pub compares_replays: bool,
     store: Option<Store>,
+    is_opening: bool,
     in_flight: Vec<(Box<dyn Reply>, Expected)>,
 }
 
@@ -87,6 +88,7 @@ impl Run {
             may_lack_space: false,
             compares_replays: false,
             store: None,
+            is_opening: false,
             in_flight: Vec::new(),
         }
     }
@@ -112,6 +114,7 @@ impl Run {
 
     /// Opens the store, and checks that it is the model at some step since the last confirmed one.
     pub fn open(&mut self) -> Result<(), Struck> {
+        self.is_opening = true;
         let options = Options::new()
             .segment_bytes([64 << 10, 64 << 10, 96 << 10][self.chance.usize(..3)])
             .cache_bytes([0, 16 << 10, 256 << 10][self.chance.usize(..3)])
@@ -129,6 +132,7 @@ impl Run {
         let next_id = simulation::next_id(&store)?;
         assert!(next_id > self.history.shown_id, "id {next_id} is used twice");
         self.history.step(|model| model.next_id = next_id);
+        self.is_opening = false;
         self.history.confirm_all();
         Ok(())
     }
@@ -154,6 +158,13 @@ impl Run {
         self.transactions.clear();
         self.receivers.clear();
         self.store = None;
+    }
+
+    /// Not after an open that was cut short: the model opens once, at one time.
+    pub fn stay_down(&mut self) {
+        if !self.is_opening {
+            self.clock.advance(Duration::from_secs(self.chance.u64(..3)));
+        }
     }
 
     /// Makes a call of the store and of the model, and leaves it in flight unless it is answered at once.

@@ -124,6 +124,6 @@ pub fn compact(run: &mut Run) -> Outcome {
 
 fn reopen(run: &mut Run) -> Outcome {
     run.close()?;
-    run.clock.advance(Duration::from_secs(run.chance.u64(..3)));
+    run.stay_down();
     run.open()
 }
