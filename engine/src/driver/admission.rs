@@ -194,7 +194,7 @@ impl Turn<'_> {
         match log.room(SETTLE_ROOM_BYTES, self.core.reserve.checkpoint_bytes) {
             Room::Enough => Ok(true),
             Room::Soon => Ok(false),
-            Room::None(cause) if !self.driver.keeper.is_stuck() => {
+            Room::None(cause) if !self.driver.keeper.is_stuck_at(log.end()) => {
                 self.later(move |driver| driver.keeper.starve(cause.is_disk_full()));
                 Ok(false)
             }

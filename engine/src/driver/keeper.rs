@@ -1,7 +1,7 @@
 //! The thread that runs upkeep: when the log moves to a new segment, once a second while the store
 //! is in use, and not at all once an idle store has caught up.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -39,8 +39,8 @@ pub(super) struct Keeper {
     starved: AtomicBool,
     /// Whether that was last for want of space, and not for another failure to make a segment.
     lacks_space: AtomicBool,
-    /// The last round for want of space freed none.
-    stuck: AtomicBool,
+    /// Where the log ended when the last round began, if that was for want of space and freed none. Else zero.
+    stuck_at: AtomicU64,
 }
 
 impl Keeper {
@@ -51,7 +51,7 @@ impl Keeper {
             tray: Mutex::default(),
             starved: false.into(),
             lacks_space: false.into(),
-            stuck: false.into(),
+            stuck_at: 0.into(),
         }
     }
 
@@ -71,8 +71,9 @@ impl Keeper {
         self.lacks_space.store(lacks_space, Ordering::Relaxed);
     }
 
-    pub(super) fn is_stuck(&self) -> bool {
-        self.stuck.load(Ordering::Relaxed)
+    /// Whatever was appended since the last round may have given the next one something to free.
+    pub(super) fn is_stuck_at(&self, log_end: Position) -> bool {
+        self.stuck_at.load(Ordering::Relaxed) == u64::from(log_end)
     }
 
     /// Frees the tables of purged queues on the keeper's time.
@@ -216,20 +217,21 @@ impl Driver {
     /// One round, and what follows from it for the reserve and the figures.
     pub(crate) fn round(&self, urge: Urge, interlude: Option<&mut dyn FnMut()>) -> Result<Outlook> {
         let mut upkeep = lock(&self.keeper.upkeep);
+        let log_end = self.log.end();
         let mut visit = Visit {
             driver: self,
             interlude: interlude.map(|interlude| interlude as &mut dyn FnMut()),
             may_rest: urge == Urge::Routine,
             may_give_up: urge != Urge::Closing,
             step_began: Instant::now(),
-            log_end: self.log.end(),
-            first_segment: self.log.end().segment(),
+            log_end,
+            first_segment: log_end.segment(),
         };
         let outcome = upkeep.round(&self.log, &mut visit, urge);
         self.measure(&upkeep);
         drop(upkeep);
         let stuck = urge == Urge::Starved && !matches!(outcome, Ok(Outlook::Progressing));
-        self.keeper.stuck.store(stuck, Ordering::Relaxed);
+        self.keeper.stuck_at.store(if stuck { log_end.into() } else { 0 }, Ordering::Relaxed);
         match &outcome {
             Ok(_) => drop(lock(&self.keeper.tray).error.take_if(|error| !error.is_damage())),
             Err(Error::Closed) => {}

@@ -90,6 +90,19 @@ fn drain_one_at_a_time(bound: Bound, threads: Threads, bytes: usize) {
     assert_sends_resume(&rig, &queue);
 }
 
+/// That upkeep found nothing to free says nothing about the segments that were settled into since.
+#[test]
+fn it_drains_when_settlements_outrun_an_upkeep_that_had_found_nothing_to_free() {
+    let rig = bounded(Bound::Disk, Threads::Without);
+    let queue = rig.queue("orders");
+    let mut sent = fill(&rig, || unless_full(&rig, &queue, 100, 200));
+    eventually(|| match unless_full(&rig, &queue, 100, 200) {
+        Some(more) => (sent.extend(more), false).1,
+        None => !simulation::upkeep(&rig.store, || ()).unwrap_or(false),
+    });
+    assert_same(&rig.drain(&queue, 1), &sent);
+}
+
 fn interleave_a_kept_and_a_drained_queue(bound: Bound, threads: Threads) {
     let rig = bounded(bound, threads);
     let (kept, drained, mut sent) = (rig.queue("kept"), rig.queue("drained"), Vec::new());
