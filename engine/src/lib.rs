@@ -23,9 +23,10 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
 
-// Imports run one way: api → driver → rules, storage → state → table → format → model.
+// Imports run one way: api → driver → rules, storage → state → table, filter → format → model.
 mod api;
 mod driver;
+mod filter;
 mod format;
 mod model;
 mod rules;
@@ -37,29 +38,36 @@ pub use bytes::Bytes;
 
 pub use self::api::browse::{Browse, Page};
 pub use self::api::delivery::Delivery;
+pub use self::api::fanout::Fanout;
 pub use self::api::keys::{Keys, Scan};
 pub use self::api::options::Options;
 pub use self::api::pending::Pending;
 pub use self::api::queue::Queue;
 pub use self::api::receiver::{Receive, Receiver};
 pub use self::api::redrive::Redrive;
+pub use self::api::session::Session;
 #[cfg(feature = "simulation")]
 #[doc(hidden)]
 pub use self::api::simulation;
 pub use self::api::store::Store;
+pub use self::api::topic::Topic;
 pub use self::api::transaction::Transaction;
+pub use self::api::transfer::{Incoming, Outgoing};
+pub use self::api::trigger::{Handled, Trigger, TriggerOptions};
 pub use self::driver::clock::ManualClock;
-pub use self::model::cause::{Cause, Refusal};
+pub use self::filter::Filter;
+pub use self::model::cause::{Cause, QueueKind, Refusal};
 pub use self::model::entry::MessageState;
 pub use self::model::error::{Error, Result};
 pub use self::model::message::{Message, Sent, Value};
-pub use self::model::options::{QueueOptions, Retention, Transactions, WhenFull};
+pub use self::model::options::{QueueOptions, Retention, Transactions, TransferOptions, Unmatched, WhenFull};
 pub use self::model::remark::DeadLetterReason;
 pub use self::model::settlement::Settlement;
 pub use self::model::stats::{DiskStats, Held, Left, QueueStats, ReceiverStats, StoreStats};
 pub use self::model::stored::{DeadLetter, JournalEntry, StoredMessage};
 pub use self::model::token::Token;
 pub use self::model::trace::{Find, Story, Subject, Trace, TraceEvent, Whereabouts};
+pub use self::model::transfer::{Envelope, Receipt, Verdict};
 
 /// Compiles and runs the examples of the manual.
 #[cfg(doctest)]

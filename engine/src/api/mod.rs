@@ -2,15 +2,20 @@
 
 pub(crate) mod browse;
 pub(crate) mod delivery;
+pub(crate) mod fanout;
 pub(crate) mod keys;
 pub(crate) mod options;
 pub(crate) mod pending;
 pub(crate) mod queue;
 pub(crate) mod receiver;
 pub(crate) mod redrive;
+pub(crate) mod session;
 mod settle;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 pub(crate) mod store;
+pub(crate) mod topic;
 pub(crate) mod transaction;
+pub(crate) mod transfer;
+pub(crate) mod trigger;
 mod words;

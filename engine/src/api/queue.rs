@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use crate::StoredMessage;
 use crate::driver::handout::Handout;
 use crate::driver::parcel::Parcel;
-use crate::driver::receivers::Seat;
-use crate::driver::send::Receipt;
+use crate::driver::receivers::{Part, Seat};
+use crate::driver::send::Posted;
 use crate::driver::turn::Turn;
 use crate::driver::{Handle, Urgency};
 use crate::model::queue::{Address, Definition, QueueRef, Role};
@@ -18,6 +17,7 @@ use crate::rules::{Step, browse, queues, receive, redrive, stats};
 use crate::{
     Browse, Message, Page, Pending, QueueOptions, QueueStats, Receiver, ReceiverStats, Redrive, Result, Sent,
 };
+use crate::{MessageState, StoredMessage};
 
 /// A queue of a [`Store`](crate::Store). It delivers by priority, highest first, and then by arrival.
 ///
@@ -38,7 +38,7 @@ impl Queue {
     /// Sends a message. Unless it is express, it survives a power cut once this is confirmed.
     #[inline]
     pub fn send(&self, message: Message) -> Pending<Sent> {
-        self.send_all(&[message], Receipt::one)
+        self.send_all(&[message], Posted::one)
     }
 
     /// Sends up to 65,536 messages of up to 256 MiB together, all or none. Those that are no
@@ -46,25 +46,26 @@ impl Queue {
     #[inline]
     pub fn send_batch(&self, messages: impl IntoIterator<Item = Message>) -> Pending<Vec<Sent>> {
         let messages: Vec<Message> = messages.into_iter().collect();
-        self.send_all(&messages, Receipt::all)
+        self.send_all(&messages, Posted::all)
     }
 
     #[inline]
-    fn send_all<T: Send + 'static>(&self, messages: &[Message], answer: fn(Receipt) -> T) -> Pending<T> {
-        let parcel = Parcel::new(messages, self.handle.settings.message_bytes_max);
+    fn send_all<T: Send + 'static>(&self, messages: &[Message], answer: fn(Posted) -> T) -> Pending<T> {
+        let parcel =
+            Parcel::new(messages, self.address.remote.as_ref(), self.handle.settings.message_bytes_max);
         Pending::new(self.handle.send(&self.address, parcel, answer))
     }
 
     /// The same queue under a name for traces. See [`Store::acting_as`](crate::Store::acting_as).
     #[must_use]
     pub fn acting_as(&self, name: &str) -> Queue {
-        let address = Address { queue: self.address.queue.clone(), by: super::store::actor(name) };
+        let address = Address { by: super::store::actor(name), ..self.address.clone() };
         Queue { handle: Arc::clone(&self.handle), address }
     }
 
     /// A receiver that watches this queue. The store shows its name, of 1 to 255 bytes, with its locks.
     pub fn receiver(&self, name: &str) -> Receiver {
-        Receiver { seat: Seat::new(&self.handle, name, vec![self.address.queue.clone()]) }
+        Receiver { seat: Seat::new(&self.handle, name, vec![self.address.queue.clone()], Part::Plain) }
     }
 
     /// The open receivers that watch this queue or hold locks in it.
@@ -131,7 +132,7 @@ impl Queue {
     /// Later calls go on while thousands are moved. Only a purge or delete of this queue, or of the
     /// one that it belongs to, waits for the end.
     pub fn redrive(&self, redrive: Redrive) -> Pending<u64> {
-        Pending::new(self.handle.call(Urgency::InOrder, &self.address, |turn, Address { queue, by }| {
+        Pending::new(self.handle.call(Urgency::InOrder, &self.address, |turn, Address { queue, by, .. }| {
             let (mut job, by) = (redrive::Job::new(queue.clone(), redrive.0), by.clone());
             let mut slice = move |turn: &mut Turn<'_>, room: Result<()>| {
                 let advanced = match room {
@@ -179,7 +180,7 @@ impl Queue {
         self.run(Urgency::Discard(self.address.queue.id), queues::purge)
     }
 
-    /// Deletes it with its dead letters and its journal, and gives the number of messages that went.
+    /// Deletes it with its dead letters, its journal and, if it is a topic, its subscriptions, and gives the number of messages that went.
     pub fn delete(&self) -> Pending<u64> {
         self.run(Urgency::Discard(self.address.queue.id), |step, queue| queues::delete(step, queue, false))
     }
@@ -203,7 +204,7 @@ impl Queue {
     pub(super) fn member(&self, role: Role) -> Queue {
         let family = Role::parse(self.name()).0.into();
         let queue = QueueRef { id: self.address.queue.id.with(role), name: role.name_in(&family) };
-        Queue { handle: Arc::clone(&self.handle), address: Address { queue, by: self.address.by.clone() } }
+        Queue { handle: Arc::clone(&self.handle), address: Address::new(queue, self.address.by.clone()) }
     }
 
     pub(super) fn redefine(
@@ -216,7 +217,7 @@ impl Queue {
         })
     }
 
-    fn command<T: Send + 'static>(
+    pub(super) fn command<T: Send + 'static>(
         &self,
         rule: impl FnOnce(&mut Step<'_>, &QueueRef) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
@@ -228,7 +229,7 @@ impl Queue {
         urgency: Urgency,
         rule: impl FnOnce(&mut Step<'_>, &QueueRef) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
-        Pending::new(self.handle.call(urgency, &self.address, |turn, Address { queue, by }| {
+        Pending::new(self.handle.call(urgency, &self.address, |turn, Address { queue, by, .. }| {
             let result = rule(&mut turn.step_by(by.as_ref()), queue);
             turn.reply(result)
         }))
@@ -240,7 +241,7 @@ fn pause_end(now: Millis, duration: Duration) -> Millis {
 }
 
 fn first_intact(mut handout: Handout) -> Result<Option<StoredMessage>> {
-    if let Some(damaged) = handout.messages.iter().find(|message| message.record.is_empty()) {
+    if let Some(damaged) = handout.messages.iter().find(|message| message.state() == MessageState::Damaged) {
         return Err(damaged.queue.message_damaged(damaged.entry.id));
     }
     handout.hand_over()?;

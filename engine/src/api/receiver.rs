@@ -25,7 +25,7 @@ impl Default for Receive {
     #[inline]
     fn default() -> Receive {
         let budget = Budget { messages: 1, bytes: BATCH_BYTES_MAX as u64 };
-        Receive(Ask { budget, lease: Lease::UNSET, delete: false, wait: 0 })
+        Receive(Ask { budget, lease: Lease::UNSET, delete: false, only_ready: false, wait: 0 })
     }
 }
 
@@ -116,12 +116,16 @@ impl Receiver {
     /// the higher priority comes first, and then the lower id. Each receive looks at every watched
     /// queue, so with thousands of them, receive in batches.
     pub fn watch(&self, queue: &Queue) -> Result<()> {
-        self.check_same_store(queue).map(|()| self.seat.watch(&queue.address.queue))
+        self.check_same_store(queue)
+            .and(self.seat.check_is_plain())
+            .map(|()| self.seat.watch(&queue.address.queue))
     }
 
     /// Takes no more from a queue. Its locks there last.
     pub fn unwatch(&self, queue: &Queue) -> Result<()> {
-        self.check_same_store(queue).map(|()| self.seat.unwatch(queue.address.queue.id))
+        self.check_same_store(queue)
+            .and(self.seat.check_is_plain())
+            .map(|()| self.seat.unwatch(queue.address.queue.id))
     }
 
     /// Caps the locks that it holds at once. At the cap a receive finds nothing, or waits for a lock to end.

@@ -8,12 +8,12 @@ use std::time::SystemTime;
 use restante_wal::disk::SystemDisk;
 
 use super::settle;
-use crate::driver::receivers::Seat;
+use crate::driver::receivers::{Part, Seat};
 use crate::driver::{Handle, Urgency};
 use crate::model::note;
-use crate::model::queue::{Address, QueueId, QueueRef, Role};
+use crate::model::queue::{Address, Kind, QueueId, QueueRef, Role};
 use crate::model::time::{self, Now};
-use crate::rules::{queues, stats};
+use crate::rules::{Step, queues, stats};
 use crate::{
     Error, Find, Keys, Options, Pending, Queue, QueueOptions, Receiver, Result, Retention, Settlement,
     StoreStats, Token, Trace, Transaction,
@@ -51,28 +51,55 @@ impl Store {
     ///
     /// A name is any text of 1 to 255 bytes, and is never used as a path.
     pub fn create_queue(&self, name: &str, options: QueueOptions) -> Pending<Queue> {
+        let owned = name.to_owned();
+        self.declare(name, move |step| queues::create(step, &owned, Kind::Queue, &options), Store::queue_for)
+    }
+
+    /// Runs a rule that creates the queue of that name unless it is there, and makes a handle of the answer.
+    pub(super) fn declare<T: 'static>(
+        &self,
+        name: &str,
+        rule: impl FnOnce(&mut Step<'_>) -> Result<QueueRef> + Send + 'static,
+        handle: impl Fn(&Store, QueueRef) -> T + Send + Sync + 'static,
+    ) -> Pending<T> {
         // A broker declares its queues when it starts, and must get them from a full store to drain it.
         let urgency = if self.queue(name).is_ok() { Urgency::InOrder } else { Urgency::Send(1024) };
-        let (name, store, by) = (name.to_owned(), self.clone(), self.by.clone());
-        let created = self.handle.call(urgency, &(), move |turn, ()| {
-            let created = queues::create(&mut turn.step_by(by.as_ref()), &name, &options);
+        let created = self.handle.call(urgency, &self.by, move |turn, by| {
+            let created = rule(&mut turn.step_by(by.as_ref()));
             turn.reply(created)
         });
-        Pending::mapped(created, move |queue| Ok(store.queue_for(queue)))
+        let store = self.clone();
+        Pending::mapped(created, move |queue| Ok(handle(&store, queue)))
     }
 
     /// The queue with that name. `NAME/$deadletter`, `NAME/$transfer-deadletter` and `NAME/$journal`
     /// name those of a queue; `$deadletter`, `$transactional-deadletter` and `$journal` the store's own.
+    ///
+    /// It gives a topic too, which takes sends as a queue does.
     pub fn queue(&self, name: &str) -> Result<Queue> {
-        let found = self.handle.turn(|turn| turn.state().find(name))?;
-        found.map(|queue| self.queue_for(queue)).ok_or_else(|| Error::QueueNotFound { name: name.to_owned() })
+        let found = self.handle.turn(|turn| {
+            turn.state().held.view(&turn.state().find(name)?).ok().map(|view| (view.reference(), view.kind()))
+        })?;
+        let (queue, kind) = found.ok_or_else(|| Error::QueueNotFound { name: name.to_owned() })?;
+        let mut queue = self.queue_for(queue);
+        queue.address.is_topic = kind == Kind::Topic;
+        Ok(queue)
     }
 
-    /// The queues that were created, in order of names.
+    /// The queues that were created, subscriptions among them, in order of names.
     pub fn queues(&self) -> Result<Vec<Queue>> {
+        self.list(|kind| matches!(kind, Kind::Queue | Kind::Subscription(_)), Store::queue_for)
+    }
+
+    pub(super) fn list<T>(
+        &self,
+        chosen: impl Fn(Kind) -> bool,
+        handle: fn(&Store, QueueRef) -> T,
+    ) -> Result<Vec<T>> {
         let held = self.handle.turn(|turn| turn.state().held.clone())?;
-        let created = stats::views_by_name(&held).into_iter().filter(|view| view.id.is_main());
-        Ok(created.map(|view| self.queue_for(view.reference())).collect())
+        let views =
+            stats::views_by_name(&held).into_iter().filter(|view| view.id.is_main() && chosen(view.kind()));
+        Ok(views.map(|view| handle(self, view.reference())).collect())
     }
 
     /// The store's own journal, for messages that were sent with [`Message::journal`](crate::Message::journal).
@@ -100,7 +127,8 @@ impl Store {
     ///
     /// The history also gives way on a full disk, and takes at most a sixteenth of a size limit.
     pub fn set_history(&self, retention: Retention) -> Pending<()> {
-        self.own_queue().redefine(move |definition, _| definition.history = Some(retention))
+        self.own_queue()
+            .redefine(move |definition, _| definition.store.get_or_insert_default().history = Some(retention))
     }
 
     /// Begins a transaction.
@@ -126,7 +154,7 @@ impl Store {
 
     /// A receiver that watches no queue yet. See [`Receiver::watch`].
     pub fn receiver(&self, name: &str) -> Receiver {
-        Receiver { seat: Seat::new(&self.handle, name, Vec::new()) }
+        Receiver { seat: Seat::new(&self.handle, name, Vec::new(), Part::Plain) }
     }
 
     /// Completes a delivery by its token.
@@ -209,11 +237,11 @@ impl Store {
         self.handle.close()
     }
 
-    fn queue_for(&self, queue: QueueRef) -> Queue {
-        Queue { handle: Arc::clone(&self.handle), address: Address { queue, by: self.by.clone() } }
+    pub(super) fn queue_for(&self, queue: QueueRef) -> Queue {
+        Queue { handle: Arc::clone(&self.handle), address: Address::new(queue, self.by.clone()) }
     }
 
-    fn own_queue(&self) -> Queue {
+    pub(super) fn own_queue(&self) -> Queue {
         self.queue_for(QueueRef { id: QueueId::STORE, name: "".into() })
     }
 }

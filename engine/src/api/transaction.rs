@@ -8,13 +8,14 @@ use bytes::Bytes;
 use crate::driver::Handle;
 use crate::driver::handout::Handout;
 use crate::driver::receivers::Ask;
-use crate::driver::send::Receipt;
+use crate::driver::send::Posted;
 use crate::driver::transaction::Draft;
 use crate::model::limits::BATCH_OPERATIONS_MAX;
 use crate::model::queue::QueueId;
 use crate::rules::keys::Change;
 use crate::{
-    Delivery, Error, Message, Pending, Queue, Receive, Receiver, Result, Sent, Settlement, Store, Token,
+    Delivery, Error, Message, Pending, Queue, Receive, Receiver, Result, Sent, Session, Settlement, Store,
+    Token,
 };
 
 const OTHER_STORE: Error = Error::Invalid { problem: "a transaction cannot reach into another store" };
@@ -55,7 +56,7 @@ impl Transaction {
     }
 
     #[inline]
-    fn draft(&mut self) -> &mut Draft {
+    pub(super) fn draft(&mut self) -> &mut Draft {
         self.draft.as_mut().expect("what ends a transaction consumes it")
     }
 
@@ -132,6 +133,20 @@ impl Transaction {
         self.change(key.as_ref(), Some(expected), value);
     }
 
+    /// See [`Session::set_state`]. The commit fails unless the session is still held.
+    pub fn set_session_state(&mut self, session: &Session, state: Option<&[u8]>) {
+        if !Arc::ptr_eq(&self.handle, &session.seat.handle) {
+            return self.draft().require(Err(OTHER_STORE));
+        }
+        let change = Change {
+            queue: session.queue,
+            key: session.state_key(),
+            expected: None,
+            value: state.map(Bytes::copy_from_slice),
+        };
+        self.draft().change_in_session(&session.seat, change);
+    }
+
     /// The bytes are copied, so that the store keeps no larger buffer of the caller's alive.
     fn change(&mut self, key: &[u8], expected: Option<Option<&[u8]>>, value: Option<&[u8]>) {
         let copy = |bytes: Option<&[u8]>| bytes.map(Bytes::copy_from_slice);
@@ -147,11 +162,11 @@ impl Transaction {
     /// Carries it out, and gives the answer to each of its sends, in order. If it is refused, it is aborted.
     #[inline]
     pub fn commit(self) -> Pending<Vec<Sent>> {
-        self.commit_with(Receipt::all)
+        self.commit_with(Posted::all)
     }
 
     #[inline]
-    pub(super) fn commit_with<T: Send + 'static>(mut self, answer: fn(Receipt) -> T) -> Pending<T> {
+    pub(super) fn commit_with<T: Send + 'static>(mut self, answer: fn(Posted) -> T) -> Pending<T> {
         Pending::new(self.handle.commit(self.draft.take().unwrap_or_default(), answer))
     }
 

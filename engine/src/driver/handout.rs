@@ -14,7 +14,7 @@ use super::turn::Turn;
 use super::{Driver, Urgency};
 use crate::format;
 use crate::model::cause::Cause;
-use crate::model::entry::{Flags, MessageState};
+use crate::model::entry::{Flags, Key, MessageState};
 use crate::model::error::Result;
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
@@ -24,6 +24,7 @@ use crate::rules::fate::Ending;
 use crate::rules::receive::HAND_OVER_GRACE;
 use crate::rules::select::{self, Budget};
 use crate::rules::settle::{self, Verdict};
+use crate::rules::watch::Seen;
 use crate::storage::cache::Bundle;
 
 /// The locks on a handout's messages.
@@ -47,7 +48,21 @@ pub(crate) struct Lot {
     pub(crate) next: Option<Bookmark>,
     /// For a peek, which goes on from `next` if its message is damaged.
     pub(super) is_peek: bool,
+    pub(crate) extra: Extra,
     handed_over: bool,
+}
+
+/// What the receivers that play another part get along with their messages.
+#[derive(Default)]
+pub(crate) enum Extra {
+    #[default]
+    None,
+    /// The session that was accepted.
+    Session(Arc<str>),
+    /// What a lookout has seen with these, and the key of each, in order of arrival.
+    Seen(Box<(Seen, Vec<Key>)>),
+    /// The lowest sequence number of the outgoing queue that has no answer.
+    Unsettled(u64),
 }
 
 /// One allocation, so that it is cheap to pass on. Its deliveries share it, and only they clone it.
@@ -83,7 +98,9 @@ pub(super) struct Supply {
 impl StoredMessage {
     #[inline]
     pub(super) fn needs_record(&self) -> bool {
-        self.record.is_empty() && MessageState::of(self.place, self.entry.rank) != MessageState::Damaged
+        self.record.is_empty()
+            && self.state() != MessageState::Damaged
+            && !self.entry.flags.has(Flags::BODILESS)
     }
 }
 
@@ -214,6 +231,8 @@ impl Turn<'_> {
         if select::awaits_expiry(held, queue, self.now) && !self.driver.settings.read_only {
             return None;
         }
+        let next_free = self.state().sessions(queue.id).and_then(|sessions| sessions.next_free());
+        let from = next_free.map_or(from, |(number, _)| from.max(Bookmark::at_rank(number)));
         Some(self.show_as(browse::page(held, queue, (Some(MessageState::Ready), from), one), true))
     }
 
@@ -226,7 +245,8 @@ impl Turn<'_> {
         match page {
             Ok((mut messages, next)) => {
                 let supply = self.attach_records(&mut messages);
-                let lot = Lot { messages, claim: None, next, is_peek, handed_over: false };
+                let lot =
+                    Lot { messages, claim: None, next, is_peek, extra: Extra::None, handed_over: false };
                 self.hand_out(Handout(Arc::new(lot)), supply)
             }
             Err(refusal) => self.reply(Err(refusal)),

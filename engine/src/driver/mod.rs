@@ -11,21 +11,26 @@ pub(crate) mod handout;
 mod jobs;
 mod keeper;
 mod line;
+mod lookout;
 mod notes;
 mod open;
 pub(crate) mod parcel;
+mod pump;
 mod read_ahead;
+mod receive;
 pub(crate) mod receivers;
 pub(crate) mod reply;
 pub(crate) mod send;
+mod session;
 mod timer;
 mod tracer;
 pub(crate) mod transaction;
+mod transfer;
 pub(crate) mod turn;
 mod waiters;
 
 use std::any::Any;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -40,7 +45,7 @@ use self::jobs::Job;
 use self::keeper::Keeper;
 use self::line::Line;
 use self::notes::Notes;
-pub(crate) use self::open::Handle;
+pub(crate) use self::open::{Handle, Lodger};
 use self::read_ahead::ReadAhead;
 use self::receivers::Receivers;
 use self::timer::Bell;
@@ -85,6 +90,10 @@ struct Core {
     line: Line,
     jobs: VecDeque<Job>,
     notes: Notes,
+    /// When each session's lock ends, and its receiver.
+    session_deadlines: BTreeSet<(Millis, u32)>,
+    /// Whether the pump knows that there are messages to pass on.
+    is_pumping: bool,
     /// After a crash: how many receives from each queue have waited for their locks to be durable.
     wary_receives: Option<FxHashMap<QueueId, u32>>,
     reserve: Reserve,
@@ -122,6 +131,7 @@ pub(crate) struct Driver {
     fetcher: Fetcher,
     keeper: Keeper,
     tracer: Tracer,
+    pump: Arc<Bell>,
     /// For a store that is read-only: the moment that it shows.
     pub(crate) frozen_at: Option<Millis>,
     /// Set once the state in memory can no longer be trusted to match the log.
@@ -161,7 +171,7 @@ impl Driver {
     }
 
     /// Tells the host of a failure that no call is there to return. Never under the lock.
-    fn report(&self, error: &Error) {
+    pub(crate) fn report(&self, error: &Error) {
         tracing::error!(%error, "a failure in the background");
         self.keeper.note_error(Some(error.clone()));
         if let Some(hook) = &self.settings.on_error {
@@ -180,7 +190,7 @@ impl Driver {
     }
 }
 
-fn panic_text(panic: &(dyn Any + Send)) -> &str {
+pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> &str {
     panic
         .downcast_ref::<String>()
         .map(String::as_str)
@@ -189,6 +199,6 @@ fn panic_text(panic: &(dyn Any + Send)) -> &str {
 }
 
 /// For locks whose data no panic can leave half-changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

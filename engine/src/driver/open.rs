@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
 
 use restante_wal::disk::{Disk, LimitedDisk};
@@ -31,6 +31,13 @@ pub(crate) struct Handle {
     driver: Arc<Driver>,
     /// `None` once it has closed.
     threads: Mutex<Option<Vec<JoinHandle<()>>>>,
+    lodgers: Mutex<Vec<Weak<dyn Lodger>>>,
+}
+
+/// Something that uses the store on threads of its own, and has work to finish before that closes.
+pub(crate) trait Lodger: Send + Sync {
+    /// Returns once it has stopped. A second call does nothing.
+    fn leave(&self);
 }
 
 impl Deref for Handle {
@@ -51,7 +58,8 @@ impl Handle {
         let (log, Restarted { state, locations, upkeep, fallback }, opened_at) = recover(&disk, &settings)?;
         let has_crashed = !lifecycle::was_closed(&state.held);
 
-        let ((timer_parker, timer), (keeper_parker, keeper)) = (Bell::new(), Bell::new());
+        let [(timer_parker, timer), (keeper_parker, keeper), (pump_parker, pump)] =
+            [(); 3].map(|()| Bell::new());
         let clock =
             Clock::new(settings.clock.as_ref(), &timer, |wall| lifecycle::steady_at_open(&state.held, wall));
         let quarter = settings.cache_bytes / 4;
@@ -68,6 +76,8 @@ impl Handle {
             files_bytes: 0,
             transcript: Default::default(),
             notes: Default::default(),
+            session_deadlines: Default::default(),
+            is_pumping: false,
             wary_receives: has_crashed.then(Default::default),
             batch: Batch::new(),
             afterwards: Default::default(),
@@ -81,6 +91,7 @@ impl Handle {
             core: Mutex::new(core),
             clock,
             tracer: Tracer::new(),
+            pump,
             frozen_at: settings.read_only.then_some(opened_at),
             fetcher: Fetcher::new(&log, quarter),
             keeper: Keeper::new(keeper, upkeep),
@@ -97,13 +108,14 @@ impl Handle {
         }
         fallback.iter().for_each(|damage| driver.report(damage));
 
-        let handle = Handle { driver, threads: Mutex::new(Some(Vec::new())) };
+        let handle = Handle { driver, threads: Mutex::new(Some(Vec::new())), lodgers: Mutex::default() };
         if handle.settings.background {
             handle.spawn("restante-read", Driver::run_fetcher)?;
             handle.spawn("restante-trace", Driver::run_tracer)?;
         }
         if handle.settings.background && !handle.settings.read_only {
             handle.spawn("restante-timer", move |driver| driver.run_timer(&timer_parker))?;
+            handle.spawn("restante-relay", move |driver| driver.run_pump(&pump_parker))?;
             handle.spawn("restante-upkeep", move |driver| driver.run_keeper(&keeper_parker))?;
         }
         Ok(Arc::new(handle))
@@ -111,20 +123,35 @@ impl Handle {
 
     fn spawn(&self, name: &str, work: impl FnOnce(&Driver) + Send + 'static) -> Result<()> {
         let driver = Arc::clone(&self.driver);
-        let spawned =
-            thread::Builder::new().name(name.to_owned()).spawn(move || driver.guarded(|| work(&driver)));
-        let path = self.log.directory().path();
-        let thread = spawned.map_err(|cause| Error::Io {
-            action: "start a thread for",
-            path: path.to_owned(),
-            cause: cause.into(),
-        })?;
+        let thread = self.spawn_thread(name, move || driver.guarded(|| work(&driver)))?;
         lock(&self.threads).get_or_insert_default().push(thread);
         Ok(())
     }
 
+    pub(crate) fn spawn_thread(
+        &self,
+        name: &str,
+        work: impl FnOnce() + Send + 'static,
+    ) -> Result<JoinHandle<()>> {
+        let path = self.log.directory().path();
+        let failed = |cause: std::io::Error| Error::Io {
+            action: "start a thread for",
+            path: path.to_owned(),
+            cause: cause.into(),
+        };
+        thread::Builder::new().name(name.to_owned()).spawn(work).map_err(failed)
+    }
+
+    pub(crate) fn lodge(&self, lodger: Weak<dyn Lodger>) {
+        let mut lodgers = lock(&self.lodgers);
+        lodgers.retain(|lodger| lodger.strong_count() > 0);
+        lodgers.push(lodger);
+    }
+
     /// A second call does nothing.
     pub(crate) fn close(&self) -> Result<()> {
+        let lodgers = std::mem::take(&mut *lock(&self.lodgers));
+        lodgers.iter().filter_map(Weak::upgrade).for_each(|lodger| lodger.leave());
         // Held to the end, so that a second caller too returns only when all is done.
         let mut running = lock(&self.threads);
         let Some(threads) = running.take() else { return Ok(()) };
@@ -144,6 +171,7 @@ impl Handle {
         self.tracer.close();
         self.timer.ring();
         self.keeper.ring();
+        self.pump.ring();
         // One of them may have dropped the last handle, along with a receive that nobody wanted any more.
         let (own, others): (Vec<_>, Vec<_>) = threads.into_iter().partition(is_current);
         others.into_iter().for_each(|thread| drop(thread.join()));
@@ -212,6 +240,7 @@ impl Driver {
     #[cfg(feature = "simulation")]
     pub(crate) fn tick_by_hand(&self) -> Result<()> {
         while self.turn(|turn| turn.tick() == Some(super::timer::BREATH))? {}
+        while self.pump_once(&mut Default::default())? {}
         match self.log.maintain() {
             Err(error) if !error.is_disk_full() => Err(error.into()),
             _ => Ok(()),

@@ -1,13 +1,18 @@
 //! Messages that are checked, encoded and checksummed, so that the lock is held only to copy them.
 
+use std::sync::Arc;
+
 use restante_wal::{Batch, RECORD_HEADER_BYTES};
 
+use crate::format::codec::Input;
 use crate::format::kind;
 use crate::format::message::{self, KIND_BYTES};
 use crate::model::error::{Error, Result};
 use crate::model::limits::{self, BATCH_BYTES_MAX, BATCH_OPERATIONS_MAX, METADATA_BYTES_MAX, NAME_BYTES_MAX};
 use crate::model::message::{Message, Metadata};
 use crate::model::note::Tags;
+use crate::model::remark::{Remark, SessionTag};
+use crate::rules::relay::{Dispatch, List};
 use crate::rules::send::Consignment;
 
 const RECORD_OVERHEAD_BYTES: usize = RECORD_HEADER_BYTES + KIND_BYTES as usize;
@@ -23,13 +28,19 @@ pub(crate) struct Parcel {
     pub(super) has_metadata: bool,
     /// The first thing that is wrong with it. From then on it takes only what the history wants of a message.
     pub(super) refusal: Option<Box<Error>>,
+    /// For messages that are passed on.
+    pub(super) dispatch: Option<Box<Dispatch>>,
     head: Vec<u8>,
 }
 
 impl Parcel {
     /// Messages for one target.
     #[inline]
-    pub(crate) fn new(messages: &[Message], message_bytes_max: usize) -> Parcel {
+    pub(crate) fn new(
+        messages: &[Message],
+        remote: Option<&Arc<Remark>>,
+        message_bytes_max: usize,
+    ) -> Parcel {
         let (mut body_bytes, mut other_bytes, mut largest_bytes) = (0, 0, 0);
         for message in messages {
             (body_bytes, largest_bytes) =
@@ -45,7 +56,7 @@ impl Parcel {
             parcel.bodies = Batch::with_capacity(body_bytes + other_bytes);
             parcel.consignment = Consignment::with_capacity(messages.len());
         }
-        messages.iter().for_each(|message| parcel.push(0, message, message_bytes_max));
+        messages.iter().for_each(|message| parcel.push((0, remote), message, message_bytes_max));
         parcel
     }
 
@@ -57,8 +68,14 @@ impl Parcel {
         }
     }
 
+    /// `remote` names the queue on another machine, if the target is an outgoing queue.
     #[inline]
-    pub(crate) fn push(&mut self, target: usize, message: &Message, message_bytes_max: usize) {
+    pub(crate) fn push(
+        &mut self,
+        (target, remote): (usize, Option<&Arc<Remark>>),
+        message: &Message,
+        message_bytes_max: usize,
+    ) {
         let metadata_bytes = message.metadata.as_ref().map_or(0, |metadata| self.encode_head(metadata));
         let bytes = metadata_bytes + message.body.len();
         self.require(limits::check("bytes in a message", bytes, message_bytes_max));
@@ -70,7 +87,18 @@ impl Parcel {
         if self.refusal.is_some() {
             return self.push_refused(target, message);
         }
-        self.consignment.push(target, message.terms, bytes as u32);
+        let session = message
+            .metadata
+            .as_ref()
+            .and_then(|metadata| metadata.session_id.as_deref())
+            .filter(|_| remote.is_none());
+        let session = session.map(|name| {
+            Arc::new(Remark {
+                session: Some(SessionTag { number: 0, name: name.into() }),
+                ..Remark::default()
+            })
+        });
+        self.consignment.push(target, message.terms, remote.or(session.as_ref()), bytes as u32);
         let Some(metadata) = &message.metadata else {
             return self.bodies.push_joined(&[kind::BODY], &message.body);
         };
@@ -101,7 +129,7 @@ impl Parcel {
             );
             self.bodies.push_joined(&[kind::BODY_WITH_METADATA], &self.head);
         }
-        self.consignment.push(target, message.terms, 0);
+        self.consignment.push(target, message.terms, None, 0);
     }
 
     #[inline]
@@ -118,7 +146,10 @@ impl Parcel {
     /// No less than it takes in the log.
     #[inline]
     pub(super) fn log_bytes(&self) -> usize {
-        self.bodies.bytes() + self.len() * EVENT_BYTES_PER_MESSAGE + EVENT_BYTES
+        self.bodies.bytes()
+            + self.len() * EVENT_BYTES_PER_MESSAGE
+            + EVENT_BYTES
+            + self.dispatch.as_ref().map_or(0, |dispatch| dispatch.event_bytes)
     }
 
     /// The target and the tags of each message.
@@ -133,6 +164,19 @@ impl Parcel {
     /// Leaves the messages whose index is `kept`.
     pub(super) fn retain(&mut self, kept: impl Fn(usize) -> bool) {
         self.consignment = self.consignment.filtered(&kept);
+        self.dispatch.iter_mut().for_each(|dispatch| dispatch.retain(&kept));
         self.bodies.retain(kept);
+    }
+
+    /// Reads the metadata back for the filters, unless that was done.
+    pub(crate) fn prepare_dispatch(&mut self, list: Option<List>) {
+        if self.dispatch.is_none() && self.refusal.is_none() {
+            let metadata = self
+                .bodies
+                .payloads()
+                .map(|record| message::metadata(&mut Input(record)).unwrap_or_default());
+            let priorities = self.consignment.messages().map(|(_, terms, _)| terms.priority);
+            self.dispatch = Some(Box::new(Dispatch::new(metadata.zip(priorities).collect(), list)));
+        }
     }
 }

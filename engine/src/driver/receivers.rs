@@ -1,4 +1,4 @@
-//! The open receivers, and their receives up to the point where messages are locked.
+//! The open receivers, and the calls that they make.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,8 +7,9 @@ use restante_wal::Batch;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::handout::{Claim, Handout, Lot, Supply};
+use super::handout::{Claim, Extra, Handout, Lot, Supply};
 use super::reply::Reply;
+use super::session::Tenancy;
 use super::turn::Turn;
 use super::{Handle, Urgency};
 use crate::model::cause::Cause;
@@ -22,21 +23,34 @@ use crate::model::time::{self, Lease, Millis};
 use crate::rules::fate::Ending;
 use crate::rules::receive::{self, Holder};
 use crate::rules::select::{self, Budget};
-use crate::rules::{Step, settle};
-
-/// After a crash, this many receives from each queue wait for their locks to be durable.
-const WARY_RECEIVES: u32 = 256;
+use crate::rules::transfer::outgoing;
+use crate::rules::watch::Seen;
+use crate::rules::{Step, sessions, settle};
 
 pub(super) type Receivers = Slab<Registration>;
 
 pub(super) struct Registration {
-    holder: Holder,
+    pub(super) holder: Holder,
+    pub(super) part: Part,
     pub(super) watched: Vec<QueueRef>,
     /// The queues that it does not watch and may hold locks in.
     touched: Vec<QueueId>,
     max_locks: Option<u64>,
-    closed: bool,
+    /// What its calls get, once it has ended.
+    pub(super) ended: Option<Box<Error>>,
     handed_serial: Arc<AtomicU64>,
+}
+
+/// What a receiver's receives do.
+pub(crate) enum Part {
+    Plain,
+    /// It takes the next free session, and then holds that.
+    Acceptor,
+    Session(Tenancy),
+    /// It is shown each arrival, and locks nothing.
+    Lookout(Seen),
+    /// It takes what is to go to another store.
+    Courier,
 }
 
 impl Registration {
@@ -56,6 +70,8 @@ pub(crate) struct Ask {
     pub(crate) budget: Budget,
     pub(crate) lease: Lease,
     pub(crate) delete: bool,
+    /// By id: whether a message that is scheduled or deferred counts as gone.
+    pub(crate) only_ready: bool,
     pub(crate) wait: Millis,
 }
 
@@ -64,13 +80,13 @@ pub(crate) struct Seat {
     pub(crate) handle: Arc<Handle>,
     pub(crate) name: Arc<str>,
     /// The error is what each of its calls gets.
-    number: Result<u32>,
+    pub(super) number: Result<u32>,
     /// The serial number of the latest delivery that was handed over.
     pub(super) handed_serial: Arc<AtomicU64>,
 }
 
 impl Seat {
-    pub(crate) fn new(handle: &Arc<Handle>, name: &str, watched: Vec<QueueRef>) -> Arc<Seat> {
+    pub(crate) fn new(handle: &Arc<Handle>, name: &str, watched: Vec<QueueRef>, part: Part) -> Arc<Seat> {
         let name: Arc<str> = name.into();
         let handed_serial = Arc::<AtomicU64>::default();
         let register = |turn: &mut Turn<'_>| {
@@ -79,10 +95,11 @@ impl Seat {
             vacant
                 .insert(Registration {
                     holder,
+                    part,
                     watched,
                     touched: Vec::new(),
                     max_locks: None,
-                    closed: false,
+                    ended: None,
                     handed_serial: Arc::clone(&handed_serial),
                 })
                 .holder
@@ -93,16 +110,16 @@ impl Seat {
     }
 
     #[inline]
-    fn call<T: Send + 'static>(
+    pub(super) fn call<T: Send + 'static>(
         self: &Arc<Seat>,
         urgency: Urgency,
         command: impl FnOnce(&mut Turn<'_>, &Arc<Seat>, u32) -> Reply<T> + Send + 'static,
     ) -> Reply<T> {
         match self.number {
             Ok(number) => self.handle.call(urgency, self, move |turn, seat| {
-                match turn.core.receivers[number as usize].closed {
-                    true => Reply::at_once(Err(Error::ReceiverClosed)),
-                    false => command(turn, seat, number),
+                match &turn.core.receivers[number as usize].ended {
+                    Some(ended) => Reply::at_once(Err(Error::clone(ended))),
+                    None => command(turn, seat, number),
                 }
             }),
             Err(ref error) => Reply::at_once(Err(error.clone())),
@@ -115,9 +132,9 @@ impl Seat {
             let deadline = if ask.wait == 0 { 0 } else { time::after(turn.now.steady, ask.wait) };
             turn.receive(seat, number, ask, deadline).unwrap_or_else(|| {
                 let seat = Arc::clone(seat);
-                turn.after_expiry(move |turn| match turn.core.receivers[number as usize].closed {
-                    true => Some(Reply::at_once(Err(Error::ReceiverClosed))),
-                    false => turn.receive(&seat, number, ask, deadline),
+                turn.after_expiry(move |turn| match &turn.core.receivers[number as usize].ended {
+                    Some(ended) => Some(Reply::at_once(Err(Error::clone(ended)))),
+                    None => turn.receive(&seat, number, ask, deadline),
                 })
             })
         })
@@ -132,9 +149,15 @@ impl Seat {
                 Some((0, limit)) if !is_own() => {
                     Err(Error::LimitExceeded { what: "locks of one receiver", found: limit + 1, limit })
                 }
-                _ => receive::select_id(&mut turn.step(), &queue, id, &holder),
+                _ => {
+                    let session = turn.session_of(number, queue.id);
+                    receive::select_id(&mut turn.step(), &queue, id, (&holder, session.as_deref()))
+                }
             };
-            match selected {
+            let is_wanted = |message: &StoredMessage| !ask.only_ready || message.place == Place::Ready;
+            match selected.and_then(|message| {
+                Some(message).filter(is_wanted).ok_or_else(|| queue.message_not_found(id))
+            }) {
                 Ok(message) => {
                     // Retaking its own message has released it, which the reply must not overtake.
                     let _ = turn.append(&Batch::new());
@@ -158,6 +181,17 @@ impl Seat {
                 change(turn, number);
                 turn.core.state.effects.relieved.push(number);
             });
+        }
+    }
+
+    /// Only an ordinary receiver can change its queues.
+    pub(crate) fn check_is_plain(&self) -> Result<()> {
+        let is_plain = |number| {
+            self.handle.turn(|turn| matches!(turn.core.receivers[number as usize].part, Part::Plain))
+        };
+        match self.number.clone().and_then(is_plain) {
+            Ok(false) => Err(Error::Invalid { problem: "a session receives only from its own queue" }),
+            _ => Ok(()),
         }
     }
 
@@ -185,7 +219,7 @@ impl Seat {
     pub(crate) fn close(self: &Arc<Seat>) -> Reply<()> {
         let Ok(number) = self.number else { return Reply::at_once(Ok(())) };
         self.handle.call(Urgency::InOrder, self, move |turn, _| {
-            turn.end_receiver(number, Ending::released(Cause::ReceiverClosed));
+            turn.end_receiver(number, Ending::released(Cause::ReceiverClosed), Error::ReceiverClosed);
             turn.reply(Ok(()))
         })
     }
@@ -195,7 +229,7 @@ impl Drop for Seat {
     fn drop(&mut self) {
         if let Ok(number) = self.number {
             drop(self.handle.call(Urgency::Cleanup, &(), move |turn, ()| {
-                turn.end_receiver(number, Ending::failed(Cause::ReceiverDropped));
+                turn.end_receiver(number, Ending::failed(Cause::ReceiverDropped), Error::ReceiverClosed);
                 turn.core.receivers.remove(number as usize);
                 Reply::at_once(Ok(()))
             }));
@@ -204,95 +238,6 @@ impl Drop for Seat {
 }
 
 impl Turn<'_> {
-    /// The reply to a receive, unless expired messages hide whether there is anything for it.
-    #[inline]
-    fn receive(
-        &mut self,
-        seat: &Arc<Seat>,
-        number: u32,
-        ask: Ask,
-        deadline: Millis,
-    ) -> Option<Reply<Handout>> {
-        self.try_receive(seat, number, ask).or_else(|| {
-            let mut watched = self.core.receivers[number as usize].watched.iter();
-            if watched.any(|queue| select::awaits_expiry(&self.state().held, queue, self.now)) {
-                None
-            } else if deadline <= self.now.steady || ask.budget.messages == 0 {
-                Some(Reply::at_once(Ok(Handout::default())))
-            } else {
-                Some(self.wait_for_messages(seat, number, ask, deadline))
-            }
-        })
-    }
-
-    /// A message that kills the process does so before its lock is written, and so would never be
-    /// counted. After a crash it is near the front of its queue, and after the next one it is marked.
-    #[inline]
-    fn is_wary_of(&mut self, messages: &[StoredMessage]) -> bool {
-        let core = &mut *self.core;
-        let oldest = messages.iter().find(|message| message.entry.id < core.state.held.opened_id);
-        let Some(oldest) = oldest else { return false };
-        let is_among_the_first = core.wary_receives.as_mut().is_some_and(|receives| {
-            let count = receives.entry(oldest.queue.id).or_default();
-            *count = count.saturating_add(1);
-            *count <= WARY_RECEIVES
-        });
-        is_among_the_first || messages.iter().any(|message| message.entry.flags.has(Flags::CRASHED))
-    }
-
-    /// The reply to a receive, unless there is nothing for it yet.
-    #[inline]
-    pub(super) fn try_receive(&mut self, seat: &Arc<Seat>, number: u32, ask: Ask) -> Option<Reply<Handout>> {
-        let mut budget = ask.budget;
-        if let Some((left, _)) = self.locks_left(number) {
-            budget.messages = budget.messages.min(left.try_into().unwrap_or(usize::MAX));
-        }
-        let (mut handout, core) = (Handout::default(), &*self.core);
-        let lot = &mut *handout;
-        match select::next(
-            &core.state.held,
-            &core.receivers[number as usize].watched,
-            budget,
-            self.now,
-            &mut lot.messages,
-        ) {
-            Ok(()) if lot.messages.is_empty() => None,
-            Ok(()) => {
-                let supply = self.claim(seat, number, lot, (ask, false));
-                Some(self.hand_out(handout, supply))
-            }
-            Err(refusal) => Some(self.reply(Err(refusal))),
-        }
-    }
-
-    /// Locks the messages that were selected.
-    #[inline]
-    fn claim(&mut self, seat: &Arc<Seat>, number: u32, lot: &mut Lot, (ask, by_id): (Ask, bool)) -> Supply {
-        let supply = self.attach_records(&mut lot.messages);
-        if supply.cold && !by_id {
-            self.read_ahead(&lot.messages);
-        }
-        let lease = if ask.delete { Lease::UNLIMITED } else { ask.lease };
-        // A slow disk must not use up a lock, and fail a delivery that nobody has seen.
-        let is_wary = self.is_wary_of(&lot.messages);
-        let at_hand = supply.complete && !is_wary && supply.position <= self.driver.log.durable();
-        let core = &mut *self.core;
-        let mut step =
-            Step { state: &mut core.state, now: self.now, by: None, transcript: &mut core.transcript };
-        let holder = &core.receivers[number as usize].holder;
-        receive::lock(&mut step, &mut lot.messages, holder, (lease, at_hand), ask.delete && supply.complete);
-        let epoch = core.state.held.epoch;
-        lot.claim = Some(Claim {
-            seat: Arc::clone(seat),
-            epoch,
-            locked_at: at_hand.then_some(self.now.steady),
-            ask,
-            by_id,
-            is_wary,
-        });
-        supply
-    }
-
     /// How many more locks a receiver may take and its cap, if it has one.
     #[inline]
     pub(super) fn locks_left(&self, number: u32) -> Option<(u64, u64)> {
@@ -319,10 +264,14 @@ impl Turn<'_> {
         receiver.touched = touched;
     }
 
-    fn end_receiver(&mut self, number: u32, ending: Ending<'_>) {
-        self.fail_waiters_of(number);
+    pub(super) fn end_receiver(&mut self, number: u32, ending: Ending<'_>, error: Error) {
+        if self.core.receivers[number as usize].ended.is_some() {
+            return;
+        }
+        self.fail_waiters_of(number, &error);
+        self.free_session(number);
         let receiver = &mut self.core.receivers[number as usize];
-        receiver.closed = true;
+        receiver.ended = Some(Box::new(error));
         for queue in receiver.queues().collect::<SmallVec<[_; 4]>>() {
             settle::end_locks_of(&mut self.step(), queue, number, ending);
         }
@@ -331,8 +280,12 @@ impl Turn<'_> {
     /// The open receivers that watch a queue or hold locks in it.
     pub(crate) fn receivers_of(&self, queue: &QueueRef) -> Result<Vec<ReceiverStats>> {
         let holds_locks = !self.state().held.view(queue)?.place(Place::Locked).is_empty();
-        let open =
-            self.core.receivers.iter().map(|(_, receiver)| receiver).filter(|receiver| !receiver.closed);
+        let open = self
+            .core
+            .receivers
+            .iter()
+            .map(|(_, receiver)| receiver)
+            .filter(|receiver| receiver.ended.is_none());
         let stats = open.filter_map(|receiver| {
             let Holder { number, name } = &receiver.holder;
             let locks = if holds_locks { self.locks_in(queue.id, *number) } else { 0 };

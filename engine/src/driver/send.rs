@@ -13,11 +13,13 @@ use crate::model::entry::Place;
 use crate::model::error::{Error, Result};
 use crate::model::message::Sent;
 use crate::model::note::Outcome;
-use crate::model::queue::{Address, QueueRef};
+use crate::model::queue::{Address, Kind, QueueRef};
 use crate::rules::duplicates::{self, Sifting};
 use crate::rules::moves::Moves;
+use crate::rules::relay::{self, Dispatch};
 use crate::rules::send::{self, Consignment};
 use crate::rules::transaction::Dealings;
+use crate::state::View;
 use crate::storage::cache::SMALL_BYTES_MAX;
 use crate::table::Totals;
 
@@ -37,30 +39,45 @@ impl<'a> Posting<'a> {
 }
 
 /// What became of each message of a parcel.
-pub(crate) struct Receipt {
+pub(crate) struct Posted {
     first_id: u64,
     messages: usize,
     duplicates: Vec<(usize, u64)>,
+    /// By the index among those that were stored.
+    skipped: Vec<(usize, String)>,
 }
 
-impl Receipt {
+impl Posted {
     #[inline]
     pub(crate) fn one(self) -> Sent {
-        match self.duplicates.first() {
-            Some(&(_, id)) => Sent { id, duplicate: true },
-            None => Sent { id: self.first_id, duplicate: false },
-        }
+        let (first, skipped) = (self.duplicates.first(), self.skipped.into_iter().map(|(_, queue)| queue));
+        let skipped = (skipped.len() > 0).then(|| Arc::new(skipped.collect()));
+        Sent { id: first.map_or(self.first_id, |(_, id)| *id), duplicate: first.is_some(), skipped }
     }
 
     #[inline]
     pub(crate) fn all(self) -> Vec<Sent> {
         let (mut duplicates, mut ids) = (self.duplicates.into_iter().peekable(), self.first_id..);
         let sent = |index| match duplicates.next_if(|(of, _)| *of == index) {
-            Some((_, id)) => Sent { id, duplicate: true },
-            None => Sent { id: ids.next().unwrap_or_default(), duplicate: false },
+            Some((_, id)) => Sent { id, duplicate: true, skipped: None },
+            None => Sent { id: ids.next().unwrap_or_default(), duplicate: false, skipped: None },
         };
-        (0..self.messages).map(sent).collect()
+        let mut all: Vec<Sent> = (0..self.messages).map(sent).collect();
+        if !self.skipped.is_empty() {
+            let mut stored: Vec<_> = all.iter_mut().filter(|sent| !sent.duplicate).collect();
+            for (index, queue) in self.skipped {
+                Arc::make_mut(stored[index].skipped.get_or_insert_default()).push(queue);
+            }
+        }
+        all
     }
+}
+
+/// A send or a commit that cannot fail any more.
+#[derive(Default)]
+pub(super) struct Admitted {
+    pub(super) sifting: Sifting,
+    moves: Option<Moves>,
 }
 
 impl Driver {
@@ -68,15 +85,30 @@ impl Driver {
     pub(crate) fn send<T: Send + 'static>(
         &self,
         address: &Address,
-        parcel: Parcel,
-        answer: fn(Receipt) -> T,
+        mut parcel: Parcel,
+        answer: fn(Posted) -> T,
     ) -> Reply<T> {
+        if address.is_topic {
+            self.route_ahead(std::slice::from_ref(&address.queue), &mut parcel);
+        }
         if let Some(refusal) = &parcel.refusal {
             return self.refuse_at_once(Posting::to(address), &parcel, Error::clone(refusal));
         }
         self.call_or_refuse(Urgency::Send(parcel.log_bytes()), address, move |turn, address, admitted| {
             turn.post(Posting::to(address), parcel, admitted, answer)
         })
+    }
+
+    /// Runs the filters of those targets that are topics, so that the lock need not be held for it.
+    pub(super) fn route_ahead(&self, targets: &[QueueRef], parcel: &mut Parcel) {
+        parcel.prepare_dispatch(None);
+        let routers = self.core().map(|core| {
+            Vec::from_iter(targets.iter().map(|target| core.state.relays.router(target.id).cloned()))
+        });
+        let (Ok(routers), Some(dispatch)) = (routers, &mut parcel.dispatch) else { return };
+        for (index, (target, ..)) in parcel.consignment.messages().enumerate() {
+            routers[target].iter().for_each(|router| drop(dispatch.route(targets[target].id, router, index)));
+        }
     }
 
     /// For what is wrong whatever the state, and so need not wait its turn.
@@ -102,73 +134,107 @@ impl Turn<'_> {
         posting: Posting<'_>,
         mut parcel: Parcel,
         admitted: Result<()>,
-        answer: fn(Receipt) -> T,
+        answer: fn(Posted) -> T,
     ) -> Reply<T> {
         if let Err(no_room) = admitted {
             self.refuse(posting, parcel, &no_room);
             return Reply::at_once(Err(no_room));
         }
-        let (held, messages) = (&self.core.state.held, parcel.len());
-        let sifting = duplicates::sift(held, posting.targets, &parcel.consignment, self.now);
-        let is_new = |index| sifting.first_id_of(index).is_none();
-        let rest = (!sifting.duplicates.is_empty()).then(|| Box::new(parcel.consignment.filtered(is_new)));
-        let mut moves = None;
-        let admitted = self.admit(posting, rest.as_deref().unwrap_or(&parcel.consignment), &mut moves);
-        if let Err(refusal) = admitted {
+        let mut admitted = Admitted::default();
+        if let Err(refusal) = self.admit(posting, &mut parcel, &mut admitted) {
             self.refuse(posting, parcel, &refusal);
             self.write_listed_notes();
             return self.reply(Err(refusal));
         }
-        let may_not_wait =
-            rest.is_none() && posting.dealings.is_none() && parcel.consignment.is_all_express();
-        if rest.is_some() {
-            self.note_each(posting, &parcel, |index| sifting.first_id_of(index).map(Outcome::Duplicate));
-            parcel.retain(is_new);
-        }
-        if let Some((dealings, moves)) = posting.dealings.zip(moves.as_mut()) {
-            dealings.execute(&mut self.step_by(posting.by), moves);
-        }
-        match self.store(posting, parcel, &sifting) {
-            Ok((first_id, end)) => {
-                let position =
-                    if may_not_wait { self.reservation_of(first_id + messages as u64 - 1) } else { end };
-                let receipt = Receipt { first_id, messages, duplicates: sifting.duplicates };
-                Reply::after(Ok(answer(receipt)), &self.driver.log, position)
-            }
+        match self.execute(posting, parcel, &mut admitted) {
+            Ok((posted, position)) => Reply::after(Ok(answer(posted)), &self.driver.log, position),
             Err(error) => Reply::at_once(Err(error)),
         }
     }
 
     #[inline]
-    fn admit(
+    pub(super) fn admit(
         &self,
         posting: Posting<'_>,
-        consignment: &Consignment,
-        moves: &mut Option<Moves>,
+        parcel: &mut Parcel,
+        admitted: &mut Admitted,
     ) -> Result<()> {
-        let held = &self.core.state.held;
-        if let Some(dealings) = posting.dealings {
-            dealings.admit(held, self.now, moves.get_or_insert_default())?;
+        let (state, Posting { targets, dealings, .. }) = (self.state(), posting);
+        if let Some(dealings) = dealings {
+            dealings.admit(&state.held, self.now, admitted.moves.get_or_insert_default())?;
         }
+        admitted.sifting = duplicates::sift(&state.held, targets, &parcel.consignment, self.now);
+        let is_new = |index| admitted.sifting.first_id_of(index).is_none();
+        let rest =
+            (!admitted.sifting.duplicates.is_empty()).then(|| Box::new(parcel.consignment.filtered(is_new)));
         let leaving =
-            |queue| posting.dealings.map_or(Totals::default(), |dealings| dealings.leaving(held, queue));
-        send::admit(held, posting.targets, consignment, leaving, self.now)
+            |queue| dealings.map_or(Totals::default(), |dealings| dealings.leaving(&state.held, queue));
+        if send::admit(
+            &state.held,
+            targets,
+            rest.as_deref().unwrap_or(&parcel.consignment),
+            leaving,
+            self.now,
+        )? {
+            parcel.prepare_dispatch(None);
+        }
+        let Some(dispatch) = &mut parcel.dispatch else { return Ok(()) };
+        relay::admit(state, (targets, &parcel.consignment), is_new, dispatch, self.now)
+    }
+
+    /// Gives what became of the messages, and how far the log must be durable for that to stand.
+    #[inline]
+    pub(super) fn execute(
+        &mut self,
+        posting: Posting<'_>,
+        mut parcel: Parcel,
+        admitted: &mut Admitted,
+    ) -> Result<(Posted, Position)> {
+        let (Admitted { sifting, moves }, messages) = (admitted, parcel.len());
+        let may_not_wait = sifting.duplicates.is_empty()
+            && posting.dealings.is_none()
+            && parcel.consignment.is_all_express();
+        if !sifting.duplicates.is_empty() {
+            self.note_each(posting, &parcel, |index| sifting.first_id_of(index).map(Outcome::Duplicate));
+            parcel.retain(|index| sifting.first_id_of(index).is_none());
+        }
+        if let Some((dealings, moves)) = posting.dealings.zip(moves.as_mut()) {
+            dealings.execute(&mut self.step_by(posting.by), moves);
+        }
+        let mut dispatch = parcel.dispatch.take();
+        let (first_id, end) = self.store(posting, parcel, sifting, dispatch.as_deref_mut())?;
+        let skipped =
+            dispatch.as_mut().map(|dispatch| std::mem::take(&mut dispatch.skipped)).unwrap_or_default();
+        dispatch
+            .into_iter()
+            .filter(|_| messages > 1)
+            .for_each(|dispatch| self.later(move |_| drop(dispatch)));
+        let position = if may_not_wait { self.reservation_of(first_id + messages as u64 - 1) } else { end };
+        Ok((
+            Posted { first_id, messages, duplicates: std::mem::take(&mut sifting.duplicates), skipped },
+            position,
+        ))
     }
 
     #[cold]
-    fn refuse(&mut self, posting: Posting<'_>, parcel: Parcel, error: &Error) {
+    pub(super) fn refuse(&mut self, posting: Posting<'_>, parcel: Parcel, error: &Error) {
         // Only the queue that refused a transaction counts that, and it may be none of the targets.
-        let culprit = error.queue();
+        let culprit = error.queue().filter(|_| posting.dealings.is_some());
+        let is_behind = |target: &QueueRef, name: &str| {
+            let is_its_subscription = |view: View<'_>| view.kind() == Kind::Subscription(target.id);
+            let found = || self.state().held.families.view(self.state().find(name)?.id);
+            *target.name == *name || found().is_some_and(is_its_subscription)
+        };
+        let blamed = Vec::from_iter(posting.targets.iter().map(|target| culprit.is_none_or(|name| is_behind(target, name))));
         let targets: Vec<usize> = parcel.consignment.messages().map(|(target, ..)| target).collect();
         self.note_each(posting, &parcel, |index| {
-            let is_blameless = culprit.is_some_and(|name| *name != *posting.targets[targets[index]].name);
-            Some(Outcome::Refused(if is_blameless { Refusal::Aborted } else { Refusal::of(error) }))
+                        Some(Outcome::Refused(if blamed[targets[index]] { Refusal::of(error) } else { Refusal::Aborted }))
         });
         self.later(move |_| drop(parcel));
     }
 
     /// Notes each message whose index has an outcome.
-    fn note_each(
+    pub(super) fn note_each(
         &mut self,
         posting: Posting<'_>,
         parcel: &Parcel,
@@ -183,12 +249,19 @@ impl Turn<'_> {
 
     /// Gives the first id, and where the record ends.
     #[inline]
-    fn store(&mut self, posting: Posting<'_>, parcel: Parcel, sifting: &Sifting) -> Result<(u64, Position)> {
+    fn store(
+        &mut self,
+        posting: Posting<'_>,
+        parcel: Parcel,
+        sifting: &Sifting,
+        dispatch: Option<&mut Dispatch>,
+    ) -> Result<(u64, Position)> {
         let reserved_id = self.state().held.reserved_id;
         let worth_caching = self.is_wanted_soon(posting.targets, &parcel.consignment);
         let mut step = self.step_by(posting.by);
-        let first_id = send::execute(&mut step, posting.targets, &parcel.consignment);
+        // First, since a message that is passed on may come back round to its queue.
         sifting.execute(&mut step);
+        let first_id = send::execute(&mut step, posting.targets, &parcel.consignment, dispatch);
         if parcel.has_metadata {
             (first_id..)
                 .zip(parcel.tags())

@@ -76,6 +76,7 @@ impl Turn<'_> {
             .earliest(Timeline::Steady)
             .min(core.waiters.next_deadline())
             .min(core.notes.due());
+        let steady = core.session_deadlines.first().map_or(steady, |(deadline, _)| steady.min(*deadline));
         core.timer_due = Now { wall, steady };
         let wall_sleep = core.state.follows_the_wall().then(|| (wall - now.wall).min(WALL_INTERVAL_MILLIS));
         let steady_sleep = (steady != NEVER).then(|| steady.saturating_sub(now.steady));

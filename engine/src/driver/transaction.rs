@@ -9,7 +9,7 @@ use super::handout::Handout;
 use super::parcel::Parcel;
 use super::receivers::Seat;
 use super::reply::Reply;
-use super::send::{Posting, Receipt};
+use super::send::{Posted, Posting};
 use super::{Driver, Urgency, lock};
 use crate::model::cause::{Cause, Refusal};
 use crate::model::entry::Flags;
@@ -88,6 +88,9 @@ pub(crate) struct Draft {
     /// What its settlements and changes take in the log, and whether any of that is a value to keep.
     other_bytes: usize,
     stores_values: bool,
+    has_topics: bool,
+    /// The sessions whose state it changes, which must still be held.
+    sessions: Vec<Arc<Seat>>,
 }
 
 impl Draft {
@@ -115,7 +118,7 @@ impl Draft {
     #[inline]
     pub(crate) fn send(
         &mut self,
-        Address { queue, by }: &Address,
+        Address { queue, by, is_topic, remote }: &Address,
         mut message: Message,
         message_bytes_max: usize,
     ) {
@@ -133,7 +136,8 @@ impl Draft {
         }
         message.terms.flags.set(Flags::EXPRESS, false);
         message.terms.flags.set(Flags::TRANSACTIONAL, true);
-        self.parcel.push(target, &message, message_bytes_max);
+        self.has_topics |= is_topic;
+        self.parcel.push((target, remote.as_ref()), &message, message_bytes_max);
         self.count(0);
     }
 
@@ -151,6 +155,15 @@ impl Draft {
             self.stores_values |= change.value.is_some();
             self.dealings.changes.push(change);
         }
+    }
+
+    pub(crate) fn change_in_session(&mut self, seat: &Arc<Seat>, change: Change) {
+        self.sessions.push(Arc::clone(seat));
+        self.change(change);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.operations == 0 && self.intake.is_none() && self.parcel.refusal.is_none()
     }
 
     pub(crate) fn intake(&mut self) -> Intake {
@@ -173,7 +186,7 @@ impl Driver {
     pub(crate) fn commit<T: Send + 'static>(
         &self,
         mut draft: Box<Draft>,
-        answer: fn(Receipt) -> T,
+        answer: fn(Posted) -> T,
     ) -> Reply<T> {
         let mut received = draft.end_receives();
         let tokens = received.as_ref().map_or(&[][..], |received| &received.tokens);
@@ -182,6 +195,9 @@ impl Driver {
         draft.require(limits::check("deliveries in a transaction", tokens.len(), BATCH_OPERATIONS_MAX));
         if let Some(refusal) = &draft.parcel.refusal {
             return self.refuse_at_once(draft.posting(), &draft.parcel, Error::clone(refusal));
+        }
+        if draft.has_topics {
+            self.route_ahead(&draft.targets, &mut draft.parcel);
         }
         let urgency = match draft.parcel.len() {
             // It keeps its order with the calls that put keys.
@@ -192,6 +208,12 @@ impl Driver {
         };
         self.call_or_refuse(urgency, &(), move |turn, (), admitted| {
             let parcel = std::mem::take(&mut draft.parcel);
+            let admitted =
+                admitted.and_then(|()| draft.sessions.iter().try_for_each(|seat| turn.check_is_held(seat)));
+            if !draft.sessions.is_empty() {
+                let seats = std::mem::take(&mut draft.sessions);
+                turn.later(move |_| drop(seats));
+            }
             let reply = turn.post(draft.posting(), parcel, admitted, answer);
             if let Some(mut received) = received.take() {
                 if matches!(reply, Reply::Known(Ok(_), _)) {

@@ -137,6 +137,7 @@ impl<'a> Turn<'a> {
     /// Deals with a slice of the timers that are due, so that a command sees time as it is.
     #[inline]
     pub(super) fn catch_up(&mut self) {
+        self.end_lapsed_sessions();
         if self.core.state.any_due(self.now) && matches!(self.room_to_settle(), Ok(true)) {
             let core = &mut *self.core;
             let mut step =
@@ -156,6 +157,12 @@ impl<'a> Turn<'a> {
         self.serve_waiters();
         let _ = self.append(&Batch::new());
         let core = &mut *self.core;
+        while let Some(copied) = core.state.effects.copied.pop() {
+            core.cache.share(copied);
+        }
+        if !core.state.relays.backlogged.is_empty() && !std::mem::replace(&mut core.is_pumping, true) {
+            core.afterwards.tasks.push(Box::new(|driver| driver.pump.ring()));
+        }
         while let Some(departed) = core.state.effects.departed.pop() {
             core.cache.depart(departed, &mut core.afterwards.dropped);
         }

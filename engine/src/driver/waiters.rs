@@ -7,13 +7,13 @@ use std::sync::{Arc, Weak};
 use restante_wal::Batch;
 
 use super::handout::Handout;
-use super::receivers::{Ask, Seat};
+use super::receivers::{Ask, Part, Seat};
 use super::reply::{Promise, Reply};
 use super::turn::Turn;
 use crate::model::error::Error;
 use crate::model::queue::QueueId;
 use crate::model::time::{Millis, NEVER};
-use crate::rules::select;
+use crate::rules::{select, sessions};
 
 struct Waiter {
     /// Weak, so that a receive which was dropped does not keep its receiver's locks alive.
@@ -24,11 +24,14 @@ struct Waiter {
     promise: Promise<Handout>,
 }
 
+/// The tickets of lookouts lack this, so that they see an arrival before a receiver can take it.
+const TAKER: u64 = 1 << 63;
+
 /// Each waiter has a ticket, and tickets rise.
 #[derive(Default)]
 pub(super) struct Waiters {
     by_ticket: BTreeMap<u64, Waiter>,
-    /// A waiter whose receiver is at its cap is left out, until one of its locks ends.
+    /// A waiter whose receiver is at its cap is left out, until one of its locks ends. So is one in a session.
     by_queue: BTreeSet<(QueueId, u64)>,
     by_receiver: BTreeSet<(u32, u64)>,
     by_deadline: BTreeSet<(Millis, u64)>,
@@ -69,7 +72,9 @@ impl Turn<'_> {
         let (promise, reply) = Reply::later();
         let core = &mut *self.core;
         let waiters = &mut core.waiters;
-        let ticket = waiters.next_ticket;
+        let part = &core.receivers[receiver as usize].part;
+        let ticket = waiters.next_ticket | if matches!(part, Part::Lookout(_)) { 0 } else { TAKER };
+        let is_in_a_session = matches!(part, Part::Session(_));
         waiters.next_ticket += 1;
         waiters
             .by_ticket
@@ -82,7 +87,7 @@ impl Turn<'_> {
         if deadline < core.timer_due.steady {
             self.ring_timer();
         }
-        if self.locks_left(receiver).is_some_and(|(left, _)| left == 0) {
+        if is_in_a_session || self.locks_left(receiver).is_some_and(|(left, _)| left == 0) {
             self.unlist_waiters_of(receiver);
         }
         reply
@@ -120,10 +125,10 @@ impl Turn<'_> {
         }
     }
 
-    pub(super) fn fail_waiters_of(&mut self, receiver: u32) {
+    pub(super) fn fail_waiters_of(&mut self, receiver: u32, error: &Error) {
         self.core.waiters.unlisted.remove(&receiver);
         for ticket in self.core.waiters.tickets_of(receiver) {
-            self.answer_waiter(ticket, Reply::at_once(Err(Error::ReceiverClosed)));
+            self.answer_waiter(ticket, Reply::at_once(Err(error.clone())));
         }
     }
 
@@ -140,7 +145,11 @@ impl Turn<'_> {
         if !self.core.waiters.by_ticket.is_empty() {
             // A waiter may be shown what these events returned, and has to know where in the log they end.
             let _ = self.append(&Batch::new());
-            self.relist_waiters();
+            for receiver in self.relist_waiters() {
+                for ticket in self.core.waiters.tickets_of(receiver) {
+                    self.serve(ticket);
+                }
+            }
             while let Some(queue) = self.core.state.effects.stirred.pop() {
                 self.serve_queue(queue);
             }
@@ -149,15 +158,22 @@ impl Turn<'_> {
         self.core.state.effects.relieved.clear();
     }
 
-    fn relist_waiters(&mut self) {
-        let core = &mut *self.core;
+    /// Gives the receivers whose sessions have changed, which stay off the lists.
+    fn relist_waiters(&mut self) -> BTreeSet<u32> {
+        let (core, mut in_sessions) = (&mut *self.core, BTreeSet::new());
         let is_gone = |queue: &QueueId| core.state.held.families.get(*queue).is_none();
         // Even a receiver at its cap must hear that one of its queues was deleted.
         if !core.waiters.unlisted.is_empty() && core.state.effects.stirred.iter().any(is_gone) {
             core.state.effects.relieved.extend(&core.waiters.unlisted);
         }
         for receiver in core.state.effects.relieved.drain(..) {
-            if core.waiters.unlisted.remove(&receiver) {
+            if core
+                .receivers
+                .get(receiver as usize)
+                .is_some_and(|found| matches!(found.part, Part::Session(_)))
+            {
+                in_sessions.insert(receiver);
+            } else if core.waiters.unlisted.remove(&receiver) {
                 for queue in &core.receivers[receiver as usize].watched {
                     core.waiters.by_queue.extend(
                         core.waiters.tickets_of(receiver).into_iter().map(|ticket| (queue.id, ticket)),
@@ -166,27 +182,42 @@ impl Turn<'_> {
                 }
             }
         }
+        in_sessions
     }
 
     fn serve_queue(&mut self, queue: QueueId) {
         let mut from = 0;
         while let Some(&(_, ticket)) =
             self.core.waiters.by_queue.range((queue, from)..=(queue, u64::MAX)).next()
-            && self.state().held.families.view(queue).is_none_or(|view| select::has_next(view, self.now))
+            && (ticket < TAKER || self.has_something(queue))
         {
             from = ticket + 1;
-            let waiter = &self.core.waiters.by_ticket[&ticket];
-            let (receiver, ask) = (waiter.receiver, waiter.ask);
-            let Some(seat) = (!waiter.promise.is_abandoned()).then(|| waiter.seat.upgrade()).flatten() else {
-                self.answer_waiter(ticket, Reply::Given);
-                continue;
-            };
-            match self.try_receive(&seat, receiver, ask) {
-                Some(reply) => self.answer_waiter(ticket, reply),
-                None => self.unlist_waiters_of(receiver),
-            }
-            // It may be the last share by now, and dropping that takes the lock.
-            self.later(move |_| drop(seat));
+            self.serve(ticket);
         }
+    }
+
+    /// Whether a receive would get a message, a session, or an error.
+    fn has_something(&self, queue: QueueId) -> bool {
+        self.state().held.families.view(queue).is_none_or(|view| match view.has_sessions() {
+            true => sessions::next_free(self.state(), view, self.now).is_some(),
+            false => select::has_next(view, self.now),
+        })
+    }
+
+    fn serve(&mut self, ticket: u64) {
+        let waiter = &self.core.waiters.by_ticket[&ticket];
+        let (receiver, ask) = (waiter.receiver, waiter.ask);
+        let Some(seat) = (!waiter.promise.is_abandoned()).then(|| waiter.seat.upgrade()).flatten() else {
+            return self.answer_waiter(ticket, Reply::Given);
+        };
+        match self.try_receive(&seat, receiver, ask) {
+            Some(reply) => self.answer_waiter(ticket, reply),
+            None if self.locks_left(receiver).is_some_and(|(left, _)| left == 0) => {
+                self.unlist_waiters_of(receiver)
+            }
+            None => {}
+        }
+        // It may be the last share by now, and dropping that takes the lock.
+        self.later(move |_| drop(seat));
     }
 }

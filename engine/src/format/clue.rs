@@ -9,7 +9,6 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::codec::{Decoded, codec_for_struct};
 use super::history::{self, Told};
-use crate::model::event::To;
 use crate::model::note::{Outcome, Tag, Tags};
 use crate::model::queue::QueueId;
 use crate::model::time::{Millis, NEVER};
@@ -167,11 +166,11 @@ impl Index {
         item.runs.iter().for_each(|(first, count)| self.add_run(*first, *count));
         let queue = match &item.told {
             Told::Tagged(tags) => return self.add_tags(*tags),
-            Told::Moved(queue, To::Queue(target), ..) => {
-                self.queues.insert(*target);
+            Told::Moved(queue, to, ..) => {
+                self.queues.extend(to.target());
                 *queue
             }
-            Told::Sent(queue, _) | Told::Moved(queue, ..) => *queue,
+            Told::Sent(queue, ..) | Told::Ruled(queue, _) => *queue,
             Told::Defined(define) => define.queue,
             Told::Cleared(clear) => {
                 self.gist.clears = true;

@@ -210,7 +210,7 @@ macro_rules! codec_for_unsigned {
         }
     )*};
 }
-codec_for_unsigned!(u16, u32, u64);
+codec_for_unsigned!(u32, u64);
 
 impl Codec for i64 {
     fn encode(&self, out: &mut Vec<u8>) {
@@ -306,6 +306,7 @@ impl<T: Codec> Codec for Box<T> {
 }
 
 impl<A: Codec, B: Codec> Codec for (A, B) {
+    #[inline]
     fn encode(&self, out: &mut Vec<u8>) {
         self.0.encode(out);
         self.1.encode(out);

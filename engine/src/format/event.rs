@@ -18,7 +18,7 @@ use crate::model::event::{
 };
 use crate::model::message::{Due, Terms};
 use crate::model::note::{Note, Outcome};
-use crate::model::remark::{DeadLetterReason, Remark};
+use crate::model::remark::{DeadLetterReason, Remark, SessionTag};
 use crate::model::time::{Lease, Millis};
 
 /// An event, and the name of the receiver or the caller behind it.
@@ -58,6 +58,7 @@ impl Codec for Event<'_> {
                 store.first_id.encode(out);
                 store.terms.encode(out);
                 store.ttl.encode(out);
+                store.remark.encode(out);
                 put_list(out, &store.sizes);
             }
             Event::Move(moved) => tagged(1, &**moved, out),
@@ -79,6 +80,7 @@ impl Codec for Event<'_> {
                 first_id: input.get()?,
                 terms: input.get()?,
                 ttl: input.get()?,
+                remark: input.get()?,
                 sizes: Cow::Owned(input.get()?),
             }),
             1 => Event::Move(Cow::Owned(input.get()?)),
@@ -88,6 +90,27 @@ impl Codec for Event<'_> {
             5 => Event::Set(input.get()?, input.get()?),
             6 => Event::Note(input.get()?),
             _ => return Err(Malformed("an unknown kind of event")),
+        })
+    }
+}
+
+/// The time to reach the queue is not stored: a `Store` has it as its time to live.
+impl Codec for Terms {
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        (self.priority, self.flags).encode(out);
+        (self.lease, (self.ttl, self.due)).encode(out);
+    }
+
+    #[inline]
+    fn decode(input: &mut Input<'_>) -> Decoded<Terms> {
+        Ok(Terms {
+            priority: input.get()?,
+            flags: input.get()?,
+            lease: input.get()?,
+            ttl: input.get()?,
+            due: input.get()?,
+            reach: 0,
         })
     }
 }
@@ -111,16 +134,33 @@ codec_for_struct!(Define { queue, definition, before });
 codec_for_struct!(Epoch { epoch, next_id, reserved_id, steady });
 codec_for_struct!(Note { queue, name, at, outcome, count, tags });
 codec_for_struct!(Claim { digest, id, until, express });
-codec_for_struct!(Terms { priority, flags, lease, ttl, due });
 codec_for_struct!(Flags { 0 });
 codec_for_struct!(Lease { 0 });
-codec_for_struct!(Remark { note, reason, description, receiver, origin });
-codec_for_enum!(Setting { 0 => Value(key, value), 1 => Claims(claims), 2 => Lapsed(digests) });
+codec_for_struct!(Remark { note, reason, description, receiver, origin, session, destination, debt });
+codec_for_struct!(SessionTag { number, name });
+codec_for_enum!(Setting { 0 => Value(key, value), 1 => Claims(claims), 2 => Lapsed(digests), 3 => Rule(name, filter) });
 codec_for_enum!(Outcome { 0 => Refused(refusal), 1 => Duplicate(first_id) });
 codec_for_enum!(Due { 0 => Now, 1 => At(time), 2 => After(delay) });
-codec_for_enum!(DeadLetterReason { 0 => MaxDeliveries, 1 => Rejected(reason), 2 => Expired });
+codec_for_enum!(DeadLetterReason {
+    0 => MaxDeliveries,
+    1 => Rejected(reason),
+    2 => Expired,
+    3 => Unmatched,
+    4 => FilterFailed,
+    5 => Refused(refusal),
+    6 => NotReached,
+    7 => Unconfirmed,
+});
 codec_for_enum!(Place { 0 => Ready, 1 => Locked, 2 => Parked });
-codec_for_enum!(To { 0 => Gone, 1 => Ready, 2 => Locked(lock), 3 => Parked(rank), 4 => Queue(queue) });
+codec_for_enum!(To {
+    0 => Gone,
+    1 => Ready,
+    2 => Locked(lock),
+    3 => Parked(rank),
+    4 => Queue(queue),
+    5 => Copy(queue),
+    6 => Skip(queue),
+});
 codec_for_enum!(Failures { 0 => Keep, 1 => Increment, 2 => Reset });
 codec_for_enum!(Refusal {
     0 => NoSuchQueue,
@@ -132,6 +172,13 @@ codec_for_enum!(Refusal {
     6 => StoreFull,
     7 => Aborted,
     8 => Failure,
+    9 => Unmatched,
+    10 => TooManyHops,
+    11 => WrongMachine,
+    12 => TooLate,
+    13 => Expired,
+    14 => Purged,
+    15 => Rejected,
 });
 codec_for_enum!(Cause {
     0 => Delivered,
@@ -164,6 +211,16 @@ codec_for_enum!(Cause {
     27 => QueueCreated,
     28 => QueueChanged,
     29 => QueueDeleted,
+    30 => Copied,
+    31 => Distributed,
+    32 => Skipped,
+    33 => Unmatched,
+    34 => FilterFailed,
+    35 => Forwarded,
+    36 => NotForwarded,
+    37 => Accepted,
+    38 => Confirmed,
+    39 => Returned,
 });
 
 /// Each run as its difference from the one before. The count's lowest bit says that it is ordered by id.

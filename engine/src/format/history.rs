@@ -7,7 +7,7 @@ use super::codec::{Codec, Decoded, Input, Malformed, put_delta, put_optional_tex
 use super::message::{decode_tags, encode_tags};
 use crate::model::cause::Cause;
 use crate::model::entry::Place;
-use crate::model::event::{Amendment, Clear, Define, Event, Lock, Move, To};
+use crate::model::event::{Amendment, Clear, Define, Event, Lock, Move, Setting, To};
 use crate::model::message::Terms;
 use crate::model::note::{Note, Tags};
 use crate::model::queue::QueueId;
@@ -22,6 +22,7 @@ const MOVED: u8 = 5;
 const CLEARED: u8 = 6;
 const DEFINED: u8 = 7;
 const NOTED: u8 = 8;
+const RULED: u8 = 9;
 
 /// Writes a piece of the history.
 #[derive(Default)]
@@ -73,6 +74,8 @@ impl Teller {
                 self.put_id(store.first_id);
                 put_varint(&mut self.piece, store.sizes.len() as u64);
                 Terms { ttl: store.ttl, ..store.terms }.encode(&mut self.piece);
+                let destination = store.remark.as_ref().and_then(|remark| remark.destination.as_deref());
+                put_optional_text(&mut self.piece, destination);
             }
             // It only starts the time of a lock that was told of.
             Event::Move(moved) if moved.from == Place::Locked && moved.fate.cause == Cause::Delivered => {
@@ -82,6 +85,9 @@ impl Teller {
             Event::Clear(clear) => self.whole(CLEARED, clear, time),
             Event::Define(define) => self.whole(DEFINED, define, time),
             Event::Note(note) => self.whole(NOTED, note, note.at),
+            Event::Set(queue, Setting::Rule(name, filter)) => {
+                self.whole(RULED, &(*queue, (name.clone(), filter.clone())), time)
+            }
             Event::Set(..) | Event::Epoch(_) => return,
         }
         put_optional_text(&mut self.piece, by);
@@ -126,13 +132,15 @@ pub(crate) struct Item<'a> {
 }
 
 pub(crate) enum Told<'a> {
-    /// With the time to live that counts.
-    Sent(QueueId, Terms),
+    /// With the time to live that counts, and the queue on another machine that it is for.
+    Sent(QueueId, Terms, Option<&'a str>),
     Tagged(Tags<&'a str>),
     Moved(QueueId, To, Cause, Option<Box<Amendment>>),
     Cleared(Clear),
     Defined(Define),
     Noted(Box<Note>),
+    /// The name of a subscription's rule, and its filter unless it was removed.
+    Ruled(QueueId, (String, Option<String>)),
 }
 
 /// Shows `visit` each item of some pieces, in order.
@@ -154,7 +162,7 @@ pub(crate) fn read(pieces: &[u8], mut visit: impl FnMut(&Item<'_>)) -> Decoded<(
                 let queue = input.get()?;
                 id = input.delta(id)?;
                 runs.push((id, input.get::<u32>()?.into()));
-                Told::Sent(queue, input.get()?)
+                Told::Sent(queue, input.get()?, input.optional_text()?)
             }
             TAGGED => {
                 id = input.delta(id)?;
@@ -183,6 +191,7 @@ pub(crate) fn read(pieces: &[u8], mut visit: impl FnMut(&Item<'_>)) -> Decoded<(
             }
             CLEARED => Told::Cleared(input.get()?),
             DEFINED => Told::Defined(input.get()?),
+            RULED => Told::Ruled(input.get()?, input.get()?),
             NOTED => Told::Noted(input.get()?),
             _ => return Err(Malformed("an unknown kind of item in the history")),
         };

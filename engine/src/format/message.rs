@@ -26,13 +26,19 @@ pub(crate) fn encode_head(metadata: &Metadata, out: &mut Vec<u8>) {
 #[inline]
 pub(crate) fn decode(record: &mut Bytes) -> Decoded<Option<Box<Metadata>>> {
     let mut input = Input(record);
-    let metadata = match input.byte()? {
-        kind::BODY => None,
-        kind::BODY_WITH_METADATA => Some(Box::new(input.get()?)),
-        _ => return Err(Malformed("a record is not a message")),
-    };
+    let metadata = metadata(&mut input)?;
     record.advance(record.len() - input.0.len());
     Ok(metadata)
+}
+
+/// Reads a record as far as its body.
+#[inline]
+pub(crate) fn metadata(input: &mut Input<'_>) -> Decoded<Option<Box<Metadata>>> {
+    match input.byte()? {
+        kind::BODY => Ok(None),
+        kind::BODY_WITH_METADATA => input.get().map(Some),
+        _ => Err(Malformed("a record is not a message")),
+    }
 }
 
 /// The tags of a record, which its metadata begins with.

@@ -7,6 +7,7 @@ pub(crate) mod entry;
 pub(crate) mod event;
 pub(crate) mod history;
 pub(crate) mod message;
+mod transfer;
 
 /// The first byte of each record in the log.
 pub(crate) mod kind {

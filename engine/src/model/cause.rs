@@ -78,6 +78,26 @@ named! {
         Trimmed = "trimmed",
         /// It was moved out of a dead-letter queue.
         Redriven = "redriven",
+        /// A subscription, a queue of a list or a journal got a copy of it.
+        Copied = "copied",
+        /// It left its topic, once each subscription that takes it had its copy.
+        Distributed = "distributed",
+        /// A full subscription or queue of a list was passed over.
+        Skipped = "skipped",
+        /// No subscription took it.
+        Unmatched = "unmatched",
+        /// A subscription's filter failed on it.
+        FilterFailed = "filter-failed",
+        /// It moved on to the queue or topic that its queue forwards to.
+        Forwarded = "forwarded",
+        /// It could not be passed on. The event's [`Refusal`] says why.
+        NotForwarded = "not-forwarded",
+        /// The other machine accepted it.
+        Accepted = "accepted",
+        /// The other machine said that a receiver had taken it.
+        Confirmed = "confirmed",
+        /// The other machine refused or lost it. The event's [`Refusal`] says why.
+        Returned = "returned",
         /// The queue was purged.
         Purged = "purged",
         /// The queue was created.
@@ -90,9 +110,9 @@ named! {
 }
 
 named! {
-    /// Why a send stored nothing.
+    /// Why a send stored nothing, or a message did not get where it was to go.
     Refusal {
-        /// The queue had been deleted.
+        /// The queue did not exist, or had been deleted.
         NoSuchQueue = "no-such-queue",
         /// The queue was at its quota.
         QueueFull = "queue-full",
@@ -108,7 +128,60 @@ named! {
         StoreFull = "store-full",
         /// Its transaction was aborted, or another part of that was refused.
         Aborted = "aborted",
+        /// No subscription of the topic took it.
+        Unmatched = "unmatched",
+        /// It had been forwarded four times already.
+        TooManyHops = "too-many-hops",
+        /// The other store does not go by the name that it was sent to.
+        WrongMachine = "wrong-machine",
+        /// Its time to reach the queue had passed when it got there.
+        TooLate = "too-late",
+        /// It expired in the queue on the other machine.
+        Expired = "expired",
+        /// It was purged, removed or evicted from the queue on the other machine.
+        Purged = "purged",
+        /// It was dead-lettered on the other machine.
+        Rejected = "rejected",
         /// The store could not make room for it.
         Failure = "failure",
+    }
+}
+
+named! {
+    /// What a queue is for.
+    QueueKind {
+        /// An ordinary queue.
+        Queue = "queue",
+        /// A topic. It holds only messages that are scheduled.
+        Topic = "topic",
+        /// A subscription of a topic.
+        Subscription = "subscription",
+        /// The messages that wait for another machine.
+        Outgoing = "outgoing",
+        /// The receipts that another store is owed.
+        Incoming = "incoming",
+    }
+}
+
+impl Refusal {
+    pub(crate) fn in_words(self) -> &'static str {
+        match self {
+            Refusal::NoSuchQueue => "the queue did not exist",
+            Refusal::QueueFull => "the queue was full",
+            Refusal::Paused => "sends were paused",
+            Refusal::Mismatch => "it was not of the kind that the queue requires",
+            Refusal::NotAllowed => "the queue takes no sends",
+            Refusal::LimitExceeded => "it was past a limit",
+            Refusal::StoreFull => "the store was full",
+            Refusal::Aborted => "its transaction was not committed",
+            Refusal::Unmatched => "no subscription took it",
+            Refusal::TooManyHops => "it had been forwarded four times",
+            Refusal::WrongMachine => "the store does not go by that machine's name",
+            Refusal::TooLate => "its time to reach the queue had passed",
+            Refusal::Expired => "it expired there",
+            Refusal::Purged => "it was purged there",
+            Refusal::Rejected => "it was dead-lettered there",
+            Refusal::Failure => "the store could not make room for it",
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::remark::Remark;
+use super::remark::{Remark, SessionTag};
 use super::time::{self, Lease, Millis, NEVER};
 
 /// Where in its queue an entry is.
@@ -21,6 +21,7 @@ impl Place {
 
 /// Parked entries are ranked by when they are due. These ranks lie beyond every time.
 pub(crate) const SCHEDULED_FOR_EVER: u64 = NEVER - 8;
+pub(crate) const AWAITING: u64 = NEVER - 3;
 pub(crate) const DEFERRED: u64 = NEVER - 2;
 pub(crate) const DAMAGED: u64 = NEVER - 1;
 
@@ -34,6 +35,8 @@ pub enum MessageState {
     Locked,
     /// It becomes ready at a set time.
     Scheduled,
+    /// It is transactional, and waits for the last word on it between two machines.
+    Awaiting,
     /// It is delivered only by id.
     Deferred,
     /// Its stored bytes failed their checksum. It is never delivered.
@@ -46,6 +49,7 @@ impl fmt::Display for MessageState {
             MessageState::Ready => "ready",
             MessageState::Locked => "locked",
             MessageState::Scheduled => "scheduled",
+            MessageState::Awaiting => "awaiting",
             MessageState::Deferred => "deferred",
             MessageState::Damaged => "damaged",
         })
@@ -58,6 +62,7 @@ impl MessageState {
         match (place, rank) {
             (Place::Ready, _) => MessageState::Ready,
             (Place::Locked, _) => MessageState::Locked,
+            (Place::Parked, AWAITING) => MessageState::Awaiting,
             (Place::Parked, DEFERRED) => MessageState::Deferred,
             (Place::Parked, DAMAGED) => MessageState::Damaged,
             (Place::Parked, _) => MessageState::Scheduled,
@@ -66,7 +71,7 @@ impl MessageState {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Flags(pub(crate) u16);
+pub(crate) struct Flags(pub(crate) u32);
 
 impl Flags {
     pub(crate) const NONE: Flags = Flags(0);
@@ -86,6 +91,18 @@ impl Flags {
     pub(crate) const CRASHED: Flags = Flags(1 << 9);
     /// It may be what causes the crashes, so it is delivered alone.
     pub(crate) const SUSPECT: Flags = Flags(1 << 10);
+    /// It is a copy, so other entries may have its id.
+    pub(crate) const SHARED: Flags = Flags(1 << 11);
+    /// Its queue delivers it in the session that its remark names.
+    pub(crate) const IN_SESSION: Flags = Flags(1 << 12);
+    /// It is backing off, and holds up its session meanwhile.
+    pub(crate) const HOLDS_UP: Flags = Flags(1 << 13);
+    /// Its sender, on another machine, is owed a receipt when it leaves.
+    pub(crate) const OWES: Flags = Flags(1 << 14);
+    /// An envelope with it has gone out, so it may have arrived.
+    pub(crate) const SHIPPED: Flags = Flags(1 << 15);
+    /// It stands for a receipt, and has no use for the body.
+    pub(crate) const BODILESS: Flags = Flags(1 << 16);
 
     /// Those that a sender sets.
     pub(crate) const OF_SENDER: Flags = Flags::EXPRESS
@@ -170,7 +187,7 @@ pub(crate) struct Entry {
     /// Of the body with its metadata.
     pub(crate) bytes: u32,
     pub(crate) remark: Option<Arc<Remark>>,
-    /// Ready: lower for higher priorities. Locked: the delivery's serial number. Parked: when it is due.
+    /// Ready: lower for higher priorities, or its session's number. Locked: the delivery's serial number. Parked: when it is due.
     pub(crate) rank: u64,
 }
 
@@ -200,6 +217,11 @@ impl Default for Entry {
 }
 
 impl Entry {
+    #[inline]
+    pub(crate) fn session(&self) -> Option<&SessionTag> {
+        self.remark.as_ref()?.session.as_ref()
+    }
+
     #[inline]
     pub(crate) fn expires_at(&self) -> Millis {
         if self.life == 0 { NEVER } else { self.sent_at.wrapping_add(self.life) }

@@ -66,8 +66,61 @@ pub enum Error {
     Mismatch {
         /// The queue.
         name: String,
-        /// "transactional", "non-transactional", "authenticated" or "encrypted".
+        /// "transactional", "non-transactional", "authenticated", "encrypted" or "session".
         required: &'static str,
+    },
+    /// No subscription of the topic takes the message.
+    #[error(
+        "no subscription of topic {name:?} takes the message; subscribe, or have the topic keep or discard such ones"
+    )]
+    #[non_exhaustive]
+    Unmatched {
+        /// The topic.
+        name: String,
+    },
+    /// A filter's text makes no sense.
+    #[error("the filter is wrong at character {position}: {problem}")]
+    #[non_exhaustive]
+    BadFilter {
+        /// Where the fault is, counting from 1.
+        position: usize,
+        /// What it is.
+        problem: &'static str,
+    },
+    /// Another receiver has the session.
+    #[error("session {session:?} is held by {holder:?}; try again when that has closed it")]
+    #[non_exhaustive]
+    SessionLocked {
+        /// The session's id.
+        session: String,
+        /// The receiver's name.
+        holder: String,
+    },
+    /// The session's lock has ended, and its messages have gone back.
+    #[error("the lock on session {session:?} has ended; accept it again, and renew it in time")]
+    #[non_exhaustive]
+    SessionLost {
+        /// The session's id.
+        session: String,
+    },
+    /// A trigger's filter or handler failed on a message. It is reported to
+    /// [`Options::on_error`](crate::Options::on_error).
+    #[error("trigger {trigger:?} failed on message {id}: {problem}")]
+    #[non_exhaustive]
+    TriggerFailed {
+        /// The trigger's name.
+        trigger: String,
+        /// The message.
+        id: u64,
+        /// The error, or the text of the panic.
+        problem: String,
+    },
+    /// Bytes are not those of an envelope or a receipt that this release reads.
+    #[error("the bytes are no envelope or receipt: {problem}")]
+    #[non_exhaustive]
+    BadTransfer {
+        /// What is wrong with them.
+        problem: &'static str,
     },
     /// A compare-and-set found another value than it expected, so nothing was changed.
     #[error("the key \"{}\" does not have the expected value; read it, and try again", key.escape_ascii())]
@@ -256,6 +309,7 @@ impl Error {
             | Error::QueueFull { name, .. }
             | Error::Paused { name, .. }
             | Error::Mismatch { name, .. }
+            | Error::Unmatched { name }
             | Error::NotAllowed { name, .. } => Some(name),
             _ => None,
         }

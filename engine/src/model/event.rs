@@ -52,6 +52,8 @@ pub(crate) enum Setting {
     Claims(Vec<Claim>),
     /// Forgets claims.
     Lapsed(Vec<Digest>),
+    /// Sets or removes a subscription's rule: its name, and its filter's text.
+    Rule(String, Option<String>),
 }
 
 /// Messages with consecutive ids and the same terms enter a queue. Their bodies precede it in the log.
@@ -63,6 +65,7 @@ pub(crate) struct Store<'a> {
     pub(crate) terms: Terms,
     /// The shorter of the message's and the queue's, or zero.
     pub(crate) ttl: Millis,
+    pub(crate) remark: Option<Arc<Remark>>,
     pub(crate) sizes: Cow<'a, [u32]>,
 }
 
@@ -87,6 +90,22 @@ impl Run {
     #[inline]
     pub(crate) fn of(entry: &Entry) -> Run {
         Run { key: entry.key(), id: entry.id, count: 1 }
+    }
+
+    /// The run in parts that surely have no other entry in between. In the order of ids, a message
+    /// that has arrived twice may lie between two neighbours.
+    #[inline]
+    pub(crate) fn gapless(self, place: Place) -> impl Iterator<Item = Run> {
+        let is_whole = self.key.tie == 0 || place == Place::Locked;
+        let (parts, count) = if is_whole { (1, self.count) } else { (self.count, 1) };
+        (0..u64::from(parts)).map(move |part| {
+            let key = Key {
+                tie: self.key.tie.wrapping_add(part),
+                arrival: self.key.arrival.wrapping_add(part),
+                ..self.key
+            };
+            Run { key, id: self.id.wrapping_add(part), count }
+        })
     }
 
     /// Takes in the entry if no other can lie between it and the run.
@@ -145,6 +164,16 @@ pub(crate) enum To {
     Parked(u64),
     /// It arrives in another queue, ready.
     Queue(QueueId),
+    /// It stays, and a copy arrives in another queue. One that is scheduled is so there too.
+    Copy(QueueId),
+    /// It stays, and that queue counts it as one that it did not take.
+    Skip(QueueId),
+}
+
+impl To {
+    pub(crate) fn target(self) -> Option<QueueId> {
+        if let To::Queue(target) | To::Copy(target) | To::Skip(target) = self { Some(target) } else { None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,6 +12,11 @@ pub(crate) const NOTE_BYTES_MAX: usize = 256;
 pub(crate) const DESCRIPTION_BYTES_MAX: usize = 4096;
 pub(crate) const KEY_BYTES_MAX: usize = 64 << 10;
 pub(crate) const VALUE_BYTES_MAX: usize = 1 << 20;
+pub(crate) const FILTER_BYTES_MAX: usize = 4096;
+pub(crate) const FILTER_DEPTH_MAX: usize = 64;
+pub(crate) const HOPS_MAX: u32 = 4;
+/// How many entries one send or commit may make in subscriptions and the queues of a list.
+pub(crate) const COPIES_MAX: usize = 4 << 20;
 pub(crate) const QUEUES_MAX: usize = 1_000_000;
 
 const _: () = assert!(MESSAGE_BYTES_MAX <= BATCH_BYTES_MAX);

@@ -1,6 +1,7 @@
 //! A message as its sender makes it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -32,6 +33,8 @@ pub(crate) struct Terms {
     /// Zero leaves it to the queue.
     pub(crate) ttl: Millis,
     pub(crate) due: Due,
+    /// For another machine: the time to reach the queue. Zero leaves it to the outgoing queue.
+    pub(crate) reach: Millis,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +67,7 @@ impl Message {
             lease: Lease::UNSET,
             ttl: 0,
             due: Due::Now,
+            reach: 0,
         };
         Message { body: body.into(), terms, metadata: None }
     }
@@ -79,7 +83,8 @@ impl Message {
         self.flag(Flags::EXPRESS)
     }
 
-    /// Keeps the message in the store's `$journal` once a receiver has removed it.
+    /// Keeps the message in the store's `$journal` once a receiver has removed it, or another machine has
+    /// accepted it.
     pub fn journal(self) -> Message {
         self.flag(Flags::SOURCE_JOURNAL)
     }
@@ -91,7 +96,14 @@ impl Message {
         self
     }
 
-    /// If it expires, it is discarded and counted, and not dead-lettered.
+    /// For a queue on another machine: how long the message may take to get there, in place of the
+    /// outgoing queue's time to live, which is 4 days by default. Its own time to live bounds that.
+    pub fn time_to_reach(mut self, time: Duration) -> Message {
+        self.terms.reach = time::millis(time).max(1);
+        self
+    }
+
+    /// If it expires, or another machine refuses it, it is discarded and counted, and not dead-lettered.
     pub fn discardable(self) -> Message {
         self.flag(Flags::DISCARDABLE)
     }
@@ -218,4 +230,12 @@ pub struct Sent {
     /// Whether the queue had accepted its message id within the duplicate window. Nothing was stored
     /// then, and `id` is that of the first.
     pub duplicate: bool,
+    pub(crate) skipped: Option<Arc<Vec<String>>>,
+}
+
+impl Sent {
+    /// The subscriptions, or the queues of a list, that were full and did not get the message.
+    pub fn skipped(&self) -> &[String] {
+        self.skipped.as_ref().map_or(&[], |skipped| skipped)
+    }
 }

@@ -17,3 +17,4 @@ pub(crate) mod stored;
 pub(crate) mod time;
 pub(crate) mod token;
 pub(crate) mod trace;
+pub(crate) mod transfer;

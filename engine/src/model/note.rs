@@ -86,10 +86,14 @@ impl Refusal {
             Error::QueueFull { .. } => Refusal::QueueFull,
             Error::Paused { .. } => Refusal::Paused,
             Error::Mismatch { .. } => Refusal::Mismatch,
+            Error::Unmatched { .. } => Refusal::Unmatched,
             Error::NotAllowed { .. } => Refusal::NotAllowed,
             Error::LimitExceeded { .. } => Refusal::LimitExceeded,
             Error::StoreFull { .. } => Refusal::StoreFull,
-            Error::LockLost { .. } | Error::KeyChanged { .. } | Error::Invalid { .. } => Refusal::Aborted,
+            Error::LockLost { .. }
+            | Error::SessionLost { .. }
+            | Error::KeyChanged { .. }
+            | Error::Invalid { .. } => Refusal::Aborted,
             _ => Refusal::Failure,
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::error::{Error, Result};
-use super::time;
+use super::{limits, time};
 
 /// How a queue behaves. Durations count in whole milliseconds, and `Duration::MAX` is no limit.
 ///
@@ -41,6 +41,15 @@ pub struct QueueOptions {
     pub require_authenticated: bool,
     /// Whether only messages that are marked as encrypted are taken. Off by default.
     pub require_encrypted: bool,
+    /// Whether each message needs a session id, and is delivered only to the receiver that has accepted
+    /// its session, in the order of arrival. Off by default. Only an empty queue can change it.
+    pub sessions: bool,
+    /// The queue or topic that each message moves on to, once it is ready. None by default.
+    pub forward_to: Option<String>,
+    /// In a topic: what becomes of a message that no subscription takes. By default it is refused.
+    pub unmatched: Unmatched,
+    /// In a topic: whether a full subscription is passed over. By default it refuses the whole send.
+    pub skip_full: bool,
     /// The most messages that the queue holds, in any state. No limit by default.
     pub max_messages: Option<u64>,
     /// The most bytes that its messages take together. No limit by default.
@@ -64,6 +73,38 @@ pub enum WhenFull {
     Refuse,
     /// The oldest unlocked message of the lowest priority is discarded, and counted. That may be the new one.
     DiscardOldest,
+}
+
+/// What becomes of a message that no subscription of a topic takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unmatched {
+    /// The send is refused with [`Error::Unmatched`]. A scheduled message is dead-lettered when it is due.
+    #[default]
+    Refuse,
+    /// It enters the topic's dead-letter queue.
+    DeadLetter,
+    /// It is discarded, and counted.
+    Discard,
+}
+
+/// How a store deals with other machines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TransferOptions {
+    /// The names that the store goes by, in any ASCII case. None by default.
+    pub names: Vec<String>,
+    /// Whether an envelope for another name is refused. On by default.
+    pub check_names: bool,
+    /// Whether a transactional message that fails is dead-lettered even if it is
+    /// [discardable](crate::Message::discardable). Off by default.
+    pub dead_letter_always: bool,
+}
+
+impl Default for TransferOptions {
+    fn default() -> TransferOptions {
+        TransferOptions { names: Vec::new(), check_names: true, dead_letter_always: false }
+    }
 }
 
 /// Which sends a queue takes.
@@ -103,6 +144,10 @@ impl Default for QueueOptions {
             transactions: Transactions::Allowed,
             require_authenticated: false,
             require_encrypted: false,
+            sessions: false,
+            forward_to: None,
+            unmatched: Unmatched::Refuse,
+            skip_full: false,
             max_messages: None,
             max_bytes: None,
             when_full: WhenFull::Refuse,
@@ -115,6 +160,9 @@ impl Default for QueueOptions {
 
 /// Writes a builder method for each field, and a list of the fields that differ between two values.
 macro_rules! builders {
+    (@value forward_to $value:ident) => { Some($value.into()) };
+    (@value names $value:ident) => { $value.into_iter().map(Into::into).collect() };
+    (@value $field:ident $value:ident) => { $value.into() };
     ($name:ident { $($field:ident: $argument:ty),* $(,)? }) => {
         impl $name {
             /// The defaults.
@@ -126,7 +174,7 @@ macro_rules! builders {
                 #[doc = concat!("Sets [`", stringify!($field), "`](Self#structfield.", stringify!($field), ").")]
                 #[must_use]
                 pub fn $field(mut self, $field: $argument) -> $name {
-                    self.$field = $field.into();
+                    self.$field = builders!(@value $field $field);
                     self
                 }
             )*
@@ -156,6 +204,10 @@ builders!(QueueOptions {
     transactions: Transactions,
     require_authenticated: bool,
     require_encrypted: bool,
+    sessions: bool,
+    forward_to: impl Into<String>,
+    unmatched: Unmatched,
+    skip_full: bool,
     max_messages: impl Into<Option<u64>>,
     max_bytes: impl Into<Option<u64>>,
     when_full: WhenFull,
@@ -165,6 +217,8 @@ builders!(QueueOptions {
 });
 
 builders!(Retention { max_age: impl Into<Option<Duration>>, max_bytes: impl Into<Option<u64>> });
+
+builders!(TransferOptions { names: impl IntoIterator<Item = impl Into<String>>, check_names: bool, dead_letter_always: bool });
 
 impl QueueOptions {
     pub(crate) fn check(&self) -> Result<()> {
@@ -176,8 +230,10 @@ impl QueueOptions {
             "a queue's time to live cannot be no time"
         } else if self.duplicate_window == Some(Duration::ZERO) {
             "a duplicate window cannot last no time"
+        } else if self.sessions && self.forward_to.is_some() {
+            "a queue that forwards cannot use sessions; let its target do so"
         } else {
-            return Ok(());
+            return self.forward_to.as_deref().map_or(Ok(()), limits::check_name);
         };
         Err(Error::Invalid { problem })
     }
@@ -221,4 +277,4 @@ macro_rules! describe_as_debug {
         }
     )*};
 }
-describe_as_debug!(u32, u64, WhenFull, Transactions);
+describe_as_debug!(u32, u64, WhenFull, Transactions, Unmatched, String, Vec<String>);

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::cause::QueueKind;
 use super::error::{Error, Result};
 use super::limits;
-use super::options::{QueueOptions, Retention};
+use super::options::{QueueOptions, Retention, TransferOptions};
+use super::remark::Remark;
 use super::time::Millis;
 
 /// Which member of its family a queue is.
@@ -54,7 +56,7 @@ impl Role {
 pub(crate) struct QueueId(pub(crate) u64);
 
 impl QueueId {
-    /// The store's own family, which has no main queue.
+    /// The store's own family, whose main queue has the broker's keys, and passes on what is sent to a list.
     pub(crate) const STORE: QueueId = QueueId(0);
 
     pub(crate) fn of_family(number: u64) -> QueueId {
@@ -110,12 +112,63 @@ impl QueueRef {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Definition {
     pub(crate) name: Arc<str>,
+    pub(crate) kind: Kind,
     pub(crate) options: QueueOptions,
     /// On the wall clock. Zero when there is no pause.
     pub(crate) sends_paused_until: Millis,
     pub(crate) deliveries_paused_until: Millis,
-    /// In the store's own family: how much history is kept, if not the default.
+    /// In the store's own family, unless they are the defaults.
+    pub(crate) store: Option<Box<StoreOptions>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    #[default]
+    Queue,
+    Topic,
+    /// Of this topic.
+    Subscription(QueueId),
+    Outgoing,
+    Incoming,
+}
+
+impl Kind {
+    pub(crate) fn shown(self) -> QueueKind {
+        match self {
+            Kind::Queue => QueueKind::Queue,
+            Kind::Topic => QueueKind::Topic,
+            Kind::Subscription(_) => QueueKind::Subscription,
+            Kind::Outgoing => QueueKind::Outgoing,
+            Kind::Incoming => QueueKind::Incoming,
+        }
+    }
+
+    /// Whether its entries go to another store, in the order of their arrival.
+    #[inline]
+    pub(crate) fn is_shipped(self) -> bool {
+        matches!(self, Kind::Outgoing | Kind::Incoming)
+    }
+}
+
+pub(crate) const OUTGOING_PREFIX: &str = "$outgoing/";
+pub(crate) const INCOMING_PREFIX: &str = "$incoming/";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct StoreOptions {
     pub(crate) history: Option<Retention>,
+    pub(crate) transfer: TransferOptions,
+}
+
+/// What the keys in a queue's values begin with. The store's own are the broker's, and have none.
+pub(crate) mod prefix {
+    pub(crate) const RULE: &[u8] = b"r";
+    pub(crate) const SESSION_STATE: &[u8] = b"s";
+    pub(crate) const TRIGGER: &[u8] = b"t";
+    pub(crate) const WINDOW: &[u8] = b"w";
+
+    pub(crate) fn key(prefix: &[u8], name: impl AsRef<[u8]>) -> bytes::Bytes {
+        [prefix, name.as_ref()].concat().into()
+    }
 }
 
 /// A queue, and the name of whoever calls it.
@@ -123,6 +176,15 @@ pub(crate) struct Definition {
 pub(crate) struct Address {
     pub(crate) queue: QueueRef,
     pub(crate) by: Option<Arc<str>>,
+    pub(crate) is_topic: bool,
+    /// In an outgoing queue: a remark that names the queue on the other machine.
+    pub(crate) remote: Option<Arc<Remark>>,
+}
+
+impl Address {
+    pub(crate) fn new(queue: QueueRef, by: Option<Arc<str>>) -> Address {
+        Address { queue, by, is_topic: false, remote: None }
+    }
 }
 
 pub(crate) fn check_queue_name(name: &str) -> Result<()> {

@@ -1,6 +1,10 @@
 //! What is said about a message after it was sent.
 
 use std::fmt;
+use std::sync::Arc;
+
+use super::cause::Refusal;
+use super::transfer::Debt;
 
 /// Why a message was dead-lettered.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +16,16 @@ pub enum DeadLetterReason {
     Expired,
     /// A receiver dead-lettered it, with this reason.
     Rejected(String),
+    /// No subscription of its topic took it.
+    Unmatched,
+    /// The subscription's filter failed on it.
+    FilterFailed,
+    /// The queue that it was to be passed on to, or the other machine, refused it.
+    Refused(Refusal),
+    /// Its time to reach the queue on the other machine ran out.
+    NotReached,
+    /// It is transactional and went out to the other machine, which never said that it was received.
+    Unconfirmed,
 }
 
 impl fmt::Display for DeadLetterReason {
@@ -20,6 +34,11 @@ impl fmt::Display for DeadLetterReason {
             DeadLetterReason::MaxDeliveries => "max-deliveries",
             DeadLetterReason::Expired => "expired",
             DeadLetterReason::Rejected(reason) => reason,
+            DeadLetterReason::Unmatched => "unmatched",
+            DeadLetterReason::FilterFailed => "filter-failed",
+            DeadLetterReason::Refused(refusal) => return write!(formatter, "refused-{refusal}"),
+            DeadLetterReason::NotReached => "not-reached",
+            DeadLetterReason::Unconfirmed => "unconfirmed",
         })
     }
 }
@@ -35,13 +54,27 @@ pub(crate) struct Remark {
     pub(crate) receiver: Option<String>,
     /// In the store's own queues: where the message came from. Elsewhere that is the family's main queue.
     pub(crate) origin: Option<String>,
+    pub(crate) session: Option<SessionTag>,
+    /// The queue on another machine that it is for.
+    pub(crate) destination: Option<String>,
+    pub(crate) debt: Option<Box<Debt>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct SessionTag {
+    /// The id of the message that began the session, when its queue held no other of it.
+    pub(crate) number: u64,
+    pub(crate) name: Arc<str>,
 }
 
 impl Remark {
     pub(crate) fn bytes(&self) -> usize {
         let reason =
             if let Some(DeadLetterReason::Rejected(reason)) = &self.reason { reason.len() } else { 0 };
-        let texts = [&self.note, &self.receiver, &self.origin].into_iter().flatten().map(String::len);
+        let texts = [&self.note, &self.receiver, &self.origin, &self.destination]
+            .into_iter()
+            .flatten()
+            .map(String::len);
         size_of::<Remark>() + reason + self.description.len() + texts.sum::<usize>()
     }
 }

@@ -2,14 +2,17 @@
 
 use std::time::{Duration, SystemTime};
 
+use super::cause::QueueKind;
 use super::error::Error;
 
 /// Figures about one queue. At every moment `entered` = `held.total()` + `left.total()`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct QueueStats {
     /// The queue.
     pub name: String,
+    /// What it is for. A dead-letter queue or journal counts as an ordinary queue.
+    pub kind: QueueKind,
     /// How many messages have ever entered it.
     pub entered: u64,
     /// What it holds now.
@@ -19,7 +22,7 @@ pub struct QueueStats {
     /// The size of what it holds: bodies and metadata.
     pub bytes: u64,
     /// How many ready messages have each priority, highest first, for up to 256 priorities. It is
-    /// empty in a dead-letter queue or journal, which goes by arrival alone.
+    /// empty in a queue that does not go by priority.
     pub ready_by_priority: Vec<(u32, u64)>,
     /// How long ago the oldest message that it holds was sent.
     pub oldest_age: Option<Duration>,
@@ -27,6 +30,8 @@ pub struct QueueStats {
     pub refused: u64,
     /// How many messages it has taken for duplicates. They never entered it.
     pub duplicates: u64,
+    /// How many sessions have messages in it.
+    pub sessions: u64,
     /// Whether sends are paused.
     pub sends_paused: bool,
     /// Whether deliveries are paused.
@@ -69,6 +74,8 @@ counts! {
         locked,
         /// Waiting for their time.
         scheduled,
+        /// Waiting for the last word on them between two machines.
+        awaiting,
         /// Delivered only by id.
         deferred,
         /// Set aside because their stored bytes are bad.
@@ -85,6 +92,12 @@ counts! {
         dead_lettered,
         /// Moved out of this dead-letter queue.
         redriven,
+        /// Passed on by this topic, or forwarded.
+        forwarded,
+        /// Taken over by another machine.
+        transferred,
+        /// Discarded because no subscription took them, or another machine refused them.
+        undeliverable,
         /// Removed by id.
         removed,
         /// Purged.

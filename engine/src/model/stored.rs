@@ -176,6 +176,11 @@ impl StoredMessage {
         self.holder.as_deref()
     }
 
+    /// The queue on another machine that it was sent to, if it was.
+    pub fn destination(&self) -> Option<&str> {
+        self.entry.remark.as_ref()?.destination.as_deref()
+    }
+
     /// The note of the last settlement that left one.
     pub fn note(&self) -> Option<&str> {
         self.entry.remark.as_ref()?.note.as_deref()
@@ -228,6 +233,7 @@ impl StoredMessage {
             lease: entry.own_lease,
             ttl: entry.own_ttl,
             due: Due::Now,
+            reach: 0,
         };
         Message { body: self.body().clone(), terms, metadata: self.metadata.clone() }
     }

@@ -183,7 +183,7 @@ pub struct TraceEvent {
     pub count: u64,
     /// The message's state afterwards, or `None` if no queue holds it.
     pub state: Option<MessageState>,
-    /// The queue that it moved to.
+    /// The queue that it moved or was copied to, or that was passed over.
     pub moved_to: Option<String>,
     /// For a delivery: which one it is, from 1.
     pub delivery: Option<u32>,
@@ -197,11 +197,12 @@ pub struct TraceEvent {
     pub express: bool,
     /// For a send: whether it was in a transaction.
     pub transactional: bool,
-    /// If it was dead-lettered: why.
+    /// If it was dead-lettered, or discarded on its way to another machine: why.
     pub reason: Option<DeadLetterReason>,
     /// If it was refused: why.
     pub refusal: Option<Refusal>,
-    /// A dead letter's description, a settlement's note, or what was changed about a queue.
+    /// A dead letter's description, a settlement's note, the queue on another machine that it was sent to,
+    /// or what was changed about a queue.
     pub detail: Option<String>,
 }
 

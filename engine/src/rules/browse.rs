@@ -1,7 +1,7 @@
 //! Looking at messages without changing anything.
 
 use super::select::Budget;
-use crate::model::entry::{DAMAGED, DEFERRED, Entry, Key, MessageState, Place};
+use crate::model::entry::{AWAITING, DAMAGED, DEFERRED, Entry, Key, MessageState, Place};
 use crate::model::error::Result;
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
@@ -12,11 +12,17 @@ use crate::state::{Snapshot, View};
 pub(crate) struct Bookmark(Place, Key);
 
 impl Bookmark {
+    /// Where the ready messages of that rank begin.
+    pub(crate) fn at_rank(rank: u64) -> Bookmark {
+        Bookmark(Place::Ready, Key::first_of(rank))
+    }
+
     fn start_of(state: MessageState) -> Bookmark {
         match state {
             MessageState::Ready => Bookmark(Place::Ready, Key::default()),
             MessageState::Locked => Bookmark(Place::Locked, Key::default()),
             MessageState::Scheduled => Bookmark(Place::Parked, Key::default()),
+            MessageState::Awaiting => Bookmark(Place::Parked, Key::first_of(AWAITING)),
             MessageState::Deferred => Bookmark(Place::Parked, Key::first_of(DEFERRED)),
             MessageState::Damaged => Bookmark(Place::Parked, Key::first_of(DAMAGED)),
         }

@@ -9,16 +9,20 @@ use crate::model::entry::Flags;
 use crate::model::event::{Event, Setting};
 use crate::model::queue::{QueueId, QueueRef};
 use crate::model::time::{self, Now};
-use crate::state::Snapshot;
+use crate::state::{Snapshot, View};
 
 /// What duplicate detection makes of a consignment.
 #[derive(Default)]
 pub(crate) struct Sifting {
     /// In order: the index of each message that is not to be stored, and the id of the first.
     pub(crate) duplicates: Vec<(usize, u64)>,
-    /// Each with whether it takes the place of one that the queue has.
-    claims: Vec<(QueueId, Claim, bool)>,
+    claims: Vec<NewClaim>,
+    /// The index of each claim but the last, so that a single send needs no table.
+    earlier: FxHashMap<(QueueId, Digest), usize>,
 }
+
+/// With its queue, and whether it takes the place of one that the queue has.
+pub(super) type NewClaim = (QueueId, Claim, bool);
 
 impl Sifting {
     pub(crate) fn first_id_of(&self, index: usize) -> Option<u64> {
@@ -26,7 +30,45 @@ impl Sifting {
         found.ok().map(|found| self.duplicates[found].1)
     }
 
-    /// Follows the send of the other messages.
+    fn index_of(&self, queue: QueueId, digest: Digest) -> Option<usize> {
+        let is_last = self.claims.last().is_some_and(|(of, claim, _)| (*of, claim.digest) == (queue, digest));
+        if is_last { Some(self.claims.len() - 1) } else { self.earlier.get(&(queue, digest)).copied() }
+    }
+
+    /// The claim that a message needs in a queue, if it needs one; or else the id of the first.
+    pub(super) fn judge(
+        &self,
+        held: &Snapshot,
+        view: View<'_>,
+        (digest, id, flags): (Digest, u64, Flags),
+        now: Now,
+    ) -> Result<Option<NewClaim>, u64> {
+        let Some(window) = view.options().duplicate_window else { return Ok(None) };
+        let express = flags.has(Flags::EXPRESS);
+        let found = self
+            .index_of(view.id, digest)
+            .map(|at| self.claims[at].1)
+            .or_else(|| view.queue.extras.claims.get(digest));
+        // An express message is gone after a restart, so it can stand only for another, and only until then.
+        let suppresses = |claim: &Claim| {
+            claim.until > now.steady && (!claim.express || (express && claim.id >= held.opened_id))
+        };
+        let claim = Claim { digest, id, until: time::after(now.steady, time::millis(window)), express };
+        found.filter(suppresses).map_or(Ok(Some((view.id, claim, found.is_some()))), |first| Err(first.id))
+    }
+
+    pub(super) fn keep(&mut self, new @ (queue, claim, _): NewClaim) {
+        if let Some(at) = self.index_of(queue, claim.digest) {
+            self.claims[at].1 = claim;
+            return;
+        }
+        self.earlier.extend(
+            self.claims.last().map(|(queue, last, _)| ((*queue, last.digest), self.claims.len() - 1)),
+        );
+        self.claims.push(new);
+    }
+
+    /// Goes with the send of the other messages.
     #[inline]
     pub(crate) fn execute(&self, step: &mut Step<'_>) {
         for claims in self.claims.chunk_by(|one, next| one.0 == next.0) {
@@ -53,30 +95,14 @@ pub(crate) fn sift(held: &Snapshot, targets: &[QueueRef], consignment: &Consignm
 
 fn sift_each(held: &Snapshot, targets: &[QueueRef], consignment: &Consignment, now: Now) -> Sifting {
     let mut sifting = Sifting::default();
-    let mut own = FxHashMap::<(QueueId, Digest), usize>::default();
     let mut digests = consignment.digests.iter().peekable();
     for (index, (target, terms, _)) in consignment.messages().enumerate() {
         let Some(&(_, digest)) = digests.next_if(|(of, _)| *of == index) else { continue };
         let Some(view) = held.families.view(targets[target].id) else { continue };
-        let Some(window) = view.options().duplicate_window else { continue };
-        let express = terms.flags.has(Flags::EXPRESS);
-        let earlier = own.get(&(view.id, digest)).copied();
-        let found = earlier.map(|at| sifting.claims[at].1).or_else(|| view.queue.extras.claims.get(digest));
-        // An express message is gone after a restart, so it can stand only for another, and only until then.
-        let suppresses = |claim: &Claim| {
-            claim.until > now.steady && (!claim.express || (express && claim.id >= held.opened_id))
-        };
-        if let Some(first) = found.filter(suppresses) {
-            sifting.duplicates.push((index, first.id));
-            continue;
-        }
         let id = held.next_id + (index - sifting.duplicates.len()) as u64;
-        let claim = Claim { digest, id, until: time::after(now.steady, time::millis(window)), express };
-        if let Some(at) = earlier {
-            sifting.claims[at].1 = claim;
-        } else {
-            own.extend(digests.peek().map(|_| ((view.id, digest), sifting.claims.len())));
-            sifting.claims.push((view.id, claim, found.is_some()));
+        match sifting.judge(held, view, (digest, id, terms.flags), now) {
+            Ok(claim) => claim.into_iter().for_each(|claim| sifting.keep(claim)),
+            Err(first_id) => sifting.duplicates.push((index, first_id)),
         }
     }
     sifting

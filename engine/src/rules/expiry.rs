@@ -11,7 +11,9 @@ pub(super) fn expire(step: &mut Step<'_>, queue: QueueId, budget: &mut usize) {
         let overdue = step.state.overdue((queue, place), step.now, budget);
         let Some(view) = step.state.held.families.view(queue) else { return };
         let mut moves = Moves::default();
-        overdue.iter().for_each(|entry| moves.add(queue, place, entry, || fate::expired(view, entry)));
+        overdue.iter().for_each(|entry| {
+            moves.add(queue, place, entry, || fate::expired(&step.state.held, view, entry))
+        });
         moves.execute(step);
     }
 }

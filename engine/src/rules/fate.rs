@@ -18,15 +18,16 @@
 
 use std::sync::Arc;
 
+use super::transfer;
 use crate::model::cause::Cause;
 use crate::model::entry::{DEFERRED, Entry, Flags, SCHEDULED_FOR_EVER};
 use crate::model::event::{Amendment, Failures, Fate, To};
 use crate::model::options::QueueOptions;
-use crate::model::queue::{QueueId, Role};
+use crate::model::queue::{Kind, QueueId, Role};
 use crate::model::remark::{DeadLetterReason, Remark};
 use crate::model::settlement::{Details, Settlement, Verb};
 use crate::model::time::{self, Millis, Now};
-use crate::state::View;
+use crate::state::{Snapshot, View};
 
 /// How a lock ends.
 #[derive(Clone, Copy)]
@@ -47,6 +48,7 @@ pub(super) fn after_crash(view: View<'_>, entry: &Entry, in_company: bool, now: 
     let mut fate = kept(view, entry, ending, now);
     let suspicion = match fate.to {
         To::Queue(_) => Flags::NONE,
+        _ if view.kind().is_shipped() => Flags::NONE,
         _ if view.id.is_main() && (is_spared || entry.flags.has(Flags::CRASHED)) => Flags::SUSPICION,
         _ => Flags::CRASHED,
     };
@@ -60,18 +62,29 @@ fn is_last_delivery(view: View<'_>, entry: &Entry) -> bool {
 }
 
 /// The fate of a message whose time to live has passed.
-pub(super) fn expired(view: View<'_>, entry: &Entry) -> Fate {
-    if view.options().discard_expired || entry.flags.has(Flags::DISCARDABLE) {
+pub(super) fn expired(held: &Snapshot, view: View<'_>, entry: &Entry) -> Fate {
+    if view.kind() == Kind::Outgoing {
+        return transfer::outgoing::timed_out(held, view, entry);
+    } else if view.options().discard_expired || entry.flags.has(Flags::DISCARDABLE) {
         return Fate::new(To::Gone, Cause::Expired);
     }
-    let description = "its time to live had passed".to_owned();
-    let remark = Remark { reason: Some(DeadLetterReason::Expired), description, ..remark_of(entry) };
-    leave_for(view.id.with(Role::DeadLetters), Cause::Expired, entry, remark)
+    let why = (DeadLetterReason::Expired, "its time to live had passed".to_owned());
+    explained(To::Queue(view.id.with(Role::DeadLetters)), Cause::Expired, entry, why)
 }
 
-fn leave_for(queue: QueueId, cause: Cause, entry: &Entry, remark: Remark) -> Fate {
+/// A fate with a reason and a description, as a dead letter has them.
+pub(super) fn explained(
+    to: To,
+    cause: Cause,
+    entry: &Entry,
+    (reason, description): (DeadLetterReason, String),
+) -> Fate {
+    remarked(to, cause, entry, Remark { reason: Some(reason), description, ..remark_of(entry) })
+}
+
+pub(super) fn remarked(to: To, cause: Cause, entry: &Entry, remark: Remark) -> Fate {
     let (remark, suspicion) = (Some(Some(Arc::new(remark))), acquittal(entry));
-    Fate::amended(To::Queue(queue), cause, Amendment { remark, suspicion, ..Amendment::default() })
+    Fate::amended(to, cause, Amendment { remark, suspicion, ..Amendment::default() })
 }
 
 fn acquittal(entry: &Entry) -> Option<Flags> {
@@ -121,7 +134,12 @@ fn removed(view: View<'_>, entry: &Entry, cause: Cause) -> Fate {
         _ => return Fate::new(To::Gone, cause),
     };
     let receiver = view.contents().holder_name(entry).map(|name| name.to_string());
-    leave_for(family.with(Role::Journal), cause, entry, Remark { receiver, origin, ..remark_of(entry) })
+    remarked(
+        To::Queue(family.with(Role::Journal)),
+        cause,
+        entry,
+        Remark { receiver, origin, ..remark_of(entry) },
+    )
 }
 
 fn kept(view: View<'_>, entry: &Entry, ending: Ending<'_>, now: Now) -> Fate {
@@ -163,7 +181,7 @@ fn kept(view: View<'_>, entry: &Entry, ending: Ending<'_>, now: Now) -> Fate {
     Fate::amended(to, ending.cause, amendment)
 }
 
-fn remark_of(entry: &Entry) -> Remark {
+pub(super) fn remark_of(entry: &Entry) -> Remark {
     entry.remark.as_deref().cloned().unwrap_or_default()
 }
 

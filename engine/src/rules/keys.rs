@@ -35,15 +35,21 @@ pub(crate) fn values(held: &Snapshot, queue: QueueId) -> Table<Pair> {
     held.families.view(queue).map_or(Table::EMPTY, |view| view.queue.extras.values.clone())
 }
 
+pub(crate) fn get(held: &Snapshot, queue: QueueId, key: Bytes) -> Option<Bytes> {
+    held.families.view(queue)?.queue.extras.values.get(key).map(|pair| pair.value)
+}
+
 /// Each condition sees the changes before it.
 pub(super) fn admit(held: &Snapshot, changes: &[Change]) -> Result<()> {
+    if changes.iter().any(|change| held.families.get(change.queue).is_none()) {
+        return Err(Error::Invalid { problem: "the queue that the state belongs to was deleted" });
+    }
     let mut changed = HashMap::new();
     let conditional = changes.iter().rposition(|change| change.expected.is_some()).map_or(0, |last| last + 1);
     for Change { queue, key, expected, value } in &changes[..conditional] {
         let earlier = changed.insert((*queue, key), value);
         let Some(expected) = expected else { continue };
-        let found =
-            earlier.cloned().unwrap_or_else(|| values(held, *queue).get(key.clone()).map(|pair| pair.value));
+        let found = earlier.cloned().unwrap_or_else(|| get(held, *queue, key.clone()));
         if found != *expected {
             return Err(Error::KeyChanged { key: key.clone(), found });
         }

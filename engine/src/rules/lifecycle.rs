@@ -67,6 +67,7 @@ pub(crate) fn open(step: &mut Step<'_>, epoch: u64) {
     }
     let in_company = |entry: &Entry| locks.get(&entry.holder) != Some(&1);
     end_all_locks(step, |view, entry| fate::after_crash(view, entry, in_company(entry), now));
+    super::transfer::debts::begin_audit(step.state);
 }
 
 /// Gives back the locks and the ids that were not used.

@@ -14,14 +14,19 @@ pub(crate) mod moves;
 pub(crate) mod queues;
 pub(crate) mod receive;
 pub(crate) mod redrive;
+pub(crate) mod relay;
 mod route;
 pub(crate) mod select;
 pub(crate) mod send;
+pub(crate) mod sessions;
 pub(crate) mod settle;
 pub(crate) mod stats;
 pub(crate) mod timers;
+pub(crate) mod topics;
 pub(crate) mod trace;
 pub(crate) mod transaction;
+pub(crate) mod transfer;
+pub(crate) mod watch;
 
 use std::sync::Arc;
 
@@ -59,6 +64,9 @@ impl Step<'_> {
         format::event::encode(event, by, time, &mut self.transcript.record);
         self.transcript.history.tell(event, by, time);
         self.state.apply(event, self.by, time).expect("the rules emit only events that fit the state");
+        if !self.state.effects.owed.is_empty() || self.state.effects.written_off {
+            transfer::debts::follow_up(self);
+        }
     }
 
     pub(crate) fn note(&mut self, note: Note) {

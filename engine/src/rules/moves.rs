@@ -59,14 +59,24 @@ impl Moves {
             likeness(entry).iter().zip(self.likeness).fold(0, |bits, (new, old)| bits | (new ^ old));
         if !same_place || differences != 0 || entry.remark != self.remark {
             (self.likeness, self.remark) = (likeness(entry), entry.remark.clone());
-            let fate = decide();
-            if !same_place || fate != self.open.fate {
-                self.close();
-                (self.open.queue, self.open.from, self.open.fate, self.run) =
-                    (queue, from, fate, Run::of(entry));
-                return;
-            }
+            return self.add_decided(queue, from, entry, decide());
         }
+        self.extend(from, entry);
+    }
+
+    /// For a fate that depends on more than the entry's likeness.
+    #[inline]
+    pub(super) fn add_decided(&mut self, queue: QueueId, from: Place, entry: &Entry, fate: Fate) {
+        if self.run.count > 0 && (self.open.queue, self.open.from) == (queue, from) && fate == self.open.fate
+        {
+            return self.extend(from, entry);
+        }
+        self.close();
+        (self.open.queue, self.open.from, self.open.fate, self.run) = (queue, from, fate, Run::of(entry));
+    }
+
+    #[inline]
+    fn extend(&mut self, from: Place, entry: &Entry) {
         if !self.run.extend(from, entry) {
             self.open.runs.push(std::mem::replace(&mut self.run, Run::of(entry)));
         }

@@ -6,7 +6,7 @@ use super::fate::{self, Ending};
 use super::moves::{Moves, move_one};
 use super::{Step, select};
 use crate::model::cause::Cause;
-use crate::model::entry::{MessageState, Place};
+use crate::model::entry::{Entry, MessageState, Place};
 use crate::model::error::{Error, Result};
 use crate::model::event::{Fate, Lock, To};
 use crate::model::queue::QueueRef;
@@ -25,7 +25,7 @@ pub(crate) struct Holder {
 }
 
 #[inline]
-pub(super) fn deadline(lease: Lease, now: Now) -> Millis {
+pub(crate) fn deadline(lease: Lease, now: Now) -> Millis {
     if lease == Lease::UNLIMITED { NEVER } else { time::after(now.steady + HAND_OVER_GRACE, lease.millis()) }
 }
 
@@ -83,9 +83,17 @@ pub(crate) fn select_id(
     step: &mut Step<'_>,
     queue: &QueueRef,
     id: u64,
-    holder: &Holder,
+    (holder, session): (&Holder, Option<&str>),
 ) -> Result<StoredMessage> {
     let view = step.state.held.view(queue)?;
+    match session {
+        None => select::check_is_plain(view)?,
+        Some(own) => {
+            let is_own =
+                |(_, entry): &(Place, Entry)| entry.session().is_some_and(|session| *session.name == *own);
+            view.contents().find(id).filter(is_own).ok_or_else(|| queue.message_not_found(id))?;
+        }
+    }
     if select::is_paused(view, step.now) {
         return Err(Error::Paused { name: queue.name.to_string(), what: "deliveries" });
     }
@@ -98,7 +106,7 @@ pub(crate) fn select_id(
     let view = step.state.held.view(queue)?;
     let message = unlocked(view, queue, id)?;
     if message.entry.expires_at() <= step.now.wall {
-        let fate = fate::expired(view, &message.entry);
+        let fate = fate::expired(&step.state.held, view, &message.entry);
         move_one(step, queue.id, message.place, &message.entry, fate);
         return Err(queue.message_not_found(id));
     }
@@ -118,7 +126,9 @@ pub(crate) fn remove(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<(
 /// Makes a parked message ready now. One that is ready already stays as it is.
 pub(crate) fn make_ready(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<()> {
     let message = unlocked(step.state.held.view(queue)?, queue, id)?;
-    if message.place == Place::Parked {
+    if message.state() == MessageState::Awaiting {
+        return Err(queue.not_allowed("the message awaits a receipt, and would arrive twice"));
+    } else if message.place == Place::Parked {
         move_one(step, queue.id, message.place, &message.entry, Fate::new(To::Ready, Cause::Due));
     }
     Ok(())

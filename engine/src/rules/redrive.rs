@@ -5,13 +5,14 @@ use std::task::Poll;
 
 use super::moves::Moves;
 use super::route::{self, Influx};
+use super::sessions::Numbers;
 use super::{SLICE_ENTRIES, Step, receive};
 use crate::model::cause::Cause;
 use crate::model::entry::{Entry, Flags, Key, MessageState, Place};
 use crate::model::error::{Error, Result};
 use crate::model::event::{Amendment, Failures, Fate, To};
 use crate::model::queue::{QueueId, QueueRef, Role};
-use crate::model::remark::DeadLetterReason;
+use crate::model::remark::{DeadLetterReason, Remark};
 use crate::model::time::Now;
 use crate::state::{State, View};
 use crate::table::Totals;
@@ -41,6 +42,7 @@ struct Slice {
     moves: Moves,
     target: Option<QueueId>,
     influx: Influx,
+    numbers: Numbers,
 }
 
 impl Job {
@@ -123,14 +125,25 @@ impl Job {
         if *slice.target.get_or_insert(target.id) != target.id {
             return Ok(false);
         }
-        let (influx, to) = (slice.influx.with(entry.bytes, entry.flags), state.held.view(&target)?);
+        let (influx, to) =
+            (slice.influx.with(entry.bytes, route::marks(entry.flags, remark)), state.held.view(&target)?);
         route::admit(to, influx, Totals::default, now)?;
         slice.influx = influx;
         slice.moves.add(view.id, place, entry, || {
             let ttl = Some(route::ttl(to, entry.own_ttl));
+            // All that it keeps is where it is to go.
+            let kept = Remark {
+                session: entry
+                    .session()
+                    .and_then(|session| slice.numbers.tag(state, to, &session.name, entry.id)),
+                destination: remark
+                    .and_then(|remark| remark.destination.clone())
+                    .filter(|_| to.kind().is_shipped()),
+                ..Remark::default()
+            };
             let amendment = Amendment {
                 failures: Failures::Reset,
-                remark: Some(None),
+                remark: Some((kept != Remark::default()).then(|| Arc::new(kept))),
                 ttl,
                 priority: None,
                 suspicion: Some(Flags::NONE),

@@ -7,10 +7,25 @@ use crate::model::entry::{Entry, Flags, Key, Place};
 use crate::model::error::{Error, Result};
 use crate::model::event::{Fate, To};
 use crate::model::options::{QueueOptions, Transactions, WhenFull};
-use crate::model::queue::QueueId;
+use crate::model::queue::{Kind, QueueId};
+use crate::model::remark::Remark;
 use crate::model::time::{self, Millis, Now};
 use crate::state::{Bounds, View};
 use crate::table::Totals;
+
+/// Flags that only an [`Influx`] has: a message names a session, or a queue on another machine.
+pub(super) const HAS_SESSION: Flags = Flags(1 << 30);
+const HAS_DESTINATION: Flags = Flags(1 << 31);
+
+/// A message's flags, with those that its remark stands for.
+#[inline]
+pub(super) fn marks(mut flags: Flags, remark: Option<&Remark>) -> Flags {
+    if let Some(remark) = remark {
+        flags.set(HAS_SESSION, remark.session.is_some());
+        flags.set(HAS_DESTINATION, remark.destination.is_some());
+    }
+    flags
+}
 
 /// Messages that are about to enter a queue.
 #[derive(Clone, Copy, Default)]
@@ -46,6 +61,7 @@ impl Influx {
                 Some("authenticated")
             }
             _ if options.require_encrypted && self.lacked.has(Flags::ENCRYPTED) => Some("encrypted"),
+            _ if options.sessions && self.lacked.has(HAS_SESSION) => Some("session"),
             _ => None,
         }
     }
@@ -71,6 +87,12 @@ pub(super) fn admit(
     let options = view.options();
     if !view.id.is_main() {
         return Err(view.reference().not_allowed("a dead-letter queue or journal takes no sends"));
+    } else if view.kind() == Kind::Incoming
+        || (view.kind() == Kind::Outgoing && influx.lacked.has(HAS_DESTINATION))
+    {
+        return Err(view
+            .reference()
+            .not_allowed("only a message for a queue on that machine can wait for it"));
     } else if view.definition.sends_paused_until > now.wall {
         return Err(Error::Paused { name: view.definition.name.to_string(), what: "sends" });
     } else if let Some(required) = influx.mismatch(options) {
@@ -126,14 +148,25 @@ pub(super) fn make_room(step: &mut Step<'_>, queue: QueueId, influx: Influx) {
                 true
             }
         };
-        let (ready, worth) = (view.place(Place::Ready), |entry: &Entry| (entry.priority, entry.id));
-        let parked = view
-            .place(Place::Parked)
-            .least(|bounds: &Bounds| (bounds.lowest_priority, bounds.ids.first), worth);
-        let goes_first = |entry: &Entry| parked.as_ref().is_none_or(|parked| worth(entry) < worth(parked));
+        let worth = |entry: &Entry| (entry.priority, entry.id);
+        let least = |place| {
+            let entry = view
+                .place(place)
+                .least(|bounds: &Bounds| (bounds.lowest_priority, bounds.ids.first), worth)?;
+            Some((place, entry))
+        };
+        // Ready ones that go by priority are in the right order already, and can go many at a time.
+        let searched = least(Place::Parked)
+            .into_iter()
+            .chain((!view.goes_by_priority()).then(|| least(Place::Ready)).flatten());
+        let searched = searched.min_by_key(|(_, entry)| worth(entry));
+        let goes_first = |entry: &Entry| {
+            view.goes_by_priority() && searched.as_ref().is_none_or(|(_, other)| worth(entry) < worth(other))
+        };
+        let ready = view.place(Place::Ready);
         let mut lowest = ready.from(Key::first_of(ready.last().map_or(0, |lowest| lowest.rank)));
-        match &parked {
-            Some(parked) if !lowest.row().is_some_and(goes_first) => drop(evict(Place::Parked, parked)),
+        match &searched {
+            Some((place, entry)) if !lowest.row().is_some_and(goes_first) => _ = evict(*place, entry),
             _ => lowest.visit_while(|entry| goes_first(entry) && evict(Place::Ready, entry)),
         }
         drop(lowest);

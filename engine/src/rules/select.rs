@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use crate::model::entry::{Entry, Flags, Place};
 use crate::model::error::Result;
-use crate::model::queue::QueueRef;
+use crate::model::queue::{Kind, QueueRef};
 use crate::model::stored::StoredMessage;
 use crate::model::time::Now;
 use crate::state::{Snapshot, View};
@@ -48,8 +48,48 @@ pub(crate) fn has_next(view: View<'_>, now: Now) -> bool {
 /// Whether the timers have yet to clear expired messages from the front of the queue, so that
 /// nobody can say what is next.
 pub(crate) fn awaits_expiry(held: &Snapshot, queue: &QueueRef, now: Now) -> bool {
-    let first = held.families.view(queue.id).and_then(|view| view.place(Place::Ready).first());
-    first.is_some_and(|first| first.expires_at() <= now.wall)
+    held.families.view(queue.id).is_some_and(|view| {
+        let ready = view.place(Place::Ready);
+        // Each session has a front of its own.
+        let first_expiry = if view.has_sessions() {
+            Some(ready.summary().expires_at)
+        } else {
+            ready.first().map(Entry::expires_at)
+        };
+        first_expiry.is_some_and(|time| time <= now.wall)
+    })
+}
+
+/// Refuses the queues that an ordinary receiver cannot take from.
+#[inline]
+pub(crate) fn check_is_plain(view: View<'_>) -> Result<()> {
+    let problem = match view.kind() {
+        _ if view.has_sessions() => "the queue uses sessions; accept one, and receive from that",
+        Kind::Topic => "a topic delivers nothing; receive from one of its subscriptions",
+        Kind::Outgoing | Kind::Incoming => "its messages are for another store; peek, remove or purge them",
+        Kind::Queue | Kind::Subscription(_) => return Ok(()),
+    };
+    Err(view.reference().not_allowed(problem))
+}
+
+/// Adds a ready entry to `selected` if it may join them, and says whether more may follow.
+#[inline]
+pub(super) fn take(
+    (queue, available, entry): (&QueueRef, u64, &Entry),
+    budget: &mut Budget,
+    now: Now,
+    selected: &mut Vec<StoredMessage>,
+) -> bool {
+    let is_suspect = entry.flags.has(Flags::SUSPECT);
+    let may_join = entry.expires_at() > now.wall && (!is_suspect || selected.is_empty());
+    may_join && budget.spend(entry, selected.is_empty()) && {
+        if selected.is_empty() {
+            selected.reserve_exact((1 + budget.messages).min(available as usize));
+        }
+        // Built in place: a push would build it on the stack first.
+        selected.extend(std::iter::once_with(|| StoredMessage::new(queue, Place::Ready, entry.clone())));
+        budget.messages > 0 && !is_suspect
+    }
 }
 
 /// Adds the next messages of some queues to `selected`: each queue in its own order, and between
@@ -57,25 +97,19 @@ pub(crate) fn awaits_expiry(held: &Snapshot, queue: &QueueRef, now: Now) -> bool
 #[inline]
 pub(crate) fn next(
     held: &Snapshot,
-    queues: &[QueueRef],
+    (queues, are_shipped): (&[QueueRef], bool),
     mut budget: Budget,
     now: Now,
     selected: &mut Vec<StoredMessage>,
 ) -> Result<()> {
     let mut take = |queue: &QueueRef, available: u64, entry: &Entry| {
-        let is_suspect = entry.flags.has(Flags::SUSPECT);
-        let may_join = entry.expires_at() > now.wall && (!is_suspect || selected.is_empty());
-        may_join && budget.spend(entry, selected.is_empty()) && {
-            if selected.is_empty() {
-                selected.reserve_exact((1 + budget.messages).min(available as usize));
-            }
-            // Built in place: a push would build it on the stack first.
-            selected.extend(std::iter::once_with(|| StoredMessage::new(queue, Place::Ready, entry.clone())));
-            budget.messages > 0 && !is_suspect
-        }
+        take((queue, available, entry), &mut budget, now, selected)
     };
     let ready = |queue| -> Result<_> {
         let view = held.view(queue)?;
+        if !are_shipped {
+            check_is_plain(view)?;
+        }
         Ok(has_next(view, now).then(|| view.place(Place::Ready)))
     };
     if let [queue] = queues {

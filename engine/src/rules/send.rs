@@ -1,26 +1,30 @@
 //! Sending.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::relay::{self, Dispatch};
 use super::route::{self, Influx};
-use super::{Step, lifecycle};
+use super::{Step, lifecycle, sessions};
 use crate::model::claim::Digest;
 use crate::model::entry::{Flags, SCHEDULED_FOR_EVER};
 use crate::model::error::Result;
 use crate::model::event::{Event, Store};
 use crate::model::message::{Due, Terms};
 use crate::model::queue::{QueueId, QueueRef};
-use crate::model::time::{self, Now};
-use crate::state::Snapshot;
+use crate::model::remark::{Remark, SessionTag};
+use crate::model::time::{self, Millis, Now};
+use crate::state::{Snapshot, State, View};
 use crate::table::Totals;
 
 /// Neighbouring messages with the same terms, for one of the send's targets.
-#[derive(Clone, Copy)]
 struct Stretch {
     target: usize,
     terms: Terms,
+    /// With the name of their session, or of their queue on another machine.
+    remark: Option<Arc<Remark>>,
     count: usize,
 }
 
@@ -43,16 +47,19 @@ impl Consignment {
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, target: usize, terms: Terms, bytes: u32) {
+    pub(crate) fn push(&mut self, target: usize, terms: Terms, remark: Option<&Arc<Remark>>, bytes: u32) {
         match self.stretches.last_mut() {
-            Some(last) if last.target == target && last.terms == terms => last.count += 1,
+            Some(last) if last.target == target && last.terms == terms && last.remark.as_ref() == remark => {
+                last.count += 1
+            }
             _ => {
-                self.stretches.push(Stretch { target, terms, count: 1 });
+                self.stretches.push(Stretch { target, terms, remark: remark.cloned(), count: 1 });
                 self.influxes.resize(self.influxes.len().max(target + 1), Influx::default());
             }
         }
         self.sizes.push(bytes);
-        self.influxes[target] = self.influxes[target].with(bytes, terms.flags);
+        self.influxes[target] =
+            self.influxes[target].with(bytes, route::marks(terms.flags, remark.map(|remark| &**remark)));
         self.bytes += u64::from(bytes);
     }
 
@@ -63,15 +70,27 @@ impl Consignment {
 
     /// The target, the terms and the size of each message.
     pub(crate) fn messages(&self) -> impl Iterator<Item = (usize, Terms, u32)> {
-        let each = self.stretches.iter().flat_map(|stretch| std::iter::repeat_n(stretch, stretch.count));
-        each.zip(&self.sizes).map(|(stretch, bytes)| (stretch.target, stretch.terms, *bytes))
+        self.each().map(|(stretch, bytes)| (stretch.target, stretch.terms, *bytes))
+    }
+
+    fn each(&self) -> impl Iterator<Item = (&Stretch, &u32)> {
+        self.stretches.iter().flat_map(|stretch| std::iter::repeat_n(stretch, stretch.count)).zip(&self.sizes)
+    }
+
+    /// Changes what admission does not depend on.
+    pub(crate) fn amend(&mut self, amend: impl Fn(&mut Terms, &mut Option<Arc<Remark>>)) {
+        self.stretches.iter_mut().for_each(|stretch| amend(&mut stretch.terms, &mut stretch.remark));
+    }
+
+    pub(super) fn influx(&self, target: usize) -> Influx {
+        self.influxes.get(target).copied().unwrap_or_default()
     }
 
     /// The messages whose index is `kept`, without their digests.
     pub(crate) fn filtered(&self, kept: impl Fn(usize) -> bool) -> Consignment {
         let mut filtered = Consignment::default();
-        for (_, (target, terms, bytes)) in self.messages().enumerate().filter(|(index, _)| kept(*index)) {
-            filtered.push(target, terms, bytes);
+        for (_, (stretch, bytes)) in self.each().enumerate().filter(|(index, _)| kept(*index)) {
+            filtered.push(stretch.target, stretch.terms, stretch.remark.as_ref(), *bytes);
         }
         filtered
     }
@@ -100,6 +119,8 @@ impl Consignment {
 }
 
 /// `leaving` gives the locked messages that the same command takes out of a queue.
+///
+/// Says whether any of the targets passes its messages on.
 #[inline]
 pub(crate) fn admit(
     held: &Snapshot,
@@ -107,32 +128,42 @@ pub(crate) fn admit(
     consignment: &Consignment,
     leaving: impl Fn(QueueId) -> Totals,
     now: Now,
-) -> Result<()> {
-    targets.iter().enumerate().try_for_each(|(index, queue)| {
-        let influx = consignment.influxes.get(index).copied().unwrap_or_default();
-        route::admit(held.view(queue)?, influx, || leaving(queue.id), now)
+) -> Result<bool> {
+    targets.iter().enumerate().try_fold(false, |any_relays, (index, queue)| {
+        let view = held.view(queue)?;
+        route::admit(view, consignment.influx(index), || leaving(queue.id), now)
+            .map(|()| any_relays || view.relays())
     })
 }
 
 /// Gives the id of the first message. The others follow on from it.
+///
+/// `dispatch` must be there if any of the targets passes its messages on.
 #[inline]
-pub(crate) fn execute(step: &mut Step<'_>, targets: &[QueueRef], consignment: &Consignment) -> u64 {
+pub(crate) fn execute(
+    step: &mut Step<'_>,
+    targets: &[QueueRef],
+    consignment: &Consignment,
+    mut dispatch: Option<&mut Dispatch>,
+) -> u64 {
     lifecycle::reserve_ids(step, consignment.sizes.len() as u64);
-    let first_id = step.state.held.next_id;
-    let mut sizes = consignment.sizes();
-    for &Stretch { target, terms, count } in &consignment.stretches {
-        let (stretch, rest) = sizes.split_at(count);
-        let (queue, held) = (targets[target].id, &step.state.held);
-        let ttl = held.families.view(queue).map_or(0, |view| route::ttl(view, terms.ttl));
-        let terms = Terms { due: due_time(terms.due, step.now), ..terms };
+    let (first_id, mut index) = (step.state.held.next_id, 0);
+    for Stretch { target, terms, remark, count } in &consignment.stretches {
+        let view = step.state.held.families.view(targets[*target].id).expect("the send was admitted");
+        let (queue, id, arrival) = (view.id, first_id + index as u64, view.queue.next_arrival);
+        let passes_on = dispatch.as_mut().filter(|_| relay::passes_on_at_once(view));
         step.emit(&Event::Store(Store {
             queue,
-            first_id: held.next_id,
-            terms,
-            ttl,
-            sizes: Cow::Borrowed(stretch),
+            first_id: id,
+            terms: Terms { due: due_time(terms.due, step.now), ..*terms },
+            ttl: ttl(view, terms),
+            remark: remark.as_ref().and_then(|remark| remark_in(step.state, view, remark, id)),
+            sizes: Cow::Borrowed(&consignment.sizes[index..index + count]),
         }));
-        sizes = rest;
+        if let Some(dispatch) = passes_on {
+            relay::pass_on_stored(step, queue, (id, arrival), index..index + count, dispatch);
+        }
+        index += count;
     }
     for (queue, influx) in targets.iter().zip(&consignment.influxes) {
         route::make_room(step, queue.id, *influx);
@@ -141,7 +172,30 @@ pub(crate) fn execute(step: &mut Step<'_>, targets: &[QueueRef], consignment: &C
 }
 
 #[inline]
-fn due_time(due: Due, now: Now) -> Due {
+fn ttl(view: View<'_>, terms: &Terms) -> Millis {
+    match terms.reach {
+        reach @ 1.. if view.kind().is_shipped() => {
+            if terms.ttl == 0 {
+                reach
+            } else {
+                reach.min(terms.ttl)
+            }
+        }
+        _ => route::ttl(view, terms.ttl),
+    }
+}
+
+/// Gives the session its number in the queue, or leaves it out where that does not use sessions.
+fn remark_in(state: &State, view: View<'_>, remark: &Remark, id: u64) -> Option<Arc<Remark>> {
+    let number = |name| sessions::number(state, view.id, name).unwrap_or(id);
+    let session = remark.session.as_ref().filter(|_| view.has_sessions());
+    let session =
+        session.map(|session| SessionTag { number: number(&session.name), name: Arc::clone(&session.name) });
+    Some(Remark { session, ..remark.clone() }).filter(|remark| *remark != Remark::default()).map(Arc::new)
+}
+
+#[inline]
+pub(super) fn due_time(due: Due, now: Now) -> Due {
     match due {
         Due::After(delay) => Due::At(time::after(now.wall, delay).min(SCHEDULED_FOR_EVER)),
         Due::At(time) if time > now.wall => Due::At(time.min(SCHEDULED_FOR_EVER)),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::select;
-use crate::model::entry::{DAMAGED, DEFERRED, Entry, Key, Place};
+use crate::model::entry::{AWAITING, DAMAGED, DEFERRED, Entry, Key, Place};
 use crate::model::queue::QueueId;
 use crate::model::stats::{Held, QueueStats};
 use crate::model::time::Now;
@@ -14,19 +14,27 @@ const PRIORITIES_MAX: usize = 256;
 
 pub(crate) fn of_queue(view: View<'_>, now: Now) -> QueueStats {
     let parked = view.place(Place::Parked);
-    let [before_deferred, before_damaged] = [DEFERRED, DAMAGED].map(|rank| parked.rank(Key::first_of(rank)));
+    let [scheduled, before_deferred, before_damaged] =
+        [AWAITING, DEFERRED, DAMAGED].map(|rank| parked.rank(Key::first_of(rank)));
     QueueStats {
         name: view.reference().name.to_string(),
+        kind: view.kind().shown(),
+        sessions: view.queue.sessions,
         entered: view.queue.entered,
         held: Held {
             ready: view.place(Place::Ready).len(),
             locked: view.place(Place::Locked).len(),
-            scheduled: before_deferred,
+            scheduled,
+            awaiting: before_deferred - scheduled,
             deferred: before_damaged - before_deferred,
             damaged: parked.len() - before_damaged,
         },
         left: view.queue.left,
-        ready_by_priority: if view.id.is_main() { by_priority(view.place(Place::Ready)) } else { Vec::new() },
+        ready_by_priority: if view.goes_by_priority() {
+            by_priority(view.place(Place::Ready))
+        } else {
+            Vec::new()
+        },
         oldest_age: oldest(view).map(|entry| Duration::from_millis(now.wall.saturating_sub(entry.sent_at))),
         refused: view.queue.refused,
         duplicates: view.queue.duplicates,

@@ -2,7 +2,7 @@
 
 use super::fate::{self, Ending};
 use super::moves::Moves;
-use super::{SLICE_ENTRIES, Step, duplicates, expiry, lifecycle, queues};
+use super::{SLICE_ENTRIES, Step, duplicates, expiry, lifecycle, queues, transfer};
 use crate::model::cause::Cause;
 use crate::model::entry::{Entry, Place};
 use crate::model::event::{Fate, Lock, To};
@@ -19,6 +19,7 @@ const ALARM_COST: usize = 16;
 pub(crate) fn run(step: &mut Step<'_>, was_handed_over: &dyn Fn(&Entry) -> bool) {
     let mut budget = SLICE_ENTRIES;
     lifecycle::note_clocks(step);
+    transfer::debts::audit(step);
     while budget > 0
         && let Some((queue, timeline)) = step.state.take_alarm(step.now)
     {

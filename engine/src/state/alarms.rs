@@ -113,7 +113,7 @@ impl State {
     /// Whether the timers have anything to do.
     #[inline]
     pub(crate) fn any_due(&self, now: Now) -> bool {
-        self.alarms.any_due(now) || self.has_missed_a_step(now)
+        self.alarms.any_due(now) || self.has_missed_a_step(now) || self.audit.is_some()
     }
 
     /// Whether anything goes by the wall clock, so that a step of it must be noticed.

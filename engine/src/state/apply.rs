@@ -4,21 +4,18 @@
 
 use std::sync::Arc;
 
-use super::{Contents, Effects, Family, Hold, IdRange, Queue, State, Timeline};
+use super::edit::Edit;
+use super::{Family, State, Timeline};
+use crate::filter::Filter;
 use crate::format::codec::{Decoded, Malformed};
 use crate::model::cause::{Cause, Refusal};
-use crate::model::entry::{Entry, Flags, Place, rank_of_priority};
-use crate::model::event::{Amendment, Clear, Epoch, Event, Failures, Fate, Lock, Move, Setting, Store, To};
-use crate::model::message::{Due, Terms};
+use crate::model::event::{Clear, Epoch, Event, Move, Setting, Store, To};
 use crate::model::note::{Note, Outcome};
-use crate::model::queue::{Definition, QueueId, Role};
-use crate::model::stats::Left;
-use crate::model::time::{Lease, Millis, NEVER, Now};
+use crate::model::queue::{Definition, Kind, QueueId, Role};
+use crate::model::time::{Millis, NEVER, Now};
 
 const NO_QUEUE: Malformed = Malformed("an event names a queue that does not exist");
 const ID_MAX: u64 = 1 << 62;
-/// A search by id follows each of these priorities through the table. Others go through the index.
-const ORDERED_PRIORITIES: u32 = 16;
 const MOVING_CAPACITY_KEPT: usize = 4096;
 
 impl State {
@@ -36,16 +33,20 @@ impl State {
         }
     }
 
-    /// Changes a queue, and keeps its alarms and the totals up to date.
+    /// Changes a queue, and keeps all that follows from its entries up to date.
     #[inline]
-    fn edit(
-        &mut self,
-        id: QueueId,
-        edit: impl FnOnce(&mut Queue, &Definition, &mut Vec<Entry>, &mut Effects) -> Decoded<()>,
-    ) -> Decoded<()> {
+    fn edit(&mut self, id: QueueId, change: impl FnOnce(&mut Edit<'_>) -> Decoded<()>) -> Decoded<()> {
         let (definition, queue) = self.held.families.get_mut(id).ok_or(NO_QUEUE)?.parts_mut(id.role());
         let before = queue.totals();
-        edit(queue, definition, &mut self.moving, &mut self.effects)?;
+        let sessions =
+            (definition.options.sessions && id.is_main()).then(|| self.sessions.entry(id).or_default());
+        let mut edit =
+            Edit { id, definition, queue, sessions, entries: &mut self.moving, effects: &mut self.effects };
+        change(&mut edit)?;
+        edit.queue.sessions = edit.sessions.as_ref().map_or(0, |sessions| sessions.len());
+        if edit.view().relays() {
+            self.relays.note(edit.view());
+        }
         self.totals = self.totals + queue.totals() - before;
         self.alarms.arm(id, definition, queue);
         if self.moving.is_empty() && self.moving.capacity() > MOVING_CAPACITY_KEPT {
@@ -60,93 +61,49 @@ impl State {
             return Err(Malformed("an id is out of range"));
         }
         self.held.next_id = self.held.next_id.max(store.first_id + store.sizes.len() as u64);
-        self.edit(store.queue, |queue, definition, entries, effects| {
-            let Terms { priority, flags, lease: own_lease, ttl: own_ttl, due } = store.terms;
-            let mut entry = Entry { sent_at: time, priority, flags, own_lease, own_ttl, ..Entry::default() };
-            entry.live_for(store.ttl, if let Due::At(due) = due { due } else { time });
-            entries.resize(store.sizes.len(), entry);
-            for ((entry, &bytes), id) in entries.iter_mut().zip(&*store.sizes).zip(store.first_id..) {
-                (entry.id, entry.bytes) = (id, bytes);
-            }
-            enter(queue, store.queue, definition, entries);
-            if let Due::At(due) = due {
-                return park(&mut queue.contents, entries, due);
-            }
-            effects.stirred.push(store.queue);
-            queue.contents.put(Place::Ready, entries)
-        })
+        self.edit(store.queue, |edit| edit.store(store, time))
     }
 
     #[inline]
     fn move_entries(&mut self, moved: &Move, by: Option<&Arc<str>>, time: Millis) -> Decoded<()> {
-        let (id, fate) = (moved.queue, &moved.fate);
-        let mut next_serial = self.held.next_serial;
-        let mut departures = 0;
-        self.edit(id, |queue, definition, entries, effects| {
-            let locked_suspects = queue.contents.locked_suspects;
-            queue.contents.take(moved.from, &moved.runs, entries)?;
-            // Either may have held up the messages behind it.
-            if queue.contents.locked_suspects < locked_suspects
-                || (moved.from == Place::Ready && fate.cause != Cause::Delivered)
-            {
-                effects.stirred.push(id);
+        let (mut next_serial, cause) = (self.held.next_serial, moved.fate.cause);
+        self.edit(moved.queue, |edit| edit.move_out(moved, by, time, &mut next_serial))?;
+        self.held.next_serial = next_serial;
+        let count = || moved.runs.iter().map(|run| u64::from(run.count)).sum::<u64>();
+        if matches!(moved.fate.to, To::Gone | To::Queue(_)) {
+            self.departures += count();
+        }
+        match moved.fate.to {
+            To::Queue(target) => self.edit(target, |edit| edit.move_in(moved.from, cause, time)),
+            To::Copy(target) => self.edit(target, |edit| {
+                let has_bodies = edit.view().kind() != Kind::Incoming;
+                edit.effects
+                    .copied
+                    .extend(moved.runs.iter().filter(|_| has_bodies).map(|run| (run.id, run.count)));
+                edit.move_in(moved.from, cause, time)
+            }),
+            To::Skip(target) if cause == Cause::Duplicate => {
+                self.count(target, Outcome::Duplicate(0), count())
             }
-            if moved.from == Place::Locked && !matches!(fate.to, To::Locked(_)) {
-                unlock(&mut queue.contents, entries, fate, effects)?;
-            }
-            if let Some(amendment) = &fate.amendment {
-                amend(entries, amendment, time);
-            }
-            match fate.to {
-                To::Gone | To::Queue(_) => {
-                    departures = entries.len() as u64;
-                    *exit(&mut queue.left, fate) += departures;
-                    if fate.to == To::Gone {
-                        effects.departed.extend(moved.runs.iter().map(|run| (run.id, run.count)));
-                        entries.clear();
-                    }
-                    Ok(())
-                }
-                To::Locked(lock) => {
-                    self::lock(&mut queue.contents, entries, (moved.from, by), lock, &mut next_serial)
-                }
-                To::Parked(rank) => park(&mut queue.contents, entries, rank),
-                To::Ready => {
-                    effects.stirred.push(id);
-                    entries.iter().for_each(|entry| effects.returned.include(IdRange::of(entry.id)));
-                    make_ready(queue, id, definition, entries, moved.from, time)
-                }
-            }
-        })?;
-        (self.held.next_serial, self.departures) = (next_serial, self.departures + departures);
-        if let To::Queue(target) = fate.to { self.move_in(target, time) } else { Ok(()) }
-    }
-
-    fn move_in(&mut self, id: QueueId, time: Millis) -> Decoded<()> {
-        self.edit(id, |queue, definition, entries, effects| {
-            for entry in entries.iter_mut() {
-                // Dead letters and journal entries do not expire.
-                (entry.arrived_at, entry.life) = (time.max(1), if id.is_main() { entry.life } else { 0 });
-            }
-            effects.stirred.push(id);
-            entries.iter().for_each(|entry| effects.returned.include(IdRange::of(entry.id)));
-            enter(queue, id, definition, entries);
-            queue.contents.put(Place::Ready, entries)
-        })
+            To::Skip(target) => self.count(target, Outcome::Refused(Refusal::QueueFull), count()),
+            _ => Ok(()),
+        }
     }
 
     fn clear(&mut self, id: QueueId) -> Decoded<()> {
         self.departures += 1;
-        self.edit(id, |queue, _, _, effects| {
-            queue.left.purged += queue.contents.totals().rows;
-            discard(&mut queue.contents, effects);
+        self.edit(id, |edit| {
+            edit.clear();
             Ok(())
         })
     }
 
     fn define(&mut self, id: QueueId, definition: &Arc<Definition>) -> Decoded<()> {
         match self.held.families.get_mut(id) {
-            Some(family) if family.definition.name == definition.name => {
+            Some(family)
+                if (&family.definition.name, family.definition.kind)
+                    == (&definition.name, definition.kind) =>
+            {
                 family.definition = Arc::clone(definition)
             }
             None if id.is_main()
@@ -158,10 +115,15 @@ impl State {
                 self.names.insert(Arc::clone(&definition.name), id);
                 self.held.families.insert(id, family);
                 self.held.next_family = id.family() + 1;
+                self.relays.add(id, definition.kind);
             }
             _ => return Err(Malformed("a queue's name or number is used twice")),
         }
+        self.held.families.view(id).into_iter().for_each(|view| self.relays.note(view));
         self.effects.stirred.push(id);
+        self.effects
+            .relieved
+            .extend(self.sessions.get(&id).into_iter().flat_map(|sessions| sessions.owners()));
         Role::ALL.into_iter().for_each(|role| self.arm(id.with(role)));
         Ok(())
     }
@@ -170,28 +132,38 @@ impl State {
         if id.family() == QueueId::STORE.family() {
             return Err(NO_QUEUE);
         }
+        let roles: Vec<Role> =
+            self.held.families.get(id).ok_or(NO_QUEUE)?.members().map(|(role, _)| role).collect();
+        roles.iter().try_for_each(|role| self.clear(id.with(*role)))?;
         let mut family = self.held.families.remove(id).ok_or(NO_QUEUE)?;
         self.names.remove(&family.definition.name);
         self.totals = self.totals - family.totals();
-        self.departures += 1;
-        for role in Role::ALL {
+        for role in roles {
             let queue = family.member_mut(role);
             for timeline in [Timeline::Wall, Timeline::Steady] {
                 self.alarms.reset(timeline, id.with(role), &mut queue.armed[timeline as usize], NEVER);
             }
-            discard(&mut queue.contents, &mut self.effects);
             self.claims -= queue.extras.claims.len();
-            self.effects.stirred.push(id.with(role));
         }
-        self.effects.garbage.push(Box::new(family));
+        self.effects.stirred.extend(Role::ALL.map(|role| id.with(role)));
+        let router = self.relays.remove(id, family.definition.kind);
+        self.effects.garbage.push(Box::new((family, router, self.sessions.remove(&id))));
         Ok(())
     }
 
     fn set(&mut self, id: QueueId, setting: &Setting) -> Decoded<()> {
-        self.edit(id, |queue, _, _, _| queue.extras.apply(setting))?;
+        self.edit(id, |edit| edit.queue.extras.apply(setting))?;
         match setting {
             Setting::Claims(claims) => self.claims += claims.len() as u64,
             Setting::Lapsed(digests) => self.claims -= digests.len() as u64,
+            Setting::Rule(name, text) => {
+                let filter = text
+                    .as_deref()
+                    .map(Filter::sql)
+                    .transpose()
+                    .map_err(|_| Malformed("a rule's filter is bad"))?;
+                self.relays.set_rule(self.held.families.view(id).ok_or(NO_QUEUE)?, name, filter);
+            }
             Setting::Value(..) => {}
         }
         Ok(())
@@ -199,16 +171,22 @@ impl State {
 
     /// The queue may be gone, and then only the history has a use for it.
     fn note(&mut self, note: &Note) -> Decoded<()> {
-        if self.held.families.get(note.queue).is_none() {
-            return Ok(());
+        if self.held.families.get(note.queue).is_some() {
+            self.count(note.queue, note.outcome, note.count)
+        } else {
+            Ok(())
         }
-        self.edit(note.queue, |queue, _, _, _| {
-            let counter = match note.outcome {
+    }
+
+    /// Counts messages that did not enter a queue.
+    fn count(&mut self, id: QueueId, outcome: Outcome, messages: u64) -> Decoded<()> {
+        self.edit(id, |edit| {
+            let counter = match outcome {
                 Outcome::Refused(Refusal::Aborted) => return Ok(()),
-                Outcome::Refused(_) => &mut queue.refused,
-                Outcome::Duplicate(_) => &mut queue.duplicates,
+                Outcome::Refused(_) => &mut edit.queue.refused,
+                Outcome::Duplicate(_) => &mut edit.queue.duplicates,
             };
-            *counter = counter.saturating_add(note.count);
+            *counter = counter.saturating_add(messages);
             Ok(())
         })
     }
@@ -224,150 +202,5 @@ impl State {
         (held.epoch, held.next_id, held.reserved_id) = (epoch.epoch, epoch.next_id, epoch.reserved_id);
         held.clocks = Now { wall: time, steady: epoch.steady };
         Ok(())
-    }
-}
-
-fn discard(contents: &mut Contents, effects: &mut Effects) {
-    effects.relieved.extend(contents.holds.keys());
-    if contents.totals().rows > 0 {
-        effects.garbage.push(Box::new(std::mem::replace(contents, Contents::EMPTY)));
-    }
-}
-
-/// Dead-letter queues and journals go by arrival alone.
-#[inline]
-fn ready_rank(id: QueueId, entry: &Entry) -> u64 {
-    if id.is_main() { rank_of_priority(entry.priority) } else { 0 }
-}
-
-/// Gives an entry the tail of its priority.
-#[inline]
-fn arrive(queue: &mut Queue, id: QueueId, definition: &Definition, entry: &mut Entry) {
-    let ordered = entry.id > queue.highest_id && (entry.priority < ORDERED_PRIORITIES || !id.is_main());
-    entry.flags.set(Flags::INDEXED, !ordered);
-    entry.flags.set(Flags::BY_ID, definition.options.order_by_id && id.is_main());
-    (entry.rank, entry.arrival) = (ready_rank(id, entry), queue.next_arrival);
-    queue.next_arrival += 1;
-    queue.highest_id = queue.highest_id.max(entry.id);
-}
-
-#[inline]
-fn enter(queue: &mut Queue, id: QueueId, definition: &Definition, entries: &mut [Entry]) {
-    queue.entered += entries.len() as u64;
-    entries.iter_mut().for_each(|entry| arrive(queue, id, definition, entry));
-}
-
-fn park(contents: &mut Contents, entries: &mut Vec<Entry>, rank: u64) -> Decoded<()> {
-    for entry in entries.iter_mut() {
-        entry.rank = rank;
-        entry.flags.set(Flags::INDEXED, true);
-    }
-    contents.put(Place::Parked, entries)
-}
-
-fn make_ready(
-    queue: &mut Queue,
-    id: QueueId,
-    definition: &Definition,
-    entries: &mut Vec<Entry>,
-    from: Place,
-    time: Millis,
-) -> Decoded<()> {
-    for entry in entries.iter_mut() {
-        if from == Place::Parked || std::mem::take(&mut entry.parked_rank) != 0 {
-            arrive(queue, id, definition, entry);
-            // Elsewhere it is the time of the dead-lettering or journaling, which stays.
-            entry.arrived_at = if id.is_main() { time.max(1) } else { entry.arrived_at };
-        } else {
-            entry.rank = ready_rank(id, entry);
-        }
-    }
-    queue.contents.put(Place::Ready, entries)
-}
-
-#[inline]
-fn lock(
-    contents: &mut Contents,
-    entries: &mut Vec<Entry>,
-    (from, by): (Place, Option<&Arc<str>>),
-    lock: Lock,
-    next_serial: &mut u64,
-) -> Decoded<()> {
-    if from != Place::Locked {
-        let name = by.ok_or(Malformed("a lock has no holder"))?;
-        let hold = || Hold { name: Arc::clone(name), locks: 0, first_serial: *next_serial };
-        contents.holds.entry(lock.holder).or_insert_with(hold).locks += entries.len() as u64;
-        for entry in entries.iter_mut() {
-            entry.parked_rank = if from == Place::Parked { entry.rank } else { 0 };
-            (entry.rank, entry.holder) = (*next_serial, lock.holder);
-            *next_serial += 1;
-        }
-    }
-    for entry in entries.iter_mut() {
-        (entry.deadline, entry.lease) = (lock.deadline, lock.lease);
-        entry.flags.set(Flags::TAKEN, lock.taken);
-    }
-    contents.put(Place::Locked, entries)
-}
-
-#[inline]
-fn unlock(contents: &mut Contents, entries: &mut [Entry], fate: &Fate, effects: &mut Effects) -> Decoded<()> {
-    const NO_HOLD: Malformed = Malformed("a lock has no holder");
-    for alike in entries.chunk_by(|one, next| one.holder == next.holder) {
-        let holder = alike[0].holder;
-        let hold = contents.holds.get_mut(&holder).ok_or(NO_HOLD)?;
-        hold.locks = hold.locks.checked_sub(alike.len() as u64).ok_or(NO_HOLD)?;
-        if hold.locks == 0 {
-            contents.holds.remove(&holder);
-        }
-        effects.relieved.push(holder);
-    }
-    if fate.to != To::Gone {
-        for entry in entries {
-            (entry.holder, entry.deadline, entry.lease) = (0, NEVER, Lease::UNSET);
-            entry.flags.set(Flags::TAKEN, false);
-            // `make_ready` needs it, to know that the entry has no old place to go back to.
-            entry.parked_rank = if fate.to == To::Ready { entry.parked_rank } else { 0 };
-        }
-    }
-    Ok(())
-}
-
-fn amend(entries: &mut [Entry], amendment: &Amendment, time: Millis) {
-    for entry in entries {
-        entry.failures = match amendment.failures {
-            Failures::Keep => entry.failures,
-            Failures::Increment => entry.failures.saturating_add(1),
-            Failures::Reset => 0,
-        };
-        if let Some(priority) = amendment.priority.filter(|priority| *priority != entry.priority) {
-            entry.priority = priority;
-            entry.flags.set(Flags::INDEXED, true);
-        }
-        if let Some(remark) = &amendment.remark {
-            entry.remark.clone_from(remark);
-        }
-        if let Some(ttl) = amendment.ttl {
-            entry.live_for(ttl, time);
-        }
-        if let Some(suspicion) = amendment.suspicion {
-            entry.flags.set(Flags::SUSPICION, false);
-            entry.flags.set(suspicion.only(Flags::SUSPICION), true);
-        }
-    }
-}
-
-/// The counter for entries that leave their queue by this fate.
-#[inline]
-fn exit<'a>(left: &'a mut Left, fate: &Fate) -> &'a mut u64 {
-    match (fate.cause, fate.to) {
-        (Cause::Completed | Cause::Taken, _) => &mut left.completed,
-        (Cause::Redriven, _) => &mut left.redriven,
-        (_, To::Queue(_)) => &mut left.dead_lettered,
-        (Cause::Expired, _) => &mut left.expired,
-        (Cause::Evicted, _) => &mut left.evicted,
-        (Cause::Trimmed, _) => &mut left.trimmed,
-        (Cause::ExpressDiscarded, _) => &mut left.express_discarded,
-        _ => &mut left.removed,
     }
 }

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use crate::format::codec::{Codec, Decoded, Input, OUT_OF_RANGE, put_bytes, put_delta, put_varint};
 use crate::model::claim::{Claim, Digest};
 use crate::model::event::Setting;
+use crate::model::queue::prefix;
 use crate::model::time::{Millis, NEVER};
 use crate::table::{Row, Summary, Table};
 
@@ -28,6 +29,9 @@ impl Extras {
             Setting::Claims(claims) => self.claims.insert(claims),
             Setting::Lapsed(digests) => {
                 digests.iter().try_for_each(|digest| self.claims.remove(*digest, 1, |_| {}))
+            }
+            Setting::Rule(name, filter) => {
+                self.apply(&Setting::Value(prefix::key(prefix::RULE, name), filter.clone().map(Bytes::from)))
             }
             Setting::Value(key, value) => {
                 if self.values.get(key.clone()).is_some() {

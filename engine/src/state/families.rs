@@ -5,9 +5,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::queue::{Contents, Queue};
-use crate::model::entry::{Entry, Place};
+use crate::model::entry::{Entry, Flags, Place, rank_of_priority};
 use crate::model::options::{QueueOptions, Retention};
-use crate::model::queue::{Definition, QueueId, QueueRef, Role};
+use crate::model::queue::{Definition, Kind, QueueId, QueueRef, Role};
 use crate::table::{Table, Totals};
 
 const CHUNK_FAMILIES: u64 = 64;
@@ -82,6 +82,49 @@ impl<'a> View<'a> {
     #[inline]
     pub(crate) fn place(&self, place: Place) -> &'a Table<Entry> {
         self.queue.contents.place(place)
+    }
+
+    /// A dead-letter queue or journal is an ordinary queue, whatever its family is.
+    #[inline]
+    pub(crate) fn kind(&self) -> Kind {
+        if self.id.is_main() { self.definition.kind } else { Kind::Queue }
+    }
+
+    #[inline]
+    pub(crate) fn has_sessions(&self) -> bool {
+        self.options().sessions && self.id.is_main()
+    }
+
+    /// Whether its ready messages are to be passed on: as a topic, as a list, or by forwarding.
+    #[inline]
+    pub(crate) fn relays(&self) -> bool {
+        self.id.is_main()
+            && (self.definition.kind == Kind::Topic
+                || self.options().forward_to.is_some()
+                || self.id == QueueId::STORE)
+    }
+
+    /// Whether its ready messages are ranked by priority, and not by session or by arrival alone.
+    #[inline]
+    pub(crate) fn goes_by_priority(&self) -> bool {
+        self.id.is_main() && !self.options().sessions && !self.definition.kind.is_shipped()
+    }
+
+    /// The rank that an entry has here while it is ready.
+    #[inline]
+    pub(crate) fn ready_rank(&self, entry: &Entry) -> u64 {
+        if self.goes_by_priority() {
+            rank_of_priority(entry.priority)
+        } else {
+            entry.session().filter(|_| self.has_sessions()).map_or(0, |session| session.number)
+        }
+    }
+
+    /// Gives an entry the key that it gets here as that arrival.
+    #[inline]
+    pub(crate) fn seat(&self, entry: &mut Entry, arrival: u64) {
+        entry.flags.set(Flags::BY_ID, self.options().order_by_id && self.goes_by_priority());
+        (entry.rank, entry.arrival) = (self.ready_rank(entry), arrival);
     }
 
     pub(crate) fn reference(&self) -> QueueRef {

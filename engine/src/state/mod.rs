@@ -3,23 +3,33 @@
 
 mod alarms;
 mod apply;
+mod edit;
 mod extras;
 mod families;
 mod queue;
+mod relays;
 mod rows;
+mod sessions;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 pub(crate) use self::alarms::{Alarms, Timeline};
 pub(crate) use self::extras::Pair;
 pub(crate) use self::families::{Families, Family, View};
 pub(crate) use self::queue::{Contents, Hold, Queue};
+use self::relays::Relays;
 pub(crate) use self::rows::{Bounds, IdRange};
-use crate::model::entry::Entry;
+pub(crate) use self::sessions::Sessions;
+use crate::model::cause::Cause;
+use crate::model::entry::{Entry, Key};
 use crate::model::error::Result;
-use crate::model::queue::{QueueId, QueueRef, Role};
+use crate::model::event::To;
+use crate::model::queue::{INCOMING_PREFIX, QueueId, QueueRef, Role};
 use crate::model::time::Now;
+use crate::model::transfer::Debt;
 use crate::table::Totals;
 
 /// The part of the state that a checkpoint saves. A clone copies a pointer for each 64 families.
@@ -66,14 +76,27 @@ impl Snapshot {
 pub(crate) struct Effects {
     /// Queues that may have something new for a waiting receiver, or are gone.
     pub(crate) stirred: Vec<QueueId>,
-    /// Receivers that hold fewer locks.
+    /// Receivers that hold fewer locks, or whose session has changed.
     pub(crate) relieved: Vec<u32>,
     /// Runs of ids, each a first and a count, whose entries are gone.
     pub(crate) departed: Vec<(u64, u32)>,
+    /// The same for those that have one more entry.
+    pub(crate) copied: Vec<(u64, u32)>,
+    pub(crate) owed: Vec<Owed>,
+    /// Whether a purge has taken messages for which receipts are owed.
+    pub(crate) written_off: bool,
     /// Covers the entries that became ready other than by a send.
     pub(crate) returned: IdRange,
     /// Freeing a large queue takes long, so it is left to be done outside the lock.
     pub(crate) garbage: Vec<Garbage>,
+}
+
+/// A message for which a receipt is owed has entered or left its queue.
+pub(crate) struct Owed {
+    pub(crate) id: u64,
+    pub(crate) debt: Debt,
+    pub(crate) cause: Cause,
+    pub(crate) to: To,
 }
 
 pub(crate) type Garbage = Box<dyn Send>;
@@ -83,6 +106,9 @@ impl Effects {
         self.stirred.clear();
         self.relieved.clear();
         self.departed.clear();
+        self.copied.clear();
+        self.owed.clear();
+        self.written_off = false;
         self.garbage.clear();
         self.returned = IdRange::default();
     }
@@ -92,6 +118,10 @@ pub(crate) struct State {
     pub(crate) held: Snapshot,
     pub(crate) effects: Effects,
     pub(crate) alarms: Alarms,
+    pub(crate) relays: Relays,
+    /// How far the search has got for receipts that are owed for purged messages.
+    pub(crate) audit: Option<(QueueId, Key)>,
+    sessions: FxHashMap<QueueId, Sessions>,
     names: BTreeMap<Arc<str>, QueueId>,
     /// Of all queues together.
     totals: Totals,
@@ -104,16 +134,39 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(held: Snapshot) -> State {
+    pub(crate) fn new(mut held: Snapshot) -> State {
         let ids: Vec<QueueId> = held.families.views().map(|view| view.id).collect();
-        let names =
-            held.families.iter().map(|(id, family)| (Arc::clone(&family.definition.name), id)).collect();
-        let totals =
-            held.families.iter().fold(Totals::default(), |totals, (_, family)| totals + family.totals());
-        let claims = held.families.views().map(|view| view.queue.extras.claims.len()).sum();
-        let (effects, alarms) = Default::default();
-        let mut state =
-            State { held, effects, alarms, names, totals, departures: 0, claims, moving: Vec::new() };
+        let (mut relays, mut sessions) = (Relays::default(), FxHashMap::default());
+        for view in held.families.views() {
+            relays.load(view);
+            sessions.extend(view.has_sessions().then(|| (view.id, Sessions::of(view.contents()))));
+        }
+        for (id, sessions) in &sessions {
+            held.families
+                .get_mut(*id)
+                .into_iter()
+                .for_each(|family| family.member_mut(Role::Main).sessions = sessions.len());
+        }
+        let mut state = State {
+            effects: Effects::default(),
+            alarms: Alarms::default(),
+            relays,
+            audit: None,
+            sessions,
+            names: held
+                .families
+                .iter()
+                .map(|(id, family)| (Arc::clone(&family.definition.name), id))
+                .collect(),
+            totals: held
+                .families
+                .iter()
+                .fold(Totals::default(), |totals, (_, family)| totals + family.totals()),
+            departures: 0,
+            claims: held.families.views().map(|view| view.queue.extras.claims.len()).sum(),
+            moving: Vec::new(),
+            held,
+        };
         ids.into_iter().for_each(|id| state.arm(id));
         state
     }
@@ -123,6 +176,26 @@ impl State {
         let (family, role) = Role::parse(name);
         let (family, id) = self.names.get_key_value(family)?;
         (!name.is_empty()).then(|| QueueRef { id: id.with(role), name: role.name_in(family) })
+    }
+
+    /// The queues of the receipts that other stores are owed.
+    pub(crate) fn incoming(&self) -> impl Iterator<Item = QueueId> {
+        let from = self
+            .names
+            .range::<str, _>((std::ops::Bound::Included(INCOMING_PREFIX), std::ops::Bound::Unbounded));
+        from.take_while(|(name, _)| name.starts_with(INCOMING_PREFIX)).map(|(_, id)| *id)
+    }
+
+    pub(crate) fn sessions(&self, queue: QueueId) -> Option<&Sessions> {
+        self.sessions.get(&queue)
+    }
+
+    /// Gives a session to a receiver, or frees it. No event says so, since a restart frees them all.
+    pub(crate) fn set_session_owner(&mut self, queue: QueueId, session: &Arc<str>, owner: Option<u32>) {
+        if self.held.families.get(queue).is_some() {
+            self.sessions.entry(queue).or_default().set_owner(session, owner);
+            self.effects.stirred.push(queue);
+        }
     }
 
     /// How many named queues there are.

@@ -7,15 +7,18 @@ use smallvec::SmallVec;
 
 use super::extras::Extras;
 use super::rows::{Bounds, Locator};
+use super::sessions::SESSION_MEMORY_BYTES;
 use crate::format::codec::{Decoded, Malformed};
 use crate::model::entry::{Entry, Flags, Place};
 use crate::model::event::Run;
 use crate::model::stats::Left;
 use crate::model::time::{Millis, NEVER};
-use crate::table::{Descent, Row, Search, Table, Totals};
+use crate::table::{Cursor, Descent, Row, Search, Table, Totals};
 
 /// The flags of entries that are counted or indexed beside their place.
 const NEEDS_CARE: Flags = Flags::EXPRESS.and(Flags::INDEXED).and(Flags::SUSPECT);
+
+const MISPLACED: Malformed = Malformed("an event names a message that is not where it says");
 
 #[derive(Clone)]
 pub(crate) struct Queue {
@@ -28,6 +31,8 @@ pub(crate) struct Queue {
     pub(crate) left: Left,
     pub(crate) refused: u64,
     pub(crate) duplicates: u64,
+    /// How many sessions have messages in it. It is worked out anew at each open.
+    pub(crate) sessions: u64,
     /// When its alarms are set for, on each timeline.
     pub(super) armed: [Millis; 2],
 }
@@ -42,13 +47,15 @@ impl Queue {
         left: Left::ZERO,
         refused: 0,
         duplicates: 0,
+        sessions: 0,
         armed: [NEVER; 2],
     };
 
     /// Those of its contents, with the memory of its extras.
     #[inline]
     pub(super) fn totals(&self) -> Totals {
-        self.contents.totals() + Totals { memory_bytes: self.extras.memory_bytes(), ..Totals::default() }
+        let memory_bytes = self.extras.memory_bytes() + self.sessions * SESSION_MEMORY_BYTES;
+        self.contents.totals() + Totals { memory_bytes, ..Totals::default() }
     }
 }
 
@@ -116,13 +123,15 @@ impl Contents {
     pub(super) fn take(&mut self, place: Place, runs: &[Run], taken: &mut Vec<Entry>) -> Decoded<()> {
         for run in runs {
             let (mut expected, mut as_expected) = (run.id, true);
-            self.places[place as usize].remove(run.key, run.count, |entry| {
+            let mut take = |entry: &Entry| {
                 as_expected &= entry.id == expected;
                 expected = expected.wrapping_add(1);
                 taken.extend_from_slice(std::slice::from_ref(entry));
-            })?;
+            };
+            run.gapless(place)
+                .try_for_each(|run| self.places[place as usize].remove(run.key, run.count, &mut take))?;
             if !as_expected {
-                return Err(Malformed("an event names a message that is not where it says"));
+                return Err(MISPLACED);
             }
         }
         for entry in taken.iter().filter(|entry| entry.flags.has(NEEDS_CARE)) {
@@ -137,9 +146,23 @@ impl Contents {
         Ok(())
     }
 
+    /// Adds copies of the entries of the runs to `copies`.
+    pub(super) fn copy(&self, place: Place, runs: &[Run], copies: &mut Vec<Entry>) -> Decoded<()> {
+        let mut cursor = None::<Cursor<'_, Entry>>;
+        for run in runs.iter().flat_map(|run| run.gapless(place)) {
+            cursor.take_if(|cursor| cursor.row().is_none_or(|entry| entry.key() > run.key));
+            let cursor = cursor.get_or_insert_with(|| self.place(place).from(run.key));
+            cursor.seek(run.key);
+            for id in (run.id..).take(run.count as usize) {
+                copies.push(cursor.next().filter(|entry| entry.id == id).ok_or(MISPLACED)?);
+            }
+        }
+        Ok(())
+    }
+
     /// Puts entries that have their keys into a place.
     #[inline]
-    pub(super) fn put(&mut self, place: Place, entries: &mut Vec<Entry>) -> Decoded<()> {
+    pub(super) fn put(&mut self, place: Place, entries: &[Entry]) -> Decoded<()> {
         if entries.iter().any(|entry| entry.flags.has(NEEDS_CARE)) {
             let count = |flag| entries.iter().filter(|entry| entry.flags.has(flag)).count() as u64;
             self.express += count(Flags::EXPRESS);
@@ -149,9 +172,7 @@ impl Contents {
             self.index
                 .insert(&indexed.map(|entry| Locator::new(place, entry)).collect::<SmallVec<[_; 2]>>())?;
         }
-        self.places[place as usize].insert(entries)?;
-        entries.clear();
-        Ok(())
+        self.places[place as usize].insert(entries)
     }
 }
 

@@ -47,6 +47,9 @@ pub(crate) struct Bounds {
     pub(crate) deadline: Millis,
     pub(crate) expires_at: Millis,
     pub(crate) lowest_priority: u32,
+    pub(crate) arrivals: IdRange,
+    /// Those that any of them has.
+    pub(crate) flags: Flags,
 }
 
 impl Default for Bounds {
@@ -58,6 +61,8 @@ impl Default for Bounds {
             deadline: NEVER,
             expires_at: NEVER,
             lowest_priority: u32::MAX,
+            arrivals: IdRange::default(),
+            flags: Flags::NONE,
         }
     }
 }
@@ -73,6 +78,8 @@ impl Summary<Entry> for Bounds {
             deadline: entry.deadline,
             expires_at: entry.expires_at(),
             lowest_priority: entry.priority,
+            arrivals: IdRange::of(entry.arrival),
+            flags: entry.flags,
         });
     }
 
@@ -83,6 +90,8 @@ impl Summary<Entry> for Bounds {
         self.deadline = self.deadline.min(other.deadline);
         self.expires_at = self.expires_at.min(other.expires_at);
         self.lowest_priority = self.lowest_priority.min(other.lowest_priority);
+        self.arrivals.include(other.arrivals);
+        self.flags = self.flags.and(other.flags);
     }
 }
 

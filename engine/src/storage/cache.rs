@@ -70,8 +70,12 @@ impl Bundle {
     /// Counts those of the ids from `id` to `end` that it has as gone.
     #[inline]
     fn depart(&mut self, id: u64, end: u64) {
-        self.remaining =
-            self.remaining.saturating_sub((end.min(self.end_id()) - id.max(self.first_id)) as u32);
+        self.remaining = self.remaining.saturating_sub(self.overlap(id, end));
+    }
+
+    #[inline]
+    fn overlap(&self, id: u64, end: u64) -> u32 {
+        (end.min(self.end_id()) - id.max(self.first_id)) as u32
     }
 }
 
@@ -238,6 +242,19 @@ impl Cache {
         if fetched.order.len() > 2 * fetched.bundles.len() + 64 {
             let mut seen = rustc_hash::FxHashSet::default();
             fetched.order.retain(|first_id| fetched.bundles.contains_key(first_id) && seen.insert(*first_id));
+        }
+    }
+
+    /// Notes that some messages are held once more, and so must leave once more.
+    pub(crate) fn share(&mut self, (first_id, count): (u64, u32)) {
+        let (end, first) = (first_id + u64::from(count), self.recent.index_from(first_id));
+        let recent = self.recent.bundles.range_mut(first..).take_while(|bundle| bundle.first_id < end);
+        let fetched = self.fetched.bundles.range_mut(..end).rev().map(|(_, bundle)| bundle);
+        for bundle in recent
+            .chain(fetched.take_while(|bundle| bundle.end_id() > first_id))
+            .filter(|bundle| bundle.remaining > 0)
+        {
+            bundle.remaining = bundle.remaining.saturating_add(bundle.overlap(first_id, end));
         }
     }
 

@@ -241,7 +241,8 @@ impl Round<'_> {
     /// Saves the history in memory if it is enough for a chunk, and trims it. Says whether some gave way for space.
     fn keep_history(&mut self, shelf: &mut Shelf) -> Result<bool> {
         let Survey { held, locations, position, wall, disk_bytes_max, .. } = &self.survey;
-        let retention = held.families.get(QueueId::STORE).and_then(|own| own.definition.history);
+        let retention =
+            held.families.get(QueueId::STORE).and_then(|own| own.definition.store.as_ref()?.history);
         let (recent, position) = (locations.recent.clone(), *position);
         let now = Horizon { time: *wall, id: held.next_id - 1 };
         let mut scribe = Scribe { shelf, bounds: Bounds::new(retention, *disk_bytes_max), now };

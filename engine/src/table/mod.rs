@@ -182,6 +182,18 @@ impl<R: Row> Table<R> {
         least
     }
 
+    /// Shows `visit` the rows from `key` on below the nodes that are `wanted`, until it answers `false`.
+    pub(crate) fn visit_where(
+        &self,
+        key: &R::Key,
+        wanted: impl Fn(&R::Summary) -> bool,
+        mut visit: impl FnMut(&R) -> bool,
+    ) {
+        if let Some(root) = &self.root {
+            root.visit_where(key, &wanted, &mut visit);
+        }
+    }
+
     /// How many rows come before `key`.
     pub(crate) fn rank(&self, key: R::Key) -> u64 {
         self.root.as_ref().map_or(0, |root| root.rank(&key))

@@ -167,6 +167,29 @@ impl<R: Row> Node<R> {
         }
     }
 
+    pub(super) fn visit_where(
+        &self,
+        key: &R::Key,
+        wanted: &impl Fn(&R::Summary) -> bool,
+        visit: &mut impl FnMut(&R) -> bool,
+    ) -> bool {
+        match &self.kind {
+            _ if !wanted(&self.summary) => true,
+            Kind::Leaf(page) => {
+                let mut walk = page.walk();
+                while walk.row.key() < *key || visit(&walk.row) {
+                    if !walk.advance() {
+                        return true;
+                    }
+                }
+                false
+            }
+            Kind::Branch(children) => children[route(children, key)..]
+                .iter()
+                .all(|child| child.node.visit_where(key, wanted, visit)),
+        }
+    }
+
     /// The most promising child comes first, which spares most of the others.
     pub(super) fn least<M: Ord>(
         &self,

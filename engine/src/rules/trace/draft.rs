@@ -11,7 +11,8 @@ use crate::model::entry::{Flags, MessageState, Place, SCHEDULED_FOR_EVER};
 use crate::model::event::{Amendment, Define, To};
 use crate::model::message::Due;
 use crate::model::note::Outcome;
-use crate::model::queue::{QueueId, Role};
+use crate::model::queue::{INCOMING_PREFIX, QueueId, Role};
+use crate::model::remark::DeadLetterReason;
 use crate::model::time::{self, Millis};
 use crate::model::trace::TraceEvent;
 use crate::state::Snapshot;
@@ -21,6 +22,8 @@ pub(super) struct Draft {
     pub(super) order: Order,
     pub(super) queue: QueueId,
     pub(super) target: Option<QueueId>,
+    /// Whether the message is still in its queue, wherever a copy went.
+    pub(super) stays: bool,
     pub(super) event: TraceEvent,
 }
 
@@ -30,10 +33,11 @@ impl Draft {
         let mut event = TraceEvent::new(time::system_time(item.time), Cause::Sent);
         event.by = item.by.map(str::to_owned);
         event.count = item.runs.iter().map(|(_, count)| count).sum();
-        let mut target = None;
+        let (mut target, mut stays) = (None, false);
         let queue = match &item.told {
             Told::Tagged(_) => return None,
-            Told::Sent(queue, terms) => {
+            Told::Sent(queue, terms, destination) => {
+                event.detail = destination.map(str::to_owned);
                 event.go(if let Due::At(due) = terms.due { To::Parked(due) } else { To::Ready });
                 (event.priority, event.ttl) = (Some(terms.priority), ttl(terms.ttl));
                 event.express = terms.flags.has(Flags::EXPRESS);
@@ -43,8 +47,9 @@ impl Draft {
             Told::Moved(queue, to, cause, amendment) => {
                 event.cause = *cause;
                 event.go(*to);
-                target = if let To::Queue(target) = to { Some(*target) } else { None };
+                target = to.target();
                 amendment.iter().for_each(|amendment| event.amend(amendment, target));
+                stays = matches!(to, To::Copy(_) | To::Skip(_));
                 *queue
             }
             Told::Cleared(clear) => {
@@ -58,6 +63,11 @@ impl Draft {
                 event.detail = Some(changes(define)).filter(|changes| !changes.is_empty());
                 define.queue
             }
+            Told::Ruled(queue, (name, filter)) => {
+                event.cause = Cause::QueueChanged;
+                event.detail = Some(format!("rule {name} is {}", filter.as_deref().unwrap_or("removed")));
+                *queue
+            }
             Told::Noted(note) => {
                 (event.cause, event.refusal) = match note.outcome {
                     Outcome::Refused(refusal) => (Cause::Refused, Some(refusal)),
@@ -67,7 +77,7 @@ impl Draft {
                 note.queue
             }
         };
-        Some(Draft { order, queue, target, event })
+        Some(Draft { order, queue, target, stays, event })
     }
 
     /// Whether this purge or deletion takes the messages of that queue.
@@ -84,8 +94,8 @@ fn ttl(ttl: Millis) -> Option<std::time::Duration> {
 impl TraceEvent {
     fn go(&mut self, to: To) {
         self.state = match to {
-            To::Gone => None,
-            To::Ready | To::Queue(_) => Some(MessageState::Ready),
+            To::Gone | To::Skip(_) => None,
+            To::Ready | To::Queue(_) | To::Copy(_) => Some(MessageState::Ready),
             To::Locked(lock) => {
                 self.delivery = Some(lock.failures.saturating_add(1));
                 Some(MessageState::Locked)
@@ -101,9 +111,16 @@ impl TraceEvent {
         (self.priority, self.ttl) = (amendment.priority, amendment.ttl.and_then(ttl));
         let Some(Some(remark)) = &amendment.remark else { return };
         match target.map(QueueId::role) {
-            None => self.detail.clone_from(&remark.note),
+            None if !matches!(self.cause, Cause::Returned | Cause::Expired) => {
+                self.detail.clone_from(&remark.note)
+            }
             Some(Role::Main | Role::Journal) => {}
-            Some(_) => {
+            _ => {
+                self.refusal = if let Some(DeadLetterReason::Refused(refusal)) = remark.reason {
+                    Some(refusal)
+                } else {
+                    None
+                };
                 self.reason.clone_from(&remark.reason);
                 self.detail = Some(remark.description.clone()).filter(|description| !description.is_empty());
             }
@@ -175,6 +192,13 @@ impl<'a> Clearings<'a> {
             }
         };
         Some(queue.role().name_in(&family).to_string())
+    }
+
+    /// The entry that stands for a receipt has the id of its message, and is no part of its story.
+    pub(super) fn is_of_a_receipt(&self, draft: &Draft) -> bool {
+        let mut names =
+            [Some(draft.queue), draft.target].into_iter().flatten().filter_map(|queue| self.name(queue));
+        names.any(|name| name.starts_with(INCOMING_PREFIX))
     }
 
     /// A name stays empty only where the history is damaged.

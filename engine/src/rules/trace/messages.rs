@@ -9,7 +9,7 @@ use crate::format::history::{Item, Told};
 use crate::model::cause::Cause;
 use crate::model::entry::MessageState;
 use crate::model::note::{Outcome, Tag, Tags};
-use crate::model::queue::QueueId;
+use crate::model::queue::{Kind, QueueId};
 use crate::model::trace::{Find, Story, Subject, Whereabouts};
 use crate::rules::browse;
 use crate::state::{IdRange, Snapshot};
@@ -100,6 +100,7 @@ fn stories_of(held: &Snapshot, archive: Archive<'_>, ids: &[u64]) -> Vec<Story> 
         dossier
             .drafts
             .extend(ends.into_iter().filter_map(|(queue, order)| clearings.first_after(queue, order)));
+        dossier.drafts.retain(|draft| !clearings.is_of_a_receipt(draft));
         dossier.drafts.sort_by_key(|draft| draft.order);
         carry_forward(&mut dossier.drafts);
         Story {
@@ -149,7 +150,7 @@ fn gather(archive: Archive<'_>, ids: &[u64]) -> Vec<Dossier> {
 }
 
 fn locate(held: &Snapshot, ids: &[u64], dossiers: &mut [Dossier]) {
-    for view in held.families.views() {
+    for view in held.families.views().filter(|view| view.kind() != Kind::Incoming) {
         let mut range = IdRange::default();
         view.contents().places.iter().for_each(|place| range.include(place.summary().ids));
         let from = ids.partition_point(|id| *id < range.first);
@@ -173,7 +174,9 @@ impl Dossier {
     fn loose_ends(&self) -> BTreeMap<QueueId, Order> {
         let mut ends = BTreeMap::new();
         for draft in self.drafts.iter().rev().filter(|draft| draft.event.cause != Cause::Duplicate) {
-            ends.remove(&draft.queue);
+            if !draft.stays {
+                ends.remove(&draft.queue);
+            }
             ends.extend(draft.event.state.map(|_| (draft.target.unwrap_or(draft.queue), draft.order)));
         }
         if ends.len() == self.held.len() && self.omitted_events == 0 { BTreeMap::new() } else { ends }
@@ -183,7 +186,7 @@ impl Dossier {
 /// Gives the end of a lock its receiver, and an expiry its time to live.
 fn carry_forward(drafts: &mut [Draft]) {
     let (mut holders, mut ttls) = (BTreeMap::new(), BTreeMap::new());
-    for Draft { queue, target, event, .. } in drafts {
+    for Draft { queue, target, stays, event, .. } in drafts {
         // Like duplicates share a note. Any other count is of the messages that shared the event.
         if event.cause != Cause::Duplicate {
             event.count = 1;
@@ -191,12 +194,16 @@ fn carry_forward(drafts: &mut [Draft]) {
         let holder = holders.get(queue).cloned();
         match event.cause {
             Cause::Duplicate | Cause::Purged | Cause::QueueDeleted => continue,
+            Cause::Copied | Cause::Forwarded => {
+                let ttl = event.ttl.or(ttls.get(queue).copied().flatten());
+                ttls.extend(target.map(|target| (target, ttl)));
+            }
             Cause::Sent | Cause::Redriven => drop(ttls.insert(target.unwrap_or(*queue), event.ttl)),
             Cause::Expired => event.ttl = ttls.get(queue).copied().flatten(),
             Cause::Delivered => drop(holders.insert(*queue, event.by.clone())),
             _ => event.by = holder.unwrap_or(event.by.take()),
         }
-        if event.state != Some(MessageState::Locked) {
+        if event.state != Some(MessageState::Locked) && !*stays {
             holders.remove(queue);
         }
     }

@@ -9,7 +9,6 @@ use super::draft::{Clearings, Draft};
 use super::{Archive, search};
 use crate::format::clue::{Clue, Query};
 use crate::format::history::{Item, Told};
-use crate::model::event::To;
 use crate::model::queue::{QueueId, Role};
 use crate::model::time::{Millis, NEVER};
 use crate::model::trace::{Find, Story, Subject, TraceEvent};
@@ -101,9 +100,9 @@ fn concerns(queues: &BTreeSet<QueueId>, item: &Item<'_>) -> Option<(Option<u64>,
     let count = item.runs.iter().map(|(_, count)| count).sum();
     let (queue, what, count) = match &item.told {
         Told::Tagged(_) => return None,
-        Told::Sent(queue, _) => (*queue, None, count),
+        Told::Sent(queue, ..) => (*queue, None, count),
         Told::Moved(queue, to, cause, _) => {
-            let target = if let To::Queue(target) = to { Some(*target) } else { None };
+            let target = to.target();
             let likeness = FxBuildHasher.hash_one((queue, cause, target, item.by));
             return [Some(*queue), target]
                 .iter()
@@ -113,6 +112,7 @@ fn concerns(queues: &BTreeSet<QueueId>, item: &Item<'_>) -> Option<(Option<u64>,
         }
         Told::Noted(note) => (note.queue, Some(note.outcome.unlisted()), note.count),
         Told::Defined(define) => return queues.contains(&define.queue).then_some((None, 0)),
+        Told::Ruled(queue, _) => return queues.contains(queue).then_some((None, 0)),
         Told::Cleared(clear) => {
             let is_deleted = || Role::ALL.iter().any(|role| queues.contains(&clear.queue.with(*role)));
             let cleared = queues.contains(&clear.queue) || (clear.deletes.is_some() && is_deleted());

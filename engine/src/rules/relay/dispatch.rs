@@ -1,0 +1,109 @@
+//! What the messages of one command need on their way: their metadata, and their routes.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::filter::Facts;
+use crate::filter::router::{Route, Router};
+use crate::model::limits::COPIES_MAX;
+use crate::model::message::Metadata;
+use crate::model::queue::{QueueId, QueueRef};
+use crate::state::{State, View};
+
+/// More than the events take that copy a run of messages to one queue.
+const COPY_EVENT_BYTES: usize = 40;
+
+/// The queues that a broker has chosen itself.
+#[derive(Clone, Debug)]
+pub(crate) struct List {
+    pub(crate) queues: Arc<[QueueRef]>,
+    pub(crate) skips_full: bool,
+}
+
+/// Where a message goes from a topic, by that version of its rules.
+type Routing = Option<(u64, Arc<[Route]>)>;
+
+#[derive(Default)]
+pub(crate) struct Dispatch {
+    /// Each message's metadata and priority.
+    messages: Vec<(Option<Box<Metadata>>, u32)>,
+    /// By topic, and then by message.
+    routings: FxHashMap<QueueId, Vec<Routing>>,
+    pub(super) list: Option<(List, Arc<[Route]>)>,
+    /// The index of a message, and a queue that it did not get into.
+    pub(crate) skipped: Vec<(usize, String)>,
+    /// About what the events for the routes so far take in the log.
+    pub(crate) event_bytes: usize,
+    pub(super) copies: usize,
+}
+
+impl Dispatch {
+    pub(crate) fn new(messages: Vec<(Option<Box<Metadata>>, u32)>, list: Option<List>) -> Dispatch {
+        let routes =
+            |list: &List| list.queues.iter().map(|queue| Route { queue: queue.id, failure: None }).collect();
+        let event_bytes = list.as_ref().map_or(0, |list| list.queues.len() * COPY_EVENT_BYTES);
+        Dispatch {
+            messages,
+            list: list.map(|list| (list.clone(), routes(&list))),
+            event_bytes,
+            ..Dispatch::default()
+        }
+    }
+
+    pub(super) fn metadata(&self, index: usize) -> Option<&Metadata> {
+        self.messages[index].0.as_deref()
+    }
+
+    /// Runs a topic's filters on a message, unless that was done. A sender does it before it takes the lock.
+    pub(crate) fn route(&mut self, topic: QueueId, router: &Router, index: usize) -> Arc<[Route]> {
+        let routings = self.routings.entry(topic).or_insert_with(|| vec![None; self.messages.len()]);
+        if let Some((_, routes)) = routings[index].as_ref().filter(|(version, _)| *version == router.version)
+        {
+            return Arc::clone(routes);
+        }
+        let (metadata, priority) = &self.messages[index];
+        let found = router.route(&Facts { metadata: metadata.as_deref(), priority: *priority, body: None });
+        let before = routings[..index]
+            .last()
+            .and_then(|before| before.as_ref())
+            .filter(|(_, routes)| **routes == *found);
+        let routes = before.map(|(_, routes)| Arc::clone(routes)).unwrap_or_else(|| {
+            self.event_bytes += found.len() * COPY_EVENT_BYTES;
+            found[..].into()
+        });
+        routings[index] = Some((router.version, Arc::clone(&routes)));
+        routes
+    }
+
+    /// Where a message goes from a topic, or from the store's own queue to the list.
+    pub(super) fn routes(&mut self, state: &State, source: QueueId, index: usize) -> Arc<[Route]> {
+        match (state.relays.router(source), &self.list) {
+            (Some(router), _) => self.route(source, router, index),
+            (None, Some((_, routes))) => Arc::clone(routes),
+            (None, None) => Arc::default(),
+        }
+    }
+
+    pub(super) fn skips_full(&self, source: View<'_>) -> bool {
+        self.list
+            .as_ref()
+            .filter(|_| source.id == QueueId::STORE)
+            .map_or(source.options().skip_full, |(list, _)| list.skips_full)
+    }
+
+    /// Topics that forward into each other multiply a message with each hop.
+    pub(super) fn is_spent(&self) -> bool {
+        self.copies > 2 * COPIES_MAX
+    }
+
+    /// Leaves the messages whose index is `kept`.
+    pub(crate) fn retain(&mut self, kept: impl Fn(usize) -> bool) {
+        fn retain<T>(items: &mut Vec<T>, kept: impl Fn(usize) -> bool) {
+            let mut indexes = 0..;
+            items.retain(|_| indexes.next().is_some_and(&kept));
+        }
+        retain(&mut self.messages, &kept);
+        self.routings.values_mut().for_each(|routings| retain(routings, &kept));
+    }
+}

@@ -1,0 +1,104 @@
+//! Showing each arrival in a queue once, in the queue's order, without taking anything.
+
+use super::select::{self, Budget};
+use crate::format::codec::codec_for_struct;
+use crate::model::entry::{Entry, Key, Place};
+use crate::model::queue::QueueRef;
+use crate::model::stored::StoredMessage;
+use crate::model::time::Now;
+use crate::state::View;
+
+const LAST: Key = Key { rank: u64::MAX, tie: u64::MAX, arrival: u64::MAX };
+
+/// What has been shown: for each step, the entries up to its key that had arrived by then.
+///
+/// Later steps have lower keys, since one that gets as far as an earlier takes its place. So there
+/// is one step whenever all has been seen, and more only while urgent arrivals cut into a backlog.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Seen(Vec<Step>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Step {
+    through: Key,
+    arrivals: u64,
+}
+
+codec_for_struct!(Seen { 0 });
+codec_for_struct!(Step { through, arrivals });
+codec_for_struct!(Key { rank, tie, arrival });
+
+impl Seen {
+    fn has(&self, key: Key) -> bool {
+        let covering = self.0.partition_point(|step| step.through >= key);
+        self.0[..covering].last().is_some_and(|step| key.arrival < step.arrivals)
+    }
+
+    /// The next entries that it has not, each with the key that it has while it is ready.
+    ///
+    /// One that a receiver has locked meanwhile is among them, since it may come back to its place.
+    pub(crate) fn look(
+        &mut self,
+        view: View<'_>,
+        queue: &QueueRef,
+        mut budget: Budget,
+        now: Now,
+    ) -> Vec<(Key, StoredMessage)> {
+        if select::is_paused(view, now) {
+            return Vec::new();
+        }
+        let mut unseen = self.ready(view, budget.messages + 1);
+        let earliest = self.0.first().filter(|step| step.through == LAST).map_or(0, |step| step.arrivals);
+        view.place(Place::Locked).visit_where(
+            &Key::default(),
+            |bounds| bounds.arrivals.last >= earliest,
+            |entry| {
+                let key = Key { rank: view.ready_rank(entry), ..entry.key() };
+                unseen.extend(
+                    (entry.parked_rank == 0 && !self.has(key)).then(|| (key, Place::Locked, entry.clone())),
+                );
+                true
+            },
+        );
+        unseen.sort_by_key(|(key, ..)| *key);
+        let mut is_first = true;
+        let count = unseen
+            .iter()
+            .take_while(|(.., entry)| budget.spend(entry, std::mem::take(&mut is_first)))
+            .count();
+        let through = if count == unseen.len() {
+            LAST
+        } else {
+            unseen[..count].last().map_or(Key::default(), |(key, ..)| *key)
+        };
+        self.0.truncate(self.0.partition_point(|step| step.through > through));
+        self.0.push(Step { through, arrivals: view.queue.next_arrival });
+        unseen.truncate(count);
+        unseen.retain(|(.., entry)| entry.expires_at() > now.wall);
+        unseen.into_iter().map(|(key, place, entry)| (key, StoredMessage::new(queue, place, entry))).collect()
+    }
+
+    fn ready(&self, view: View<'_>, count: usize) -> Vec<(Key, Place, Entry)> {
+        let (mut unseen, mut from) = (Vec::new(), Key::default());
+        let rest = self
+            .0
+            .first()
+            .is_none_or(|step| step.through < LAST)
+            .then_some(Step { through: LAST, arrivals: 0 });
+        for step in self.0.iter().rev().copied().chain(rest) {
+            view.place(Place::Ready).visit_where(
+                &from,
+                |bounds| bounds.arrivals.last >= step.arrivals,
+                |entry| {
+                    let goes_on = entry.key() <= step.through && unseen.len() < count;
+                    unseen.extend(
+                        (goes_on && entry.arrival >= step.arrivals)
+                            .then(|| (entry.key(), Place::Ready, entry.clone())),
+                    );
+                    goes_on
+                },
+            );
+            from = step.through.successor();
+        }
+        unseen
+    }
+}
