@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
+use crate::model::queue::OUTGOING_PREFIX;
 use crate::{Cause, DeadLetterReason, MessageState, Refusal, Story, Subject, Trace, TraceEvent, Whereabouts};
 
 /// Somebody's text, which must not pass for a line of the trace or a command to a terminal.
@@ -109,6 +110,7 @@ impl Narrator<'_> {
     fn of_one(&self, event: &TraceEvent) -> String {
         let mut text = verb(event);
         match (event.cause, event.ttl) {
+            _ if event.queue.starts_with(OUTGOING_PREFIX) => {}
             (Cause::Expired, Some(ttl)) => text += &format!(": its time to live of {} had passed", span(ttl)),
             (Cause::Expired, None) => text += ": its time to live had passed",
             _ => {}
@@ -156,13 +158,27 @@ impl Narrator<'_> {
 
 /// What happened, and who did it.
 fn verb(event: &TraceEvent) -> String {
-    let queue = Text(&event.queue);
+    // What is sent to a list passes through the store's own queue, which has no name.
+    let queue = Text(if event.queue.is_empty() { "a list of queues" } else { &event.queue });
+    let target = Text(event.moved_to.as_deref().unwrap_or_default());
+    let machine = Text(event.queue.strip_prefix(OUTGOING_PREFIX).unwrap_or("the other machine"));
     let by = event.by.as_deref().map(|by| format!(" by {}", Text(by))).unwrap_or_default();
     let receiver = Text(event.by.as_deref().unwrap_or("its receiver"));
     match event.cause {
-        Cause::Sent => format!("sent to {queue}{by}"),
+        Cause::Sent => match &event.detail {
+            Some(destination) => format!("sent to {} on {machine}{by}", Text(destination)),
+            None => format!("sent to {queue}{by}"),
+        },
+        Cause::Duplicate if event.moved_to.is_some() => {
+            format!("taken for a duplicate by {target}, and not stored there")
+        }
         Cause::Duplicate => format!("sent again to {queue}{by}; taken for a duplicate, and not stored"),
-        Cause::Refused => format!("sent to {queue}{by}, and refused: {}", event.refusal.map_or("", why)),
+        Cause::Refused => {
+            format!("sent to {queue}{by}, and refused: {}", event.refusal.map_or("", Refusal::in_words))
+        }
+        Cause::Delivered if event.queue.starts_with(OUTGOING_PREFIX) => {
+            format!("handed to the broker for {machine}")
+        }
         Cause::Delivered => format!("delivered to {receiver}"),
         Cause::Renewed => format!("lock renewed{by}"),
         Cause::Taken => format!("received and deleted{by}"),
@@ -183,6 +199,16 @@ fn verb(event: &TraceEvent) -> String {
         Cause::Evicted => format!("discarded to make room under the quota of {queue}"),
         Cause::Trimmed => format!("discarded by the retention of {queue}"),
         Cause::Purged => format!("purged from {queue}{by}"),
+        Cause::Copied => format!("copied to {target}"),
+        Cause::Distributed => format!("passed on from {queue}"),
+        Cause::Skipped => format!("not copied to {target}, which was full"),
+        Cause::Unmatched => format!("matched no subscription of {queue}"),
+        Cause::FilterFailed => format!("copied to {target}"),
+        Cause::Forwarded => format!("forwarded from {queue} to {target}"),
+        Cause::NotForwarded => format!("stopped in {target}"),
+        Cause::Accepted => format!("accepted by {machine}"),
+        Cause::Confirmed => format!("received on {machine}"),
+        Cause::Returned => format!("turned down by {machine}"),
         Cause::QueueCreated => format!("created{by}"),
         Cause::QueueChanged => format!("changed{by}"),
         Cause::QueueDeleted => format!("discarded when {queue} was deleted{by}"),
@@ -196,28 +222,25 @@ fn verb(event: &TraceEvent) -> String {
     }
 }
 
-fn why(refusal: Refusal) -> &'static str {
-    match refusal {
-        Refusal::NoSuchQueue => "the queue had been deleted",
-        Refusal::QueueFull => "the queue was full",
-        Refusal::Paused => "sends were paused",
-        Refusal::Mismatch => "it was not of the kind that the queue requires",
-        Refusal::NotAllowed => "the queue takes no sends",
-        Refusal::LimitExceeded => "it was past a limit",
-        Refusal::StoreFull => "the store was full",
-        Refusal::Aborted => "its transaction was not committed",
-        Refusal::Failure => "the store could not make room for it",
-    }
-}
-
 /// Where the message went, and what was said about it.
 fn outcome(event: &TraceEvent) -> Option<String> {
     let detail = event.detail.as_deref().map(|detail| format!(" ({})", Text(detail))).unwrap_or_default();
     Some(match (&event.reason, &event.moved_to) {
-        (Some(DeadLetterReason::Expired), _) => "; dead-lettered".to_owned(),
+        _ if matches!(
+            event.cause,
+            Cause::Sent | Cause::Duplicate | Cause::Copied | Cause::Skipped | Cause::Forwarded
+        ) =>
+        {
+            return None;
+        }
+        _ if matches!(event.cause, Cause::FilterFailed | Cause::NotForwarded) => detail,
+        (Some(DeadLetterReason::Expired | DeadLetterReason::Unmatched), _) => "; dead-lettered".to_owned(),
+        (Some(reason), None) => format!("; discarded: {reason}{detail}"),
         (Some(reason), _) => format!("; dead-lettered: {}{detail}", Text(&reason.to_string())),
         (None, Some(target)) => format!("; moved to {}", Text(target)),
-        (None, None) if event.cause == Cause::Expired => "; discarded".to_owned(),
+        (None, None) if matches!(event.cause, Cause::Expired | Cause::Unmatched | Cause::Returned) => {
+            "; discarded".to_owned()
+        }
         (None, None) => detail,
     })
 }

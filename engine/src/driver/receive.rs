@@ -1,31 +1,17 @@
 //! A receive, up to the point where its messages are locked.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use restante_wal::Batch;
-use slab::Slab;
-use smallvec::SmallVec;
 
 use super::handout::{Claim, Extra, Handout, Lot, Supply};
 use super::reply::Reply;
-use super::session::Tenancy;
 use super::turn::Turn;
-use super::{Handle, Urgency};
-use crate::model::cause::Cause;
-use crate::model::entry::{Flags, Place};
-use crate::model::error::{Error, Result};
-use crate::model::limits;
-use crate::model::queue::{QueueId, QueueRef};
-use crate::model::stats::ReceiverStats;
+use crate::model::entry::Flags;
 use crate::model::stored::StoredMessage;
-use crate::model::time::{self, Lease, Millis};
-use crate::rules::fate::Ending;
-use crate::rules::receive::{self, Holder};
-use crate::rules::select::{self, Budget};
+use crate::model::time::{Lease, Millis};
+use crate::rules::receive::{self};
+use crate::rules::select::{self};
 use crate::rules::transfer::outgoing;
-use crate::rules::watch::Seen;
-use crate::rules::{Step, sessions, settle};
+use crate::rules::{Step, sessions};
 
 use super::receivers::{Ask, Part, Registration, Seat};
 

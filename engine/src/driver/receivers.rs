@@ -7,13 +7,13 @@ use restante_wal::Batch;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::handout::{Claim, Extra, Handout, Lot, Supply};
+use super::handout::Handout;
 use super::reply::Reply;
 use super::session::Tenancy;
 use super::turn::Turn;
 use super::{Handle, Urgency};
 use crate::model::cause::Cause;
-use crate::model::entry::{Flags, Place};
+use crate::model::entry::Place;
 use crate::model::error::{Error, Result};
 use crate::model::limits;
 use crate::model::queue::{QueueId, QueueRef};
@@ -22,10 +22,9 @@ use crate::model::stored::StoredMessage;
 use crate::model::time::{self, Lease, Millis};
 use crate::rules::fate::Ending;
 use crate::rules::receive::{self, Holder};
-use crate::rules::select::{self, Budget};
-use crate::rules::transfer::outgoing;
+use crate::rules::select::Budget;
+use crate::rules::settle;
 use crate::rules::watch::Seen;
-use crate::rules::{Step, sessions, settle};
 
 pub(super) type Receivers = Slab<Registration>;
 

@@ -225,10 +225,12 @@ impl Turn<'_> {
             let found = || self.state().held.families.view(self.state().find(name)?.id);
             *target.name == *name || found().is_some_and(is_its_subscription)
         };
-        let blamed = Vec::from_iter(posting.targets.iter().map(|target| culprit.is_none_or(|name| is_behind(target, name))));
+        let blamed = Vec::from_iter(
+            posting.targets.iter().map(|target| culprit.is_none_or(|name| is_behind(target, name))),
+        );
         let targets: Vec<usize> = parcel.consignment.messages().map(|(target, ..)| target).collect();
         self.note_each(posting, &parcel, |index| {
-                        Some(Outcome::Refused(if blamed[targets[index]] { Refusal::of(error) } else { Refusal::Aborted }))
+            Some(Outcome::Refused(if blamed[targets[index]] { Refusal::of(error) } else { Refusal::Aborted }))
         });
         self.later(move |_| drop(parcel));
     }

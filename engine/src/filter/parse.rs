@@ -279,9 +279,10 @@ fn bytes(input: &mut &str) -> Parsed<Value> {
 
 fn time(input: &mut &str) -> Parsed<Value> {
     let start = *input;
-    match preceded(keyword("TIMESTAMP"), quoted('\'', '\'')).parse_next(input)?.parse::<jiff::Timestamp>() {
-        Ok(time) => Ok(Value::Time(time.into())),
-        Err(_) => fault(start, "a time is written as in TIMESTAMP '2030-01-31T12:00:00Z'"),
+    let text = preceded(keyword("TIMESTAMP"), quoted('\'', '\'')).parse_next(input)?;
+    match text.parse::<jiff::Timestamp>().ok().and_then(|time| time.try_into().ok()) {
+        Some(time) => Ok(Value::Time(time)),
+        None => fault(start, "a time is written as in TIMESTAMP '2030-01-31T12:00:00Z'"),
     }
 }
 

@@ -46,7 +46,9 @@ fn unseal<T: Codec>(kind: u8, bytes: &[u8]) -> Result<T> {
                 None => "they fail their checksum",
             }
         }
-        Some(([found, VERSION.., ..], _)) if *found == kind => "a later release wrote them; upgrade",
+        Some(([found, version, ..], _)) if *found == kind && *version > VERSION => {
+            "a later release wrote them; upgrade"
+        }
         _ => "they do not begin as one does",
     };
     Err(Error::BadTransfer { problem })

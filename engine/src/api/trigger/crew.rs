@@ -45,7 +45,7 @@ impl Crew {
             if options.retrieves || !view.has_sessions() {
                 select::check_is_plain(view)?;
             }
-            Ok(keys::get(held, own.id, prefix::key(prefix::TRIGGER, name)))
+            Result::<_>::Ok(keys::get(held, own.id, prefix::key(prefix::TRIGGER, name)))
         })??;
         let agenda = progress
             .filter(|_| !options.starts_over)

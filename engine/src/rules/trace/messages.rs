@@ -188,7 +188,7 @@ fn carry_forward(drafts: &mut [Draft]) {
     let (mut holders, mut ttls) = (BTreeMap::new(), BTreeMap::new());
     for Draft { queue, target, stays, event, .. } in drafts {
         // Like duplicates share a note. Any other count is of the messages that shared the event.
-        if event.cause != Cause::Duplicate {
+        if event.cause != Cause::Duplicate || *stays {
             event.count = 1;
         }
         let holder = holders.get(queue).cloned();
