@@ -1,7 +1,7 @@
 //! An entry in a page: a byte that says which fields are not as expected, and then those fields.
 //!
-//! The arrival and the id are expected to be one higher than in the entry before, and all else the
-//! same. So a backlog of like messages takes a byte for each.
+//! The arrival is expected to be one higher than in the entry before, the id to have moved as far as the
+//! arrival has, and all else to be the same. So a backlog of like messages takes a byte for each.
 
 use super::codec::{Codec, Decoded, Input, put_delta, put_varint};
 use crate::model::entry::Entry;
@@ -43,9 +43,10 @@ pub(crate) fn encode_continuation(entry: &Entry, before: &Entry, out: &mut Vec<u
 
 pub(crate) fn encode(entry: &Entry, before: &Entry, out: &mut Vec<u8>) {
     let bit = |changed: bool, bit: u8| u8::from(changed) * bit;
+    let expected_id = before.id.wrapping_add(entry.arrival.wrapping_sub(before.arrival));
     let mask = bit(entry.rank != before.rank, RANK)
         | bit(entry.arrival != before.arrival.wrapping_add(1), ARRIVAL)
-        | bit(entry.id != before.id.wrapping_add(1), ID)
+        | bit(entry.id != expected_id, ID)
         | bit(entry.bytes != before.bytes, BYTES)
         | bit(entry.sent_at != before.sent_at, SENT_AT)
         | bit((entry.holder != before.holder) | (entry.deadline != before.deadline), LOCK)
@@ -59,7 +60,7 @@ pub(crate) fn encode(entry: &Entry, before: &Entry, out: &mut Vec<u8>) {
         put_delta(out, before.arrival, entry.arrival);
     }
     if mask & ID != 0 {
-        put_delta(out, before.id, entry.id);
+        put_delta(out, expected_id, entry.id);
     }
     if mask & BYTES != 0 {
         entry.bytes.encode(out);
@@ -107,9 +108,10 @@ pub(crate) fn decode_next(entry: &mut Entry, input: &mut Input<'_>) -> Decoded<(
 }
 
 fn decode_fields(mask: u8, entry: &mut Entry, input: &mut Input<'_>) -> Decoded<()> {
-    entry.arrival =
-        if mask & ARRIVAL != 0 { input.delta(entry.arrival)? } else { entry.arrival.wrapping_add(1) };
-    entry.id = if mask & ID != 0 { input.delta(entry.id)? } else { entry.id.wrapping_add(1) };
+    let step = if mask & ARRIVAL != 0 { input.delta(0)? } else { 1 };
+    let expected_id = entry.id.wrapping_add(step);
+    entry.arrival = entry.arrival.wrapping_add(step);
+    entry.id = if mask & ID != 0 { input.delta(expected_id)? } else { expected_id };
     if mask & BYTES != 0 {
         entry.bytes = input.get()?;
     }

@@ -27,8 +27,9 @@ use crate::model::stats::DiskStats;
 use crate::model::time::Millis;
 use crate::state::{IdRange, Snapshot};
 
-/// The log grows by this many times what a checkpoint writes, before the next is written for its sake.
-const LOG_PER_CHECKPOINT: u64 = 4;
+/// Before a checkpoint is written for the log's sake, that grows by as much as the last one wrote,
+/// and by this many times its outline, which costs more for its size.
+const LOG_PER_OUTLINE: u64 = 3;
 const CATCH_UP_INTERVAL: Duration = Duration::from_secs(1);
 const COMPACTION_CACHE_BYTES: usize = 1 << 20;
 
@@ -105,6 +106,8 @@ pub(crate) struct Upkeep {
     review: Review,
     checkpoint_rest: Rest,
     checkpointed_at: Instant,
+    /// The number of the first file that the last checkpoint wrote.
+    checkpoint_began_at_file: u32,
     /// How large the state was at each of the last two checkpoints.
     saved_bytes: [u64; 2],
     last_position: Position,
@@ -120,6 +123,7 @@ impl Upkeep {
             review: Review::default(),
             checkpoint_rest: Rest::default(),
             checkpointed_at: Instant::now(),
+            checkpoint_began_at_file: root.next_file_number,
             saved_bytes: [root.checkpoints.iter().map(Checkpoint::page_bytes).max().unwrap_or(0); 2],
             last_position: root.checkpoints[newest].position,
             compacted: false,
@@ -315,15 +319,16 @@ impl Round<'_> {
             .filter(|segment| (last.position.segment()..position.segment()).contains(&segment.number));
         let log_bytes = (between.map(|segment| segment.bytes).sum::<u64>() + u64::from(position.offset()))
             .saturating_sub(last.position.offset().into());
-        // The outline ends the last file, after the pages that had changed.
-        let cost_bytes = u64::from(last.outline.offset) + u64::from(last.outline.bytes);
+        let cost_bytes = u64::from(last.outline.bytes);
+        let files = last.files.iter().filter(|(file, _)| file.number >= upkeep.checkpoint_began_at_file);
+        let written_bytes: u64 = files.map(|(file, _)| file.bytes).sum();
         let small_bytes = self.log.segment_bytes_max() / 32;
         let replay_is_long = log_bytes >= small_bytes.max(cost_bytes);
         if self.urge == Urge::Closing {
             return (false, replay_is_long);
         }
         let rolled = position.segment() > last.position.segment().max(1)
-            && log_bytes >= LOG_PER_CHECKPOINT * cost_bytes;
+            && log_bytes >= LOG_PER_OUTLINE * cost_bytes + written_bytes;
         let bloated =
             upkeep.saved_bytes.iter().any(|saved| *saved > 2 * self.survey.state_bytes + 4 * small_bytes);
         let frees = bloated || !self.unnamed_segments().is_empty();
@@ -347,6 +352,7 @@ impl Round<'_> {
         let (before, shared_bytes_min) =
             (self.upkeep.checkpoint().clone(), self.log.segment_bytes_max() / 128);
         let recent = self.survey.locations.recent.clone();
+        self.upkeep.checkpoint_began_at_file = self.upkeep.root.next_file_number;
         let saved = checkpoint::save(
             (&held, &ledger, &recent, self.survey.position),
             &before,
