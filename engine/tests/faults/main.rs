@@ -6,8 +6,12 @@ mod compaction;
 mod damage;
 mod failures;
 mod full_disk;
+mod history;
 #[cfg(target_os = "linux")]
 mod processes;
+mod read_only;
 mod reopening;
 mod support;
+mod time;
+mod transactions;
 mod watched;

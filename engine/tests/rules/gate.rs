@@ -1,10 +1,10 @@
 //! A disk whose reads or writes can be held up, to catch a call at a known stage.
 
-use std::io;
-use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex};
 
-use restante_wal::disk::{Access, Disk, File, IoPath, SimulatedDisk};
+use restante::simulation::SimulatedDisk;
+
+use crate::watched::{Io, Watched};
 
 #[derive(Debug, Default)]
 pub struct Gate {
@@ -39,63 +39,16 @@ pub struct Gates {
     pub writes: Arc<Gate>,
 }
 
-#[derive(Debug)]
-pub struct Gated<T>(pub T, pub Gates);
-
-impl Disk for Gated<SimulatedDisk> {
-    fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    fn make(&self) -> io::Result<()> {
-        self.0.make()
-    }
-
-    fn lock(&self) -> io::Result<Option<Box<dyn Send + Sync>>> {
-        self.0.lock()
-    }
-
-    fn list(&self) -> io::Result<Vec<String>> {
-        self.0.list()
-    }
-
-    fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(Gated(self.0.open(name, access)?, self.1.clone())))
-    }
-
-    fn remove(&self, name: &str) -> io::Result<()> {
-        self.0.remove(name)
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.0.sync()
-    }
-
-    fn io_path(&self) -> IoPath {
-        self.0.io_path()
-    }
-}
-
-impl File for Gated<Box<dyn File>> {
-    fn size(&self) -> io::Result<u64> {
-        self.0.size()
-    }
-
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.1.reads.pass();
-        self.0.read_at(buffer, offset)
-    }
-
-    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.1.writes.pass();
-        self.0.write_at(bytes, offset)
-    }
-
-    fn allocate(&self, size: u64) -> io::Result<()> {
-        self.0.allocate(size)
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.0.sync()
+impl Gates {
+    pub fn before(&self, disk: &SimulatedDisk) -> Watched {
+        let gates = self.clone();
+        Watched::new(disk, move |_, io| {
+            match io {
+                Io::Read(_) => gates.reads.pass(),
+                Io::Write(_) => gates.writes.pass(),
+                Io::Sync => {}
+            }
+            Ok(())
+        })
     }
 }

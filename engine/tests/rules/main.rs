@@ -6,14 +6,24 @@
 mod browsing;
 mod damage;
 mod dead_letters;
+mod duplicates;
+mod expiry;
 mod gate;
 mod journals;
+mod keys;
 mod limits;
 mod locks;
 mod messages;
 mod order;
 mod pending;
+mod poison;
 mod queues;
 mod receivers;
+mod schedules;
+mod searches;
 mod settlements;
+mod stories;
 mod support;
+mod transactions;
+#[path = "../faults/watched.rs"]
+mod watched;

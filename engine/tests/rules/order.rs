@@ -26,7 +26,14 @@ fn thousands_of_mixed_priorities_come_out_in_order_and_are_found_by_id() {
         let (queue, mut random) = (world.create(defaults()), fastrand::Rng::with_seed(1));
         let priorities: Vec<u32> = (0..3000).map(|_| random.u32(0..40)).collect();
         let messages = priorities.iter().enumerate().map(|(n, p)| message(&n.to_string()).priority(*p));
-        let sent = queue.send_batch(messages).wait().unwrap();
+        let (messages, padding) = (Vec::from_iter(messages), world.create_named("padding", defaults()));
+        let mut sent = Vec::new();
+        for messages in messages.chunks(1000) {
+            sent.extend(queue.send_batch(messages.to_vec()).wait().unwrap());
+            // A segment that they filled by themselves would not be worth compacting.
+            send(&padding, Message::new(vec![0; 20_000]));
+        }
+        padding.delete().wait().unwrap();
         send(&queue, message("last").priority(0));
         let queue = world.interrupt();
         for (number, sent) in sent.iter().enumerate().step_by(97) {

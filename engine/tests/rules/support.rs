@@ -10,13 +10,18 @@ pub use restante::{
     Browse, DeadLetterReason, Delivery, Error, ManualClock, Message, MessageState, Options, Pending, Queue,
     QueueOptions, QueueStats, Receive, Receiver, Settlement, Store, StoredMessage,
 };
+use restante::{Cause, Find, Story, Trace};
 
-use crate::gate::{Gated, Gates};
+use crate::gate::Gates;
 
 pub const NOW: Duration = Duration::ZERO;
 pub const FOR_EVER: Duration = Duration::MAX;
+pub const HOUR: Duration = seconds(3600);
+pub const YEAR: Duration = seconds(365 * 24 * 3600);
 pub const NOTHING: [&str; 0] = [];
 const SEGMENT_BYTES: u32 = 64 << 10;
+/// The clock is read rounded down, so a deadline lies this much later, and is never early.
+pub const TICK: Duration = Duration::from_millis(1);
 /// How late a timer may be.
 const TIMER_SLACK: Duration = Duration::from_millis(10);
 
@@ -95,7 +100,7 @@ impl World {
         let options =
             options.clock(clock.clone()).on_error(move |error| sink.lock().unwrap().push(error.to_string()));
         let (disk, gates) = (SimulatedDisk::new(way as u64), Gates::default());
-        let store = simulation::open_on(&options, Gated(disk.clone(), gates.clone())).unwrap();
+        let store = simulation::open_on(&options, gates.before(&disk)).unwrap();
         World { store, clock, disk, gates, options, way, reports }
     }
 
@@ -157,9 +162,19 @@ impl World {
         self.open();
     }
 
+    /// Stops the store, by a power cut or a close, and opens it again after something has befallen the clock.
+    pub fn restart_after(&mut self, crash: bool, meanwhile: impl FnOnce(&ManualClock)) {
+        let clock = self.clock.clone();
+        if crash {
+            return self.cut_power_and(|| meanwhile(&clock));
+        }
+        self.store.close().unwrap();
+        meanwhile(&clock);
+        self.open();
+    }
+
     fn open(&mut self) {
-        self.store =
-            simulation::open_on(&self.options, Gated(self.disk.clone(), self.gates.clone())).unwrap();
+        self.store = simulation::open_on(&self.options, self.gates.before(&self.disk)).unwrap();
     }
 
     fn compact(&self) {
@@ -197,10 +212,9 @@ impl World {
     /// Asserts that `has_happened` turns true after this time, and not before.
     #[track_caller]
     pub fn assert_takes(&self, duration: Duration, has_happened: impl Fn() -> bool) {
-        let tick = Duration::from_millis(1);
-        self.clock.advance(duration - tick);
+        self.clock.advance(duration - TICK);
         assert!(!has_happened(), "it happened early");
-        self.outlast(tick);
+        self.outlast(TICK);
         assert!(has_happened(), "it did not happen in time");
     }
 }
@@ -266,6 +280,25 @@ pub fn drain(queue: &Queue) -> Vec<String> {
         completed.wait().unwrap();
     }
     texts(&deliveries)
+}
+
+#[track_caller]
+pub fn trace(world: &World, find: impl Into<Find>) -> Trace {
+    let trace = world.store.trace(find).wait().unwrap();
+    assert!(trace.damage.is_empty(), "{trace}");
+    trace
+}
+
+/// The one story that a search finds.
+#[track_caller]
+pub fn story(world: &World, find: impl Into<Find>) -> Story {
+    let mut trace = trace(world, find);
+    assert_eq!(trace.stories.len(), 1, "{trace}");
+    trace.stories.remove(0)
+}
+
+pub fn causes(story: &Story) -> Vec<Cause> {
+    story.events.iter().map(|event| event.cause).collect()
 }
 
 /// Polls once. If the result has come, it is lost.
