@@ -49,3 +49,13 @@ pub fn resident_bytes() -> Result<u64> {
     let pages: u64 = sizes.split(' ').nth(1).context("/proc/self/statm has no resident size")?.parse()?;
     Ok(pages * rustix::param::page_size() as u64)
 }
+
+/// What the process has handed to `write` and its kin, on all its threads.
+pub fn written_bytes() -> Result<u64> {
+    let counts = std::fs::read_to_string("/proc/self/io")?;
+    Ok(counts
+        .lines()
+        .find_map(|line| line.strip_prefix("wchar: "))
+        .context("the kernel counts no writes")?
+        .parse()?)
+}

@@ -5,11 +5,15 @@
 
 mod duplicates;
 mod expiry;
+mod fanout;
 mod load;
 mod report;
+mod rules;
 mod scheduled;
+mod sessions;
 mod trace;
 mod transaction;
+mod trigger;
 
 use std::fs;
 use std::num::NonZeroUsize;
@@ -24,9 +28,20 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use self::report::Figure;
+use crate::compare::median;
 use crate::{child, system};
 
-const ROWS: &[Row] = &[transaction::ROW, scheduled::ROW, expiry::ROW, duplicates::ROW, trace::ROW];
+const ROWS: &[Row] = &[
+    transaction::ROW,
+    scheduled::ROW,
+    expiry::ROW,
+    duplicates::ROW,
+    trace::ROW,
+    fanout::ROW,
+    rules::ROW,
+    sessions::ROW,
+    trigger::ROW,
+];
 
 struct Row {
     name: &'static str,
@@ -62,6 +77,20 @@ pub fn run(options: &Options) -> Result<()> {
         print(&mut std::io::stdout(), row, options.scale.get(), &figures)?;
     }
     Ok(())
+}
+
+/// Measures the cases in turn, three times over, and gives the median of each.
+fn medians<C: Copy, const N: usize>(
+    cases: [C; N],
+    mut measure: impl FnMut(C) -> Result<f64>,
+) -> Result<[f64; N]> {
+    let mut figures = [[0.0; 3]; N];
+    for round in 0..3 {
+        for (case, figures) in cases.iter().zip(&mut figures) {
+            figures[round] = measure(*case)?;
+        }
+    }
+    Ok(figures.map(|figures| median(figures.into_iter()).unwrap_or_default()))
 }
 
 impl Options {
