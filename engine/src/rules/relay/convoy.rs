@@ -23,6 +23,8 @@ pub(super) struct Convoy {
     target: QueueId,
     to: To,
     cause: Cause,
+    /// How often they will have been forwarded when they are in the target.
+    hops: u32,
     forecast: Forecast,
     sifting: Sifting,
     numbers: Numbers,
@@ -33,9 +35,9 @@ pub(super) struct Convoy {
 }
 
 impl Convoy {
-    pub(super) fn new(source: QueueId, target: QueueId, to: To, cause: Cause) -> Convoy {
+    pub(super) fn new(source: QueueId, target: QueueId, (to, cause): (To, Cause), hops: u32) -> Convoy {
         let (forecast, sifting, numbers, moves, influx, onward) = Default::default();
-        Convoy { source, target, to, cause, forecast, sifting, numbers, moves, influx, onward }
+        Convoy { source, target, to, cause, hops, forecast, sifting, numbers, moves, influx, onward }
     }
 
     /// Gives `false` for a message that the target takes for a duplicate.
@@ -68,7 +70,7 @@ impl Convoy {
         claim.into_iter().for_each(|claim| self.sifting.keep(claim));
 
         let amendment = self.amendment(state, target, traveller, dispatch, now);
-        if place == Place::Ready && passes_on_at_once(target) {
+        if place == Place::Ready && passes_on_at_once(target, self.hops) {
             let mut entry = entry.clone();
             amendment.ttl.into_iter().for_each(|ttl| entry.live_for(ttl, now.wall));
             target.seat(&mut entry, target.queue.next_arrival + self.influx.messages);
@@ -112,9 +114,9 @@ impl Convoy {
     }
 
     /// Has the target pass them on, or make room for them.
-    pub(super) fn arrive(self, step: &mut Step<'_>, dispatch: &mut Dispatch, hops: u32) {
+    pub(super) fn arrive(self, step: &mut Step<'_>, dispatch: &mut Dispatch) {
         if !self.onward.is_empty() {
-            pass_on(step, self.target, self.onward, dispatch, hops);
+            pass_on(step, self.target, self.onward, dispatch, self.hops);
         } else if step.state.held.families.view(self.target).is_some_and(|view| view.kind() != Kind::Topic) {
             // A topic may be one that these came through, and still hold them for its other subscriptions.
             route::make_room(step, self.target, self.influx);

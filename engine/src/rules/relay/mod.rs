@@ -34,12 +34,13 @@ struct Traveller {
 }
 
 /// Whether what enters the queue now moves on in the same record. In a queue that forwards it must
-/// not overtake those that wait.
+/// not overtake those that wait, unless it has been forwarded: resting would forget its hops, and a
+/// cycle would never end.
 #[inline]
-pub(super) fn passes_on_at_once(view: View<'_>) -> bool {
+pub(super) fn passes_on_at_once(view: View<'_>, hops: u32) -> bool {
     view.relays()
         && view.definition.deliveries_paused_until == 0
-        && (view.options().forward_to.is_none() || view.place(Place::Ready).is_empty())
+        && (hops > 0 || view.options().forward_to.is_none() || view.place(Place::Ready).is_empty())
 }
 
 /// Passes on the messages that were just stored, from that id and arrival on.
@@ -131,7 +132,7 @@ fn forward(
     let mut convoy = step
         .state
         .find(name)
-        .map(|target| Convoy::new(source, target.id, To::Queue(target.id), Cause::Forwarded));
+        .map(|target| Convoy::new(source, target.id, (To::Queue(target.id), Cause::Forwarded), hops + 1));
     let mut others = Moves::default();
     for traveller @ Traveller { place, entry, .. } in travellers {
         let boarded = match &mut convoy {
@@ -150,7 +151,7 @@ fn forward(
     }
     convoy.iter_mut().for_each(|convoy| convoy.depart(step));
     others.execute(step);
-    convoy.into_iter().for_each(|convoy| convoy.arrive(step, dispatch, hops + 1));
+    convoy.into_iter().for_each(|convoy| convoy.arrive(step, dispatch));
 }
 
 fn distribute(
@@ -183,7 +184,7 @@ fn distribute(
     let skips_full = dispatch.skips_full(view);
     for ((_, target), party) in parties {
         let (mut convoy, mut others) =
-            (Convoy::new(source, target, To::Copy(target), Cause::Copied), Moves::default());
+            (Convoy::new(source, target, (To::Copy(target), Cause::Copied), hops), Moves::default());
         let name =
             step.state.held.families.view(target).map(|view| view.reference().name).unwrap_or_default();
         for (traveller @ Traveller { index, place, entry }, failure) in party {
@@ -207,7 +208,7 @@ fn distribute(
         }
         convoy.depart(step);
         others.execute(step);
-        convoy.arrive(step, dispatch, hops);
+        convoy.arrive(step, dispatch);
     }
     departures.execute(step);
 }
