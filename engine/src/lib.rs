@@ -73,4 +73,7 @@ pub use self::model::transfer::{Envelope, Receipt, Verdict};
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/topics.md")]
+#[doc = include_str!("../../docs/sessions.md")]
+#[doc = include_str!("../../docs/triggers.md")]
 struct Manual;

@@ -1,12 +1,13 @@
 //! A trace in words.
 
 use std::fmt::{self, Display, Formatter, Write};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
-use crate::model::queue::OUTGOING_PREFIX;
+use crate::model::queue::{OUTGOING_PREFIX, Role};
+use crate::model::time::span;
 use crate::{Cause, DeadLetterReason, MessageState, Refusal, Story, Subject, Trace, TraceEvent, Whereabouts};
 
 /// Somebody's text, which must not pass for a line of the trace or a command to a terminal.
@@ -63,7 +64,9 @@ impl Narrator<'_> {
             lines.push(format!("  The history has ended: it goes back to {}.", self.moment(since)));
         }
         let mut omitted = story.omitted_events;
-        for event in &story.events {
+        let has_copies = story.events.iter().any(makes_a_copy);
+        // In one message's story, its copies say all that its leaving the topic would.
+        for event in story.events.iter().filter(|event| is_queue || event.cause != Cause::Distributed) {
             if event.cause != Cause::Sent && omitted > 0 {
                 lines.push(format!("  ({} events are left out)", std::mem::take(&mut omitted)));
             }
@@ -71,7 +74,13 @@ impl Narrator<'_> {
             if std::mem::replace(&mut day, time.date()) != time.date() {
                 lines.push(format!("  On {day}:"));
             }
-            let what = if is_queue { of_many(event) } else { self.of_one(event) };
+            let what = if is_queue {
+                of_many(event)
+            } else if has_copies && !names_its_queue(event.cause) {
+                format!("in {}: {}", Text(&event.queue), self.of_one(event))
+            } else {
+                self.of_one(event)
+            };
             lines.push(format!("  {}  {what}", time.strftime("%H:%M:%S%.3f")));
         }
         lines.join("\n")
@@ -102,6 +111,7 @@ impl Narrator<'_> {
             (MessageState::Ready, ..) => String::new(),
             (_, Some(holder), _) => format!(", locked by {}", Text(holder)),
             (_, _, Some(due)) => format!(", scheduled for {}", self.moment(due)),
+            (MessageState::Awaiting, ..) => ", awaiting the other machine's last word".to_owned(),
             (state, ..) => format!(", {state}"),
         };
         format!("{}{state}", Text(&place.queue))
@@ -154,6 +164,18 @@ impl Narrator<'_> {
         caveats.extend(trace.damage.iter().map(unread));
         caveats
     }
+}
+
+/// Whether the message may be in several queues from then on, so that its events must say in which.
+fn makes_a_copy(event: &TraceEvent) -> bool {
+    let is_journal = event.moved_to.as_deref().is_some_and(|target| Role::parse(target).1 == Role::Journal);
+    matches!(event.cause, Cause::Copied | Cause::FilterFailed) && !is_journal
+}
+
+fn names_its_queue(cause: Cause) -> bool {
+    use Cause::*;
+    matches!(cause, Sent | Duplicate | Refused | Evicted | Trimmed | Purged | QueueDeleted)
+        || matches!(cause, Copied | Skipped | Unmatched | FilterFailed | Forwarded | NotForwarded)
 }
 
 /// What happened, and who did it.
@@ -264,13 +286,4 @@ fn ordinal(count: u32) -> String {
         _ => "th",
     };
     format!("{count}{ending}")
-}
-
-/// In the largest unit that counts it in whole numbers, and to more than one.
-fn span(duration: Duration) -> String {
-    let millis = duration.as_millis();
-    let units = [(86_400_000, "days"), (3_600_000, "h"), (60_000, "min"), (1000, "s")];
-    let fitting =
-        units.into_iter().find(|(unit, _)| millis.is_multiple_of(*unit) && (millis > *unit || *unit == 1000));
-    fitting.map_or_else(|| format!("{millis} ms"), |(unit, name)| format!("{} {name}", millis / unit))
 }

@@ -61,7 +61,8 @@ pub enum Error {
         what: &'static str,
     },
     /// The message is not of the kind that the queue requires.
-    #[error("queue {name:?} takes only {required} messages; send it that way, or change the queue's options")]
+    #[error("queue {name:?} takes only {}; send it that way, or change the queue's options",
+        if *required == "session" { "messages with a session id".to_owned() } else { format!("{required} messages") })]
     #[non_exhaustive]
     Mismatch {
         /// The queue.

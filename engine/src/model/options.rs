@@ -180,13 +180,16 @@ macro_rules! builders {
             )*
 
             #[allow(dead_code, reason = "options within options are compared as a whole")]
-            pub(crate) fn differences(&self, asked: &$name) -> String {
+            pub(crate) fn differences(&self, other: &$name) -> Vec<Difference> {
                 let mut differences = Vec::new();
-                $(if self.$field != asked.$field {
-                    let (found, asked) = (self.$field.describe(), asked.$field.describe());
-                    differences.push(format!("{} is {found}, not {asked}", stringify!($field).replace('_', " ")));
+                $(if self.$field != other.$field {
+                    differences.push(Difference {
+                        option: in_words(stringify!($field)),
+                        ours: self.$field.describe(),
+                        theirs: other.$field.describe(),
+                    });
                 })*
-                differences.join("; ")
+                differences
             }
         }
     };
@@ -239,14 +242,34 @@ impl QueueOptions {
     }
 }
 
+/// An option that two sets of options disagree on, in words.
+pub(crate) struct Difference {
+    pub(crate) option: String,
+    pub(crate) ours: String,
+    pub(crate) theirs: String,
+}
+
+fn in_words(field: &str) -> String {
+    match field {
+        "ttl" => "time to live".to_owned(),
+        "forward_to" => "forwarding".to_owned(),
+        _ => field.replace("backoff", "back-off").replace('_', " "),
+    }
+}
+
 /// An option's value as a message shows it.
 trait Describe {
+    /// What it means to leave such an option out.
+    const ABSENT: &'static str = "unlimited";
+
     fn describe(&self) -> String;
 }
 
 impl Describe for Duration {
+    const ABSENT: &'static str = "none";
+
     fn describe(&self) -> String {
-        if time::millis(*self) == time::NEVER { "unlimited".to_owned() } else { format!("{self:?}") }
+        if time::millis(*self) == time::NEVER { "unlimited".to_owned() } else { time::span(*self) }
     }
 }
 
@@ -258,14 +281,43 @@ impl Describe for bool {
 
 impl<T: Describe> Describe for Option<T> {
     fn describe(&self) -> String {
-        self.as_ref().map_or_else(|| "unset".to_owned(), T::describe)
+        self.as_ref().map_or_else(|| T::ABSENT.to_owned(), T::describe)
     }
 }
 
 impl Describe for Retention {
     fn describe(&self) -> String {
-        format!("(age {}, bytes {})", self.max_age.describe(), self.max_bytes.describe())
+        match (self.max_age.map(|age| age.describe()), self.max_bytes) {
+            (None, None) => "unlimited".to_owned(),
+            (Some(age), None) => age,
+            (None, Some(bytes)) => format!("{bytes} bytes"),
+            (Some(age), Some(bytes)) => format!("{age} and {bytes} bytes"),
+        }
     }
+}
+
+/// The queue that is forwarded to.
+impl Describe for String {
+    const ABSENT: &'static str = "off";
+
+    fn describe(&self) -> String {
+        format!("to {self:?}")
+    }
+}
+
+macro_rules! describe_choices {
+    ($($kind:ident { $($choice:ident = $word:literal),* })*) => {$(
+        impl Describe for $kind {
+            fn describe(&self) -> String {
+                match self { $($kind::$choice => $word),* }.to_owned()
+            }
+        }
+    )*};
+}
+describe_choices! {
+    WhenFull { Refuse = "refuse", DiscardOldest = "discard-oldest" }
+    Transactions { Allowed = "allowed", Required = "required", Forbidden = "forbidden" }
+    Unmatched { Refuse = "refuse", DeadLetter = "dead-letter", Discard = "discard" }
 }
 
 macro_rules! describe_as_debug {
@@ -277,4 +329,4 @@ macro_rules! describe_as_debug {
         }
     )*};
 }
-describe_as_debug!(u32, u64, WhenFull, Transactions, Unmatched, String, Vec<String>);
+describe_as_debug!(u32, u64, Vec<String>);

@@ -75,3 +75,12 @@ impl Lease {
         if self == Lease::UNLIMITED { NEVER } else { self.0.into() }
     }
 }
+
+/// In words: in the largest unit that counts it in whole numbers, and to more than one.
+pub(crate) fn span(duration: Duration) -> String {
+    let millis = duration.as_millis();
+    let units = [(86_400_000, "days"), (3_600_000, "h"), (60_000, "min"), (1000, "s")];
+    let fitting =
+        units.into_iter().find(|(unit, _)| millis.is_multiple_of(*unit) && (millis > *unit || *unit == 1000));
+    fitting.map_or_else(|| format!("{millis} ms"), |(unit, name)| format!("{} {name}", millis / unit))
+}

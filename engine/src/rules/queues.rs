@@ -7,7 +7,7 @@ use crate::format::codec::{Codec, Input};
 use crate::model::error::{Error, Result};
 use crate::model::event::{Clear, Define, Event};
 use crate::model::limits::{self, QUEUES_MAX};
-use crate::model::options::QueueOptions;
+use crate::model::options::{Difference, QueueOptions};
 use crate::model::queue::{
     Definition, INCOMING_PREFIX, Kind, OUTGOING_PREFIX, QueueId, QueueRef, check_queue_name,
 };
@@ -47,7 +47,11 @@ pub(crate) fn create(
     let Some(queue) = step.state.find(name) else { return add(step, name, kind, options) };
     let found = step.state.held.view(&queue)?;
     let differences = match (found.kind().shown(), kind.shown()) {
-        _ if found.kind() == kind => found.options().differences(&as_stored(options, kind)?),
+        _ if found.kind() == kind => {
+            let differences = found.options().differences(&as_stored(options, kind)?).into_iter();
+            let told = |Difference { option, ours, theirs }| format!("{option} is {ours}, not {theirs}");
+            Vec::from_iter(differences.map(told)).join("; ")
+        }
         (found, asked) => {
             format!("it is a {found}, not a {asked}{}", if found == asked { " of this topic" } else { "" })
         }

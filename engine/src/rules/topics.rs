@@ -30,7 +30,7 @@ pub(crate) fn subscribe(
     let found = router_of(step.state, &subscription)?.rule(subscription.id, FIRST_RULE);
     if !is_new && found != filter {
         let [found, asked] = [found, filter]
-            .map(|filter| filter.map_or("unset".to_owned(), |filter| format!("{:?}", filter.text())));
+            .map(|filter| filter.map_or("none".to_owned(), |filter| format!("{:?}", filter.text())));
         return Err(Error::QueueExists { name, differences: format!("filter is {found}, not {asked}") });
     }
     set_rule(step, &subscription, FIRST_RULE, filter).map(|()| subscription)

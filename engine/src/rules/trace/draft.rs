@@ -11,6 +11,7 @@ use crate::model::entry::{Flags, MessageState, Place, SCHEDULED_FOR_EVER};
 use crate::model::event::{Amendment, Define, To};
 use crate::model::message::Due;
 use crate::model::note::Outcome;
+use crate::model::options::Difference;
 use crate::model::queue::{INCOMING_PREFIX, QueueId, Role};
 use crate::model::remark::DeadLetterReason;
 use crate::model::time::{self, Millis};
@@ -129,16 +130,20 @@ impl TraceEvent {
 }
 
 fn changes(Define { definition, before, .. }: &Define) -> String {
-    let before = before.clone().unwrap_or_default();
+    let (is_new, before) = (before.is_none(), before.clone().unwrap_or_default());
+    let told = |Difference { option, ours, theirs }| match is_new {
+        true => format!("{option} is {ours}"),
+        false => format!("{option} is {ours}, was {theirs}"),
+    };
+    let options = definition.options.differences(&before.options).into_iter().map(told);
     let pause = |what: &str, before: Millis, now: Millis| {
         (before != now).then(|| format!("{what} {}", if now == 0 { "resumed" } else { "paused" }))
     };
-    let changes = [
-        Some(definition.options.differences(&before.options)).filter(|differences| !differences.is_empty()),
+    let pauses = [
         pause("sends", before.sends_paused_until, definition.sends_paused_until),
         pause("deliveries", before.deliveries_paused_until, definition.deliveries_paused_until),
     ];
-    changes.into_iter().flatten().collect::<Vec<_>>().join("; ")
+    options.chain(pauses.into_iter().flatten()).collect::<Vec<_>>().join("; ")
 }
 
 /// The purges and deletions in some families, and so the names of those that are gone.
