@@ -6,8 +6,10 @@
 mod history;
 mod model;
 mod picture;
+mod routing;
 mod run;
 mod stories;
+mod triggers;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};

@@ -25,7 +25,7 @@ impl From<Error> for Struck {
     }
 }
 
-fn is_failure(error: &Error) -> bool {
+pub fn is_failure(error: &Error) -> bool {
     matches!(error, Error::Io { .. } | Error::Unconfirmed(_) | Error::Stopped(_) | Error::StoreFull { .. })
 }
 

@@ -48,7 +48,7 @@ const CHORES: [(u32, Action); 5] =
     [(100, call), (12, upkeep), (3, compact), (1, reopen), (1, Run::compare_live)];
 
 /// Bodies are slices of this. It compresses to about half.
-static NOISE: LazyLock<Bytes> = LazyLock::new(|| {
+pub static NOISE: LazyLock<Bytes> = LazyLock::new(|| {
     let mut chance = Rng::with_seed(0);
     (0..256 << 10).map(|_| chance.u8(..16)).collect()
 });
@@ -67,12 +67,12 @@ fn call(run: &mut Run) -> Outcome {
     run.catch_up()
 }
 
-fn pick(chance: &mut Rng, actions: &[(u32, Action)]) -> Action {
+pub fn pick<T: Copy>(chance: &mut Rng, actions: &[(u32, T)]) -> T {
     let mut lot = chance.u32(..actions.iter().map(|(weight, _)| weight).sum::<u32>());
     actions.iter().find(|(weight, _)| lot.checked_sub(*weight).map(|rest| lot = rest).is_none()).unwrap().1
 }
 
-fn one_in(chance: &mut Rng, odds: u32) -> bool {
+pub fn one_in(chance: &mut Rng, odds: u32) -> bool {
     chance.u32(..odds) == 0
 }
 

@@ -1,0 +1,217 @@
+//! Triggers beside a competing receiver, through stops, closes and power cuts.
+//!
+//! They need threads, so a seed picks the calls but not their interleaving, and the checks hold for any.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use restante::simulation::{self, Fault, SimulatedDisk};
+use restante::{
+    Browse, Filter, Message, Options, Queue, QueueOptions, Receive, Receiver, Result, Store, StoredMessage,
+    Trigger, TriggerOptions,
+};
+
+use crate::run::is_failure;
+use crate::workload::one_in;
+use crate::{Trying, seeds};
+
+const LIVES: usize = 5;
+const STEPS: usize = 40;
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// A message's body is its serial number. The odd ones are work to be taken, and the even ones stay.
+fn serial(message: &StoredMessage) -> u64 {
+    u64::from_le_bytes(message.body()[..].try_into().unwrap())
+}
+
+fn is_work(serial: u64) -> bool {
+    serial % 2 == 1
+}
+
+fn serials(queue: &Queue) -> Vec<u64> {
+    queue.browse(Browse::new().max_messages(65_536)).wait().unwrap().messages.iter().map(serial).collect()
+}
+
+#[track_caller]
+fn eventually(problem: impl Fn() -> Option<String>) {
+    let deadline = Instant::now() + PATIENCE;
+    while let Some(problem) = problem() {
+        assert!(Instant::now() < deadline, "{problem}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+type Sightings = Arc<Mutex<Vec<u64>>>;
+
+/// What outlasts the store's lives.
+struct World {
+    chance: Rng,
+    sent: u64,
+    confirmed: BTreeSet<u64>,
+    sightings: Sightings,
+}
+
+struct Life {
+    peeking: Option<Trigger>,
+    retrieving: Option<Trigger>,
+    rival: Receiver,
+    inputs: Queue,
+    outputs: Queue,
+    store: Store,
+}
+
+fn peek(queue: &Queue, options: TriggerOptions, sightings: &Sightings) -> Result<Trigger> {
+    let sightings = Arc::clone(sightings);
+    queue.trigger("peek", options, move |message, _| {
+        sightings.lock().unwrap().push(serial(message));
+        if serial(message).is_multiple_of(7) { Err("it is not tried again".into()) } else { Ok(()) }
+    })
+}
+
+impl Life {
+    fn begin(disk: &SimulatedDisk, world: &mut World) -> Result<Life> {
+        let options = Options::new().segment_bytes(256 << 10).on_error(|_| {});
+        let store = simulation::open_on(&options, disk.clone())?;
+        let inputs = store.create_queue("inputs", QueueOptions::new().max_deliveries(None)).wait()?;
+        let outputs = store.create_queue("outputs", QueueOptions::new()).wait()?;
+        let mut life =
+            Life { peeking: None, retrieving: None, rival: inputs.receiver("rival"), inputs, outputs, store };
+        life.switch_peeking(world)?;
+        life.switch_retrieving(world)?;
+        Ok(life)
+    }
+
+    fn switch_peeking(&mut self, world: &mut World) -> Result<()> {
+        if self.peeking.take().is_none() {
+            let options = TriggerOptions::peek().concurrency(world.chance.usize(1..4));
+            self.peeking = Some(peek(&self.inputs, options, &world.sightings)?);
+        }
+        Ok(())
+    }
+
+    fn switch_retrieving(&mut self, world: &mut World) -> Result<()> {
+        if self.retrieving.take().is_some() {
+            return Ok(());
+        }
+        let options = TriggerOptions::retrieve().concurrency(world.chance.usize(1..4));
+        let (outputs, calls) = (self.outputs.clone(), AtomicU64::new(world.chance.u64(..8)));
+        let options = options.filter(Filter::sql("work = 1")?);
+        self.retrieving = Some(self.inputs.trigger("retrieve", options, move |message, transaction| {
+            transaction.send(&outputs, Message::new(message.body().clone()));
+            match calls.fetch_add(1, Ordering::Relaxed) % 8 {
+                0 => Err("it is tried again".into()),
+                4 => std::panic::resume_unwind(Box::new("a panic that prints nothing")),
+                _ => Ok(()),
+            }
+        })?);
+        Ok(())
+    }
+
+    fn send(&self, world: &mut World) -> Result<()> {
+        let serials = world.sent..world.sent + world.chance.u64(1..12);
+        world.sent = serials.end;
+        let messages = serials.clone().map(|serial| {
+            let message =
+                Message::new(serial.to_le_bytes().to_vec()).property("work", i64::from(is_work(serial)));
+            let message = message.priority(world.chance.choice([0, 3, 3, 7, 20]).unwrap());
+            if one_in(&mut world.chance, 10) { message.delay(Duration::from_millis(2)) } else { message }
+        });
+        self.inputs.send_batch(messages).wait()?;
+        world.confirmed.extend(serials);
+        Ok(())
+    }
+
+    /// Does some of the work itself, and holds the rest across a send.
+    fn compete(&self, world: &mut World) -> Result<()> {
+        let deliveries = self.rival.receive_batch(world.chance.usize(1..40), Receive::new()).wait()?;
+        self.send(world)?;
+        let mut transaction = self.store.transaction();
+        for delivery in &deliveries {
+            if is_work(serial(delivery)) && world.chance.bool() {
+                transaction.send(&self.outputs, Message::new(delivery.body().clone()));
+                transaction.complete(delivery.token());
+            } else if world.chance.bool() {
+                transaction.settle(delivery.token(), restante::Settlement::abandon());
+            } else {
+                transaction.settle(delivery.token(), restante::Settlement::release());
+            }
+        }
+        transaction.commit().wait().map(drop)
+    }
+
+    fn step(&mut self, world: &mut World) -> Result<()> {
+        match world.chance.u32(..10) {
+            0 => self.switch_peeking(world),
+            1 => self.switch_retrieving(world),
+            2..5 => self.compete(world),
+            _ => self.send(world),
+        }
+    }
+
+    fn check(mut self, world: &World, has_crashed: bool) {
+        eventually(|| {
+            let work = Vec::from_iter(serials(&self.inputs).into_iter().filter(|serial| is_work(*serial)));
+            (!work.is_empty()).then(|| format!("{work:?} were never retrieved"))
+        });
+        let (stayed, done) = (serials(&self.inputs), serials(&self.outputs));
+        let kept = BTreeSet::from_iter(stayed.iter().chain(&done).copied());
+        assert_eq!(kept.len(), stayed.len() + done.len(), "an output appears twice");
+        assert!(done.iter().all(|serial| is_work(*serial)), "what does not match was taken");
+        assert!(kept.is_superset(&world.confirmed), "{:?} are lost", world.confirmed.difference(&kept));
+        eventually(|| {
+            let seen = BTreeSet::from_iter(world.sightings.lock().unwrap().iter().copied());
+            let unseen = Vec::from_iter(stayed.iter().filter(|serial| !seen.contains(serial)));
+            (!unseen.is_empty()).then(|| format!("{unseen:?} were never seen"))
+        });
+        self.peeking = None;
+        let mut counts = BTreeMap::<u64, u32>::new();
+        world.sightings.lock().unwrap().iter().for_each(|serial| *counts.entry(*serial).or_default() += 1);
+        counts.retain(|_, count| *count > 1);
+        assert!(has_crashed || counts.is_empty(), "seen more than once: {counts:?}");
+
+        let (in_order, again) = (serials(&self.inputs), Sightings::default());
+        self.peeking =
+            Some(peek(&self.inputs, TriggerOptions::peek().serialized().start_over(), &again).unwrap());
+        eventually(|| {
+            (again.lock().unwrap().len() < in_order.len()).then(|| "it has not started over".to_owned())
+        });
+        self.store.close().unwrap();
+        assert_eq!(*again.lock().unwrap(), in_order);
+    }
+}
+
+fn live(seed: u64, crashes: bool) {
+    let _trying = Trying(format!("RESTANTE_SEED={seed}"));
+    let mut disk = SimulatedDisk::new(seed);
+    let (confirmed, sightings) = Default::default();
+    let mut world = World { chance: Rng::with_seed(seed), sent: 0, confirmed, sightings };
+    for _ in 0..LIVES {
+        let mut life = Life::begin(&disk, &mut world).unwrap();
+        let is_cut = crashes && !one_in(&mut world.chance, 4);
+        if is_cut {
+            disk.plan(world.chance.u64(..150), Fault::PowerCut);
+        }
+        if let Err(error) = (0..STEPS).try_for_each(|_| life.step(&mut world)) {
+            assert!(disk.has_crashed() && is_failure(&error), "{error}");
+        }
+        if is_cut {
+            disk = disk.restart(Fault::PowerCut);
+        }
+        let closed = life.store.close();
+        assert!(is_cut || closed.is_ok(), "{closed:?}");
+    }
+    Life::begin(&disk, &mut world).unwrap().check(&world, crashes);
+}
+
+#[test]
+fn triggers_handle_each_message_exactly_once_through_stops_and_closes() {
+    seeds(6000, 6).for_each(|seed| live(seed, false));
+}
+
+#[test]
+fn through_power_cuts_a_retrieve_trigger_acts_once_and_a_peek_trigger_misses_nothing() {
+    seeds(7000, 10).for_each(|seed| live(seed, true));
+}
