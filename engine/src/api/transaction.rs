@@ -159,7 +159,8 @@ impl Transaction {
         });
     }
 
-    /// Carries it out, and gives the answer to each of its sends, in order. If it is refused, it is aborted.
+    /// Carries it out, and gives the answer to each of its sends, in order. If it is refused, it is
+    /// aborted. Where that is for want of space, the deliveries do not count as failed.
     #[inline]
     pub fn commit(self) -> Pending<Vec<Sent>> {
         self.commit_with(Posted::all)

@@ -158,7 +158,7 @@ impl Driver {
         self.call(Urgency::Look, queue, move |turn, queue| {
             turn.try_peek(queue, from).unwrap_or_else(|| {
                 let queue = queue.clone();
-                turn.after_expiry(move |turn| turn.try_peek(&queue, from))
+                turn.after_timers(move |turn| turn.try_peek(&queue, from))
             })
         })
     }
@@ -228,7 +228,7 @@ impl Turn<'_> {
 
     fn try_peek(&mut self, queue: &QueueRef, from: Bookmark) -> Option<Reply<Handout>> {
         let (held, one) = (&self.state().held, Budget { messages: 1, bytes: 0 });
-        if select::awaits_expiry(held, queue, self.now) && !self.driver.settings.read_only {
+        if select::awaits_timers(held, queue, self.now) && !self.driver.settings.read_only {
             return None;
         }
         let next_free = self.state().sessions(queue.id).and_then(|sessions| sessions.next_free());

@@ -59,8 +59,8 @@ impl Turn<'_> {
         reply
     }
 
-    /// Makes a call once the timers have cleared expired messages out of its way.
-    pub(super) fn after_expiry<T: Send + 'static>(
+    /// Makes a call once the timers have caught up with its queue.
+    pub(super) fn after_timers<T: Send + 'static>(
         &mut self,
         mut attempt: impl FnMut(&mut Turn<'_>) -> Option<Reply<T>> + Send + 'static,
     ) -> Reply<T> {

@@ -19,7 +19,7 @@ use super::receivers::{Ask, Part, Registration, Seat};
 const WARY_RECEIVES: u32 = 256;
 
 impl Turn<'_> {
-    /// The reply to a receive, unless expired messages hide whether there is anything for it.
+    /// The reply to a receive, unless only the timers can tell whether there is anything for it.
     #[inline]
     pub(super) fn receive(
         &mut self,
@@ -30,7 +30,7 @@ impl Turn<'_> {
     ) -> Option<Reply<Handout>> {
         self.try_receive(seat, number, ask).or_else(|| {
             let mut watched = self.core.receivers[number as usize].watched.iter();
-            if watched.any(|queue| select::awaits_expiry(&self.state().held, queue, self.now)) {
+            if watched.any(|queue| select::awaits_timers(&self.state().held, queue, self.now)) {
                 None
             } else if deadline <= self.now.steady || ask.budget.messages == 0 {
                 Some(Reply::at_once(Ok(Handout::default())))

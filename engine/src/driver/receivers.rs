@@ -131,7 +131,7 @@ impl Seat {
             let deadline = if ask.wait == 0 { 0 } else { time::after(turn.now.steady, ask.wait) };
             turn.receive(seat, number, ask, deadline).unwrap_or_else(|| {
                 let seat = Arc::clone(seat);
-                turn.after_expiry(move |turn| match &turn.core.receivers[number as usize].ended {
+                turn.after_timers(move |turn| match &turn.core.receivers[number as usize].ended {
                     Some(ended) => Some(Reply::at_once(Err(Error::clone(ended)))),
                     None => turn.receive(&seat, number, ask, deadline),
                 })

@@ -81,8 +81,8 @@ impl Driver {
         let forgotten_id = horizon.map_or(0, |horizon| horizon.id);
         let (mut stories, more) =
             trace::run(held, &mut |query, read| archive.search(query, read), find, forgotten_id);
-        if !archive.failures.is_empty() && matches!(find.sought, Sought::Id(id) if id < held.next_id) {
-            stories.iter_mut().for_each(|story| story.doubt());
+        if !archive.failures.is_empty() {
+            stories.iter_mut().for_each(|story| story.doubt(held.next_id));
         }
         Trace {
             stories,

@@ -33,6 +33,8 @@ struct Received {
     tokens: Vec<Token>,
     /// They keep the locks from ending with their receivers.
     seats: Vec<Arc<Seat>>,
+    /// A store that has no room for the commit must not blame the messages, or it would dead-letter them all.
+    is_blameless: bool,
 }
 
 impl Received {
@@ -41,8 +43,9 @@ impl Received {
         let Some(seat) = self.seats.first().filter(|_| !tokens.is_empty()) else {
             return Reply::at_once(Ok(()));
         };
+        let ending = if self.is_blameless { Ending::released } else { Ending::failed }(Cause::Aborted);
         seat.handle.call(Urgency::Cleanup, &(), move |turn, ()| {
-            settle::pass_lasting(&mut turn.step(), tokens, Verdict::End(Ending::failed(Cause::Aborted)));
+            settle::pass_lasting(&mut turn.step(), tokens, Verdict::End(ending));
             turn.reply(Ok(()))
         })
     }
@@ -144,7 +147,7 @@ impl Draft {
     #[inline]
     pub(crate) fn settle(&mut self, token: Token, settlement: Settlement) {
         self.require(settlement.check());
-        if self.count(0) {
+        if self.count(settlement.text_bytes()) {
             self.dealings.settle(token, settlement);
         }
     }
@@ -207,6 +210,7 @@ impl Driver {
             ),
         };
         self.call_or_refuse(urgency, &(), move |turn, (), admitted| {
+            received.iter_mut().for_each(|received| received.is_blameless = admitted.is_err());
             let parcel = std::mem::take(&mut draft.parcel);
             let admitted =
                 admitted.and_then(|()| draft.sessions.iter().try_for_each(|seat| turn.check_is_held(seat)));

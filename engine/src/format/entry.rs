@@ -133,7 +133,7 @@ macro_rules! rare_fields {
     (times { $($time_bit:literal => $time:ident),* } others { $($other_bit:literal => $other:ident),* }) => {
         #[inline]
         fn rare_fields_differ(entry: &Entry, before: &Entry) -> bool {
-            $(entry.$time != before.$time)||* || $(entry.$other != before.$other)||*
+            $((entry.$time != before.$time))|* | $((entry.$other != before.$other))|*
         }
 
         fn encode_rare(entry: &Entry, before: &Entry, out: &mut Vec<u8>) {

@@ -87,6 +87,14 @@ impl Settlement {
     }
 
     #[inline]
+    pub(crate) fn text_bytes(&self) -> usize {
+        let bytes = |details: &Details| {
+            details.note.as_ref().map_or(0, String::len) + details.reason.len() + details.description.len()
+        };
+        self.details.as_deref().map_or(0, bytes)
+    }
+
+    #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         let Some(details) = &self.details else { return Ok(()) };
         match self.verb {

@@ -134,7 +134,7 @@ pub struct Story {
     pub held: Vec<Whereabouts>,
     /// Oldest first.
     pub events: Vec<TraceEvent>,
-    /// How many events are left out after a message's send. Only its latest 1,000 are kept.
+    /// How many events are left out after a message's send. The latest 1,000 are kept, with up to 100 duplicates.
     pub omitted_events: u64,
 }
 
@@ -230,10 +230,15 @@ impl TraceEvent {
 }
 
 impl Story {
-    /// With a part of the history unread, having no events proves nothing.
-    pub(crate) fn doubt(&mut self) {
-        if let Subject::UnusedId(id) = self.subject {
-            self.subject = Subject::Message(id);
+    /// With a part of the history unread, nothing follows from the absence of events: neither that an
+    /// id was never used, nor that a purge found the message in its queue.
+    pub(crate) fn doubt(&mut self, next_id: u64) {
+        match self.subject {
+            Subject::UnusedId(id) if id < next_id => self.subject = Subject::Message(id),
+            Subject::Message(_) => {
+                self.events.retain(|event| !matches!(event.cause, Cause::Purged | Cause::QueueDeleted))
+            }
+            _ => {}
         }
     }
 

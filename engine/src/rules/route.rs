@@ -40,15 +40,21 @@ pub(crate) struct Influx {
 
 impl Influx {
     #[inline]
-    pub(crate) fn with(self, bytes: u32, flags: Flags) -> Influx {
-        let bytes = u64::from(bytes);
-        Influx {
-            messages: self.messages + 1,
-            bytes: self.bytes + bytes,
-            largest_bytes: self.largest_bytes.max(bytes),
-            had: self.had.and(flags),
-            lacked: self.lacked.and(Flags(!flags.0)),
-        }
+    pub(crate) fn with(mut self, bytes: u32, flags: Flags) -> Influx {
+        self.count(bytes);
+        self.mark(flags);
+        self
+    }
+
+    #[inline]
+    pub(super) fn count(&mut self, bytes: u32) {
+        (self.messages, self.bytes) = (self.messages + 1, self.bytes + u64::from(bytes));
+        self.largest_bytes = self.largest_bytes.max(bytes.into());
+    }
+
+    #[inline]
+    pub(super) fn mark(&mut self, flags: Flags) {
+        (self.had, self.lacked) = (self.had.and(flags), self.lacked.and(Flags(!flags.0)));
     }
 
     /// What the queue requires and one of the messages is not.
@@ -166,7 +172,15 @@ pub(super) fn make_room(step: &mut Step<'_>, queue: QueueId, influx: Influx) {
         let ready = view.place(Place::Ready);
         let mut lowest = ready.from(Key::first_of(ready.last().map_or(0, |lowest| lowest.rank)));
         match &searched {
-            Some((place, entry)) if !lowest.row().is_some_and(goes_first) => _ = evict(*place, entry),
+            Some((place, first)) if !lowest.row().is_some_and(goes_first) => {
+                // Nothing can come between neighbours of one priority whose ids follow each other.
+                let mut next_ids = first.id..;
+                let mut follows =
+                    |entry: &Entry| entry.priority == first.priority && Some(entry.id) == next_ids.next();
+                view.place(*place)
+                    .from(first.key())
+                    .visit_while(|entry| follows(entry) && evict(*place, entry));
+            }
             _ => lowest.visit_while(|entry| goes_first(entry) && evict(Place::Ready, entry)),
         }
         drop(lowest);

@@ -45,18 +45,13 @@ pub(crate) fn has_next(view: View<'_>, now: Now) -> bool {
         && !is_paused(view, now)
 }
 
-/// Whether the timers have yet to clear expired messages from the front of the queue, so that
-/// nobody can say what is next.
-pub(crate) fn awaits_expiry(held: &Snapshot, queue: &QueueRef, now: Now) -> bool {
-    held.families.view(queue.id).is_some_and(|view| {
-        let ready = view.place(Place::Ready);
+/// Whether nobody can say what is next in a queue, since the timers have yet to clear expired messages
+/// from its front, or to make those ready that are due.
+pub(crate) fn awaits_timers(held: &Snapshot, queue: &QueueRef, now: Now) -> bool {
+    held.families.view(queue.id).filter(|view| view.is_overdue(now)).is_some_and(|view| {
         // Each session has a front of its own.
-        let first_expiry = if view.has_sessions() {
-            Some(ready.summary().expires_at)
-        } else {
-            ready.first().map(Entry::expires_at)
-        };
-        first_expiry.is_some_and(|time| time <= now.wall)
+        view.has_sessions()
+            || view.place(Place::Ready).first().is_none_or(|first| first.expires_at() <= now.wall)
     })
 }
 

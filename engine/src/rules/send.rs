@@ -48,19 +48,25 @@ impl Consignment {
 
     #[inline]
     pub(crate) fn push(&mut self, target: usize, terms: Terms, remark: Option<&Arc<Remark>>, bytes: u32) {
-        match self.stretches.last_mut() {
-            Some(last) if last.target == target && last.terms == terms && last.remark.as_ref() == remark => {
-                last.count += 1
-            }
-            _ => {
-                self.stretches.push(Stretch { target, terms, remark: remark.cloned(), count: 1 });
-                self.influxes.resize(self.influxes.len().max(target + 1), Influx::default());
-            }
+        let is_alike = |last: &&mut Stretch| {
+            last.target == target && last.terms == terms && last.remark.as_ref() == remark
+        };
+        match self.stretches.last_mut().filter(is_alike) {
+            Some(last) => last.count += 1,
+            None => self.begin_stretch(Stretch { target, terms, remark: remark.cloned(), count: 1 }),
         }
         self.sizes.push(bytes);
-        self.influxes[target] =
-            self.influxes[target].with(bytes, route::marks(terms.flags, remark.map(|remark| &**remark)));
+        self.influxes[target].count(bytes);
         self.bytes += u64::from(bytes);
+    }
+
+    #[inline(never)]
+    fn begin_stretch(&mut self, stretch: Stretch) {
+        while self.influxes.len() <= stretch.target {
+            self.influxes.push(Influx::default());
+        }
+        self.influxes[stretch.target].mark(route::marks(stretch.terms.flags, stretch.remark.as_deref()));
+        self.stretches.push(stretch);
     }
 
     /// Gives the last message its message id.

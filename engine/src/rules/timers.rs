@@ -17,27 +17,29 @@ const ALARM_COST: usize = 16;
 ///
 /// `was_handed_over` says whether a locked message has reached its receiver.
 pub(crate) fn run(step: &mut Step<'_>, was_handed_over: &dyn Fn(&Entry) -> bool) {
-    let mut budget = SLICE_ENTRIES;
     lifecycle::note_clocks(step);
     transfer::debts::audit(step);
+    // Each clock and each kind of work has its share, so that a mass of one holds up no other.
+    serve(step, Timeline::Steady, |step, queue, budget| {
+        expire_locks(step, queue, budget, was_handed_over);
+        duplicates::forget_lapsed(step, queue, budget);
+    });
+    serve(step, Timeline::Wall, |step, queue, budget| {
+        end_pause(step, queue);
+        let mut share = *budget / 2 + 1;
+        expiry::expire(step, queue, &mut share);
+        *budget = *budget / 2 + share;
+        make_due(step, queue, budget);
+        trim(step, queue, budget);
+    });
+}
+
+fn serve(step: &mut Step<'_>, timeline: Timeline, attend: impl Fn(&mut Step<'_>, QueueId, &mut usize)) {
+    let mut budget = SLICE_ENTRIES;
     while budget > 0
-        && let Some((queue, timeline)) = step.state.take_alarm(step.now)
+        && let Some(queue) = step.state.take_alarm(timeline, step.now)
     {
-        match timeline {
-            Timeline::Steady => {
-                expire_locks(step, queue, &mut budget, was_handed_over);
-                duplicates::forget_lapsed(step, queue, &mut budget);
-            }
-            Timeline::Wall => {
-                end_pause(step, queue);
-                // Each has half, so that a mass of one does not hold up the other.
-                let mut share = budget / 2 + 1;
-                expiry::expire(step, queue, &mut share);
-                budget = budget / 2 + share;
-                make_due(step, queue, &mut budget);
-                trim(step, queue, &mut budget);
-            }
-        }
+        attend(step, queue, &mut budget);
         step.state.rearm(queue, timeline, step.now);
         budget = budget.saturating_sub(ALARM_COST);
     }

@@ -22,6 +22,12 @@ pub(crate) enum Timeline {
     Steady,
 }
 
+impl Timeline {
+    fn of(self, now: Now) -> Millis {
+        if self == Timeline::Wall { now.wall } else { now.steady }
+    }
+}
+
 pub(crate) struct Alarms {
     set: [BTreeSet<(Millis, QueueId)>; 2],
     /// The first of each set, where every command can afford to look.
@@ -67,6 +73,12 @@ impl Alarms {
 }
 
 impl View<'_> {
+    /// Whether the timers have yet to deal with something that expires or becomes ready.
+    #[inline]
+    pub(crate) fn is_overdue(&self, now: Now) -> bool {
+        self.queue.armed[Timeline::Wall as usize] <= now.wall
+    }
+
     /// When a journal or dead-letter queue must lose its earliest arrival.
     pub(crate) fn trim_time(&self, earliest: &Entry, bytes: u64) -> Millis {
         match self.retention() {
@@ -132,7 +144,7 @@ impl State {
     /// Sets a queue's alarms after its turn. If it is still due, it goes behind the others that are.
     pub(crate) fn rearm(&mut self, id: QueueId, timeline: Timeline, now: Now) {
         self.arm(id);
-        let now = if timeline == Timeline::Wall { now.wall } else { now.steady };
+        let now = timeline.of(now);
         if self.held.families.view(id).is_some_and(|view| view.queue.armed[timeline as usize] < now) {
             self.set_alarm(id, timeline, now);
         }
@@ -154,15 +166,11 @@ impl State {
     }
 
     /// Clears an alarm that is due. The caller deals with the queue, and then arms it again.
-    pub(crate) fn take_alarm(&mut self, now: Now) -> Option<(QueueId, Timeline)> {
-        let (id, timeline) = [(Timeline::Steady, now.steady), (Timeline::Wall, now.wall)]
-            .into_iter()
-            .find_map(|(timeline, now)| {
-                let (time, id) = self.alarms.set[timeline as usize].first()?;
-                (*time <= now).then_some((*id, timeline))
-            })?;
+    pub(crate) fn take_alarm(&mut self, timeline: Timeline, now: Now) -> Option<QueueId> {
+        let (_, id) =
+            *self.alarms.set[timeline as usize].first().filter(|(time, _)| *time <= timeline.of(now))?;
         self.set_alarm(id, timeline, NEVER);
-        Some((id, timeline))
+        Some(id)
     }
 
     /// Entries whose locks have ended, or that are not locked and have expired, as far as `budget` rows

@@ -3,6 +3,7 @@
 
 mod checkpoints;
 mod compaction;
+mod crowding;
 mod damage;
 mod failures;
 mod full_disk;

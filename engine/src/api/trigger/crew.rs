@@ -168,10 +168,7 @@ impl Crew {
                 Ok(Next::Done)
             }
             Some(receiver) => self.retrieve(receiver, id),
-            None => {
-                self.call(&message, self.store.transaction());
-                Ok(Next::Done)
-            }
+            None => self.call(&message, self.store.transaction()).map(|_| Next::Done),
         });
         attended.unwrap_or_else(|error| match error {
             Error::MessageNotFound { .. } => Next::Done,
@@ -200,7 +197,7 @@ impl Crew {
         let delivery = receiver.receive_id(&self.queue, id, receive).wait()?;
         let mut transaction = self.store.transaction();
         transaction.complete(delivery.token());
-        if self.call(&delivery, transaction) {
+        if self.call(&delivery, transaction).inspect_err(|_| drop(delivery.release()))? {
             return Ok(Next::Done);
         }
         match delivery.abandon().wait() {
@@ -209,18 +206,19 @@ impl Crew {
         }
     }
 
-    /// Runs the handler, commits what it did, and says whether both succeeded.
-    fn call(&self, message: &StoredMessage, mut transaction: Transaction) -> bool {
+    /// Runs the handler, commits what it did, and says whether both succeeded. A full store is no failure of theirs.
+    fn call(&self, message: &StoredMessage, mut transaction: Transaction) -> Result<bool> {
         let problem = match catch_unwind(AssertUnwindSafe(|| (self.handler)(message, &mut transaction))) {
-            Ok(Ok(())) if transaction.draft().is_empty() => return true,
+            Ok(Ok(())) if transaction.draft().is_empty() => return Ok(true),
             Ok(Ok(())) => match transaction.commit().wait() {
-                Ok(_) => return true,
+                Ok(_) => return Ok(true),
+                Err(full @ Error::StoreFull { .. }) => return Err(full),
                 Err(error) => format!("its commit failed: {error}"),
             },
             Ok(Err(error)) => error.to_string(),
             Err(panic) => format!("its handler panicked: {}", panic_text(&*panic)),
         };
-        self.fail(message, problem)
+        Ok(self.fail(message, problem))
     }
 
     fn fail(&self, message: &StoredMessage, problem: String) -> bool {

@@ -15,6 +15,8 @@ use crate::rules::browse;
 use crate::state::{IdRange, Snapshot};
 
 const EVENTS_MAX: usize = 1000;
+/// Of those, so that a sender which is stuck repeating itself does not crowd out the rest.
+const DUPLICATES_MAX: usize = 100;
 
 /// What is known of one message.
 #[derive(Default)]
@@ -22,7 +24,10 @@ struct Dossier {
     tags: Tags<String>,
     /// The latest first, while they are being gathered.
     drafts: Vec<Draft>,
+    duplicates: usize,
     omitted_events: u64,
+    /// Whether any that is omitted may have moved the message.
+    has_gap: bool,
     held: Vec<Whereabouts>,
 }
 
@@ -136,12 +141,7 @@ fn gather(archive: Archive<'_>, ids: &[u64]) -> Vec<Dossier> {
             let dossier: &mut Dossier = &mut dossiers[index];
             match finding {
                 Finding::Tags(tags) => dossier.tags = tags,
-                Finding::Event(draft)
-                    if dossier.drafts.len() < EVENTS_MAX || draft.event.cause == Cause::Sent =>
-                {
-                    dossier.drafts.push(*draft);
-                }
-                Finding::Event(_) => dossier.omitted_events += 1,
+                Finding::Event(draft) => dossier.add(*draft),
             }
             true
         });
@@ -169,17 +169,32 @@ fn locate(held: &Snapshot, ids: &[u64], dossiers: &mut [Dossier]) {
 }
 
 impl Dossier {
+    fn add(&mut self, draft: Draft) {
+        let is_duplicate = draft.event.cause == Cause::Duplicate;
+        self.duplicates += usize::from(is_duplicate);
+        let has_room = self.drafts.len() < EVENTS_MAX && (!is_duplicate || self.duplicates <= DUPLICATES_MAX);
+        if has_room || draft.event.cause == Cause::Sent {
+            self.drafts.push(draft);
+        } else {
+            (self.omitted_events, self.has_gap) = (self.omitted_events + 1, self.has_gap || !is_duplicate);
+        }
+    }
+
     /// The queues that the message's own events leave it in, each with the last of those. A purge or a
     /// deletion has taken it from any that does not hold it.
     fn loose_ends(&self) -> BTreeMap<QueueId, Order> {
         let mut ends = BTreeMap::new();
-        for draft in self.drafts.iter().rev().filter(|draft| draft.event.cause != Cause::Duplicate) {
+        // Where the send left it says nothing once later events are missing.
+        let tells = |draft: &&Draft| {
+            draft.event.cause != Cause::Duplicate && !(self.has_gap && draft.event.cause == Cause::Sent)
+        };
+        for draft in self.drafts.iter().rev().filter(tells) {
             if !draft.stays {
                 ends.remove(&draft.queue);
             }
             ends.extend(draft.event.state.map(|_| (draft.target.unwrap_or(draft.queue), draft.order)));
         }
-        if ends.len() == self.held.len() && self.omitted_events == 0 { BTreeMap::new() } else { ends }
+        if ends.len() == self.held.len() && !self.has_gap { BTreeMap::new() } else { ends }
     }
 }
 

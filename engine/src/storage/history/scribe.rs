@@ -1,5 +1,6 @@
 //! Adding to the history, and keeping it within its bounds.
 
+use restante_wal::Position;
 use restante_wal::disk::Gather;
 
 use super::archive::read_directory;
@@ -20,19 +21,31 @@ const VOLUME_BYTES_MAX: u64 = 32 << 20;
 /// Each append writes the list of them again.
 const VOLUME_CHUNKS_MAX: usize = 256;
 
+const CHUNKS_WAITING_MAX: usize = 4;
+
 /// How much history is kept.
 #[derive(Clone, Copy)]
 pub(crate) struct Bounds {
     bytes: u64,
     age: Millis,
+    /// What is saved at a time, and what stays on a full disk, are in proportion to this.
+    segment_bytes: u64,
 }
 
 impl Bounds {
-    pub(crate) fn new(retention: Option<Retention>, disk_bytes_max: Option<u64>) -> Bounds {
+    pub(crate) fn new(
+        retention: Option<Retention>,
+        disk_bytes_max: Option<u64>,
+        segment_bytes: u64,
+    ) -> Bounds {
         let (bytes, age) = retention.map_or((BYTES_DEFAULT, AGE_DEFAULT), |retention| {
             (retention.max_bytes.unwrap_or(u64::MAX), retention.max_age.map_or(NEVER, time::millis))
         });
-        Bounds { bytes: bytes.min(disk_bytes_max.map_or(u64::MAX, |limit| limit / 16)), age }
+        Bounds { bytes: bytes.min(disk_bytes_max.map_or(u64::MAX, |limit| limit / 16)), age, segment_bytes }
+    }
+
+    fn chunk_bytes(self) -> usize {
+        CHUNK_BYTES.min(self.segment_bytes as usize / 128)
     }
 }
 
@@ -45,15 +58,41 @@ pub(crate) struct Scribe<'a> {
 }
 
 impl Scribe<'_> {
-    /// Writes the pieces as chunks, and flushes them.
-    pub(in crate::storage) fn append(&mut self, recent: &Recent, desk: &mut dyn Desk) -> Result<()> {
+    /// Saves the pieces, which end at `end`, if they are enough for a chunk. A failure changes nothing.
+    pub(in crate::storage) fn save(
+        &mut self,
+        (recent, end): (&Recent, Position),
+        may_resume: bool,
+        desk: &mut dyn Desk,
+    ) -> Result<()> {
+        if recent.bytes() >= self.bounds.chunk_bytes() {
+            let before = self.shelf.clone();
+            self.append(recent, may_resume, desk).inspect_err(|_| *self.shelf = before)?;
+            self.shelf.saved = end;
+        }
+        Ok(())
+    }
+
+    /// Makes room for pieces that a full disk did not take, once they are too many to wait. Says whether it did.
+    pub(in crate::storage) fn give_way(&mut self, (recent, end): (&Recent, Position)) -> bool {
+        if recent.bytes() < CHUNKS_WAITING_MAX * self.bounds.chunk_bytes() {
+            return false;
+        } else if self.shelf.volumes.is_empty() {
+            self.forget_all();
+            self.shelf.saved = end;
+        }
+        self.drop_oldest(self.shelf.volumes.len().div_ceil(2));
+        true
+    }
+
+    fn append(&mut self, recent: &Recent, may_resume: bool, desk: &mut dyn Desk) -> Result<()> {
         if self.bounds.bytes == 0 {
             self.forget_all();
             return Ok(());
         }
         let (mut pieces, mut squeezer) = (recent.pieces().peekable(), Squeezer::new()?);
         while pieces.peek().is_some() {
-            let (mut writer, mut chunks) = self.open_volume(desk);
+            let (mut writer, mut chunks) = self.open_volume(may_resume, desk);
             loop {
                 let mut chunk = Vec::new();
                 while let Some(piece) = pieces.next_if(|_| chunk.len() < CHUNK_BYTES) {
@@ -82,8 +121,8 @@ impl Scribe<'_> {
     }
 
     /// The newest volume if it has room and can be read, or else a new one.
-    fn open_volume(&self, desk: &mut dyn Desk) -> (BlobWriter, Vec<Chunk>) {
-        let resumed = self.shelf.volumes.last().and_then(|volume| {
+    fn open_volume(&self, may_resume: bool, desk: &mut dyn Desk) -> (BlobWriter, Vec<Chunk>) {
+        let resumed = self.shelf.volumes.last().filter(|_| may_resume).and_then(|volume| {
             let chunks = read_directory(&mut Gather::new(desk.directory().clone()), volume).ok()?;
             let has_room = !self.is_full(volume.file.bytes, &chunks);
             Some((has_room.then(|| BlobWriter::resume(volume.file, desk.directory()).ok())??, chunks))
@@ -109,16 +148,16 @@ impl Scribe<'_> {
         }
     }
 
-    /// Gives up the older half for want of space, unless it takes no more than `bytes`. Says whether it did.
-    pub(in crate::storage) fn halve_above(&mut self, bytes: u64) -> bool {
-        let is_large = self.shelf.files().map(|file| file.bytes).sum::<u64>() > bytes;
+    /// Gives up the older half for want of space, unless it is small. Says whether it did.
+    pub(in crate::storage) fn halve_if_large(&mut self) -> bool {
+        let is_large = self.shelf.files().map(|file| file.bytes).sum::<u64>() > self.bounds.segment_bytes / 8;
         let count = if is_large { self.shelf.volumes.len().div_ceil(2) } else { 0 };
         self.drop_oldest(count);
         count > 0
     }
 
     /// The history has no gaps, so what is older than a piece that cannot be saved goes with it.
-    pub(in crate::storage) fn forget_all(&mut self) {
+    fn forget_all(&mut self) {
         self.drop_oldest(self.shelf.volumes.len());
         self.shelf.horizon = Some(self.shelf.horizon.unwrap_or_default().max(self.now));
     }

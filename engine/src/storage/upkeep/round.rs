@@ -1,31 +1,28 @@
-//! The background work on files, in rounds: free what is dead, seal and checkpoint, compact.
-//!
-//! A round works from one snapshot, and starts only once the log is durable through it. New files are
-//! flushed before the manifest names them, and old ones go only after it has stopped doing so.
+//! One round of upkeep.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use restante_wal::Log;
 use restante_wal::disk::Directory;
-use restante_wal::{Log, Position};
 
-use super::blobs::{BlobFile, Desk, FileKind};
-use super::blocks::BlockWriter;
-use super::bodies::{Bodies, spend};
-use super::catalog::{Catalog, Checkpoint, Home, Root, Span};
-use super::census::Survivor;
-use super::compaction::{self, Source};
-use super::history::{Bounds, CHUNK_BYTES, Horizon, Scribe, Shelf};
-use super::ledger::SegmentLedger;
-use super::review::{Rest, Review};
-use super::{Locations, census, checkpoint};
 use crate::format::codec::Codec;
 use crate::model::error::{Error, Result};
 use crate::model::queue::QueueId;
-use crate::model::stats::DiskStats;
-use crate::model::time::Millis;
-use crate::state::{IdRange, Snapshot};
+use crate::state::IdRange;
+use crate::storage::blobs::{BlobFile, Desk, FileKind};
+use crate::storage::blocks::BlockWriter;
+use crate::storage::bodies::{Bodies, spend};
+use crate::storage::catalog::{Catalog, Home, Span};
+use crate::storage::census::Survivor;
+use crate::storage::compaction::{self, Source};
+use crate::storage::history::{Bounds, Horizon, Scribe, Shelf};
+use crate::storage::ledger::SegmentLedger;
+use crate::storage::review::Rest;
+use crate::storage::{census, checkpoint};
+
+use super::{Host, Outlook, Reserve, Survey, Upkeep, Urge};
 
 /// Before a checkpoint is written for the log's sake, that grows by as much as the last one wrote,
 /// and by this many times its outline, which costs more for its size.
@@ -33,164 +30,17 @@ const LOG_PER_OUTLINE: u64 = 3;
 const CATCH_UP_INTERVAL: Duration = Duration::from_secs(1);
 const COMPACTION_CACHE_BYTES: usize = 1 << 20;
 
-/// How hard a round tries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Urge {
-    /// Only what is worth its cost, and not too often.
-    Routine,
-    /// The same without regard to time, so that a simulation repeats.
-    #[cfg(feature = "simulation")]
-    Untimed,
-    /// Space is short.
-    Starved,
-    /// Everything that gains anything.
-    Thorough,
-    /// Only what makes the next open quick.
-    Closing,
-}
-
-/// The state as of a position in the log.
-pub(crate) struct Survey {
-    pub(crate) held: Snapshot,
-    pub(crate) locations: Locations,
-    pub(crate) position: Position,
-    pub(crate) departures: u64,
-    pub(crate) state_bytes: u64,
-    pub(crate) wall: Millis,
-    pub(crate) disk_bytes_max: Option<u64>,
-    pub(crate) lacks_space: bool,
-}
-
-/// The running store, as upkeep needs it.
-pub(crate) trait Host {
-    fn survey(&mut self) -> Result<Survey>;
-
-    /// Changes where bodies are looked for, and returns once no read goes by the old locations.
-    fn relocate(&mut self, change: &dyn Fn(&mut Locations));
-
-    /// Lets commits through between two steps. It fails if the work is to be given up.
-    fn pause(&mut self) -> Result<()>;
-
-    /// Tells of a failure that the round got round.
-    fn report(&mut self, error: Error);
-}
-
-/// What a round leaves to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outlook {
-    /// It got somewhere, and another round may get further.
-    Progressing,
-    /// It put something off.
-    Later,
-    /// There is nothing to do until the store is used again.
-    Settled,
-}
-
-/// How much spare space the log keeps, and for what.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Reserve {
-    /// Sends leave this much, so that the store can be drained on a full disk.
-    pub(crate) bytes: u64,
-    /// Even settlements leave this much, for the checkpoints that free the log.
-    pub(crate) checkpoint_bytes: u64,
-}
-
-pub(crate) struct Upkeep {
-    root: Root,
-    /// Which checkpoint the pages' addresses refer to. Any later one is damaged.
-    newest: usize,
-    /// The root that the manifest has.
-    published: Root,
-    /// Whether the directory may have files of ours that no root lists.
-    untidy: bool,
-    review: Review,
-    checkpoint_rest: Rest,
-    checkpointed_at: Instant,
-    /// The number of the first file that the last checkpoint wrote.
-    checkpoint_began_at_file: u32,
-    /// How large the state was at each of the last two checkpoints.
-    saved_bytes: [u64; 2],
-    last_position: Position,
-    compacted: bool,
-}
-
-impl Upkeep {
-    pub(super) fn new(root: Root, newest: usize) -> Upkeep {
-        Upkeep {
-            published: root.clone(),
-            newest,
-            untidy: true,
-            review: Review::default(),
-            checkpoint_rest: Rest::default(),
-            checkpointed_at: Instant::now(),
-            checkpoint_began_at_file: root.next_file_number,
-            saved_bytes: [root.checkpoints.iter().map(Checkpoint::page_bytes).max().unwrap_or(0); 2],
-            last_position: root.checkpoints[newest].position,
-            compacted: false,
-            root,
-        }
-    }
-
-    pub(crate) fn round(&mut self, log: &Log, host: &mut dyn Host, urge: Urge) -> Result<Outlook> {
-        let survey = host.survey()?;
-        log.commit(survey.position).wait()?;
-        let reserve = reserve(log, survey.state_bytes);
-        let idle = std::mem::replace(&mut self.last_position, survey.position) == survey.position;
-        let mut round = Round { upkeep: self, log, host, urge, survey, idle, reserve, spare_bytes_kept: 0 };
-        round.run().inspect_err(|_| self.untidy = true)
-    }
-
-    /// Where the log ended at the last round.
-    pub(crate) fn last_position(&self) -> Position {
-        self.last_position
-    }
-
-    pub(crate) fn compacted_last_round(&self) -> bool {
-        self.compacted
-    }
-
-    /// The space that the engine's own files take.
-    pub(crate) fn files(&self) -> DiskStats {
-        let mut disk = DiskStats::default();
-        for file in self.root.files().collect::<HashSet<_>>() {
-            *match file.kind {
-                FileKind::Checkpoint => &mut disk.checkpoints,
-                FileKind::History => &mut disk.history,
-                FileKind::Ids => &mut disk.log,
-                FileKind::Queued => &mut disk.queue_packs,
-                FileKind::Journal => &mut disk.journal_packs,
-                FileKind::DeadLetters => &mut disk.dead_letter_packs,
-            } += file.bytes;
-        }
-        disk
-    }
-
-    fn checkpoint(&self) -> &Checkpoint {
-        &self.root.checkpoints[self.newest]
-    }
-}
-
-/// One segment for settlements to go into, one for the pack that compaction writes, and one to
-/// break up for two checkpoints, with as much more as those take.
-pub(crate) fn reserve(log: &Log, state_bytes: u64) -> Reserve {
-    let segments = log.segments();
-    let segment_bytes =
-        segments.iter().map(|segment| segment.bytes).max().unwrap_or(0).min(log.segment_bytes_max());
-    let checkpoint_bytes = segment_bytes / 4 + 2 * state_bytes;
-    Reserve { bytes: 3 * segment_bytes + 2 * state_bytes, checkpoint_bytes }
-}
-
-struct Round<'a> {
-    upkeep: &'a mut Upkeep,
-    log: &'a Log,
-    host: &'a mut dyn Host,
-    urge: Urge,
-    survey: Survey,
+pub(super) struct Round<'a> {
+    pub(super) upkeep: &'a mut Upkeep,
+    pub(super) log: &'a Log,
+    pub(super) host: &'a mut dyn Host,
+    pub(super) urge: Urge,
+    pub(super) survey: Survey,
     /// Whether nothing was appended since the last round.
-    idle: bool,
-    reserve: Reserve,
+    pub(super) idle: bool,
+    pub(super) reserve: Reserve,
     /// How much of the reserve the present step must leave.
-    spare_bytes_kept: u64,
+    pub(super) spare_bytes_kept: u64,
 }
 
 impl Desk for Round<'_> {
@@ -213,7 +63,7 @@ impl Desk for Round<'_> {
 }
 
 impl Round<'_> {
-    fn run(&mut self) -> Result<Outlook> {
+    pub(super) fn run(&mut self) -> Result<Outlook> {
         self.tidy()?;
         let ranges = self.ranges();
         let at_once = !matches!(self.urge, Urge::Routine | Urge::Closing);
@@ -242,28 +92,27 @@ impl Round<'_> {
         })
     }
 
-    /// Saves the history in memory if it is enough for a chunk, and trims it. Says whether some gave way for space.
+    /// Saves and trims the history. Says whether some of it gave way for space.
     fn keep_history(&mut self, shelf: &mut Shelf) -> Result<bool> {
-        let Survey { held, locations, position, wall, disk_bytes_max, .. } = &self.survey;
+        let Survey { held, locations, position, wall, disk_bytes_max, lacks_space, .. } = &self.survey;
         let retention =
             held.families.get(QueueId::STORE).and_then(|own| own.definition.store.as_ref()?.history);
         let (recent, position) = (locations.recent.clone(), *position);
-        let now = Horizon { time: *wall, id: held.next_id - 1 };
-        let mut scribe = Scribe { shelf, bounds: Bounds::new(retention, *disk_bytes_max), now };
-        // Forgetting cures nothing but a want of space.
-        let is_short = self.urge == Urge::Starved && self.survey.lacks_space;
-        let mut gave_way = is_short && scribe.halve_above(self.log.segment_bytes_max() / 8);
-        if recent.bytes() >= CHUNK_BYTES.min(self.log.segment_bytes_max() as usize / 128) {
-            // Messages come before their history, so it never draws on the reserve.
-            self.spare_bytes_kept = u64::MAX;
-            match scribe.append(&recent, self) {
-                Err(error) if error.is_disk_full() => {
-                    scribe.forget_all();
-                    (self.upkeep.untidy, gave_way) = (true, true);
-                }
-                appended => appended?,
-            }
-            scribe.shelf.saved = position;
+        let bounds = Bounds::new(retention, *disk_bytes_max, self.log.segment_bytes_max());
+        let mut scribe = Scribe { shelf, bounds, now: Horizon { time: *wall, id: held.next_id - 1 } };
+        let mut gave_way = self.urge == Urge::Starved && *lacks_space && scribe.halve_if_large();
+        // Messages come before their history, so it never draws on the reserve.
+        self.spare_bytes_kept = u64::MAX;
+        let may_resume = !self.upkeep.history_has_failed;
+        let saved = scribe.save((&recent, position), may_resume, self);
+        self.upkeep.untidy |= saved.is_err();
+        self.upkeep.history_has_failed = saved.as_ref().is_err_and(|error| !error.is_disk_full());
+        match saved {
+            Err(error) if error.is_disk_full() => gave_way |= scribe.give_way((&recent, position)),
+            Err(Error::Closed) => return Err(Error::Closed),
+            // The checkpoint takes what could not be saved, so the log can still be freed.
+            Err(error) => self.host.report(error),
+            Ok(()) => {}
         }
         scribe.trim();
         Ok(gave_way)
