@@ -1,0 +1,11 @@
+//! Sending to other machines: two stores, and a test in the place of the broker.
+#![allow(clippy::unwrap_used)]
+
+mod accounts;
+mod bytes;
+mod delivery;
+mod destinations;
+mod refusals;
+mod second_receipts;
+mod simulation;
+mod support;
