@@ -102,9 +102,9 @@ fn stories_of(held: &Snapshot, archive: Archive<'_>, ids: &[u64]) -> Vec<Story> 
     let clearings =
         Clearings::find(held, archive, drafts, loose.iter().flat_map(|ends| ends.keys().copied()));
     let stories = ids.iter().zip(dossiers).zip(loose).map(|((id, mut dossier), ends)| {
-        dossier
-            .drafts
-            .extend(ends.into_iter().filter_map(|(queue, order)| clearings.first_after(queue, order)));
+        if !ends.is_empty() {
+            dossier.add_clearings(&clearings);
+        }
         dossier.drafts.retain(|draft| !clearings.is_of_a_receipt(draft));
         dossier.drafts.sort_by_key(|draft| draft.order);
         carry_forward(&mut dossier.drafts);
@@ -168,6 +168,9 @@ fn locate(held: &Snapshot, ids: &[u64], dossiers: &mut [Dossier]) {
     }
 }
 
+/// By queue: how many copies of a message are there, and its last event there.
+type Ends = BTreeMap<QueueId, (u64, Order)>;
+
 impl Dossier {
     fn add(&mut self, draft: Draft) {
         let is_duplicate = draft.event.cause == Cause::Duplicate;
@@ -180,21 +183,49 @@ impl Dossier {
         }
     }
 
-    /// The queues that the message's own events leave it in, each with the last of those. A purge or a
-    /// deletion has taken it from any that does not hold it.
-    fn loose_ends(&self) -> BTreeMap<QueueId, Order> {
-        let mut ends = BTreeMap::new();
+    /// The queues that the message's own events leave it in, unless those are just the ones that hold it.
+    /// A purge or a deletion may have taken it from any of them.
+    fn loose_ends(&self) -> Ends {
+        let ends = self.follow(|_, _, _| false);
+        let is_held = ends.len() == self.held.len() && ends.values().all(|(copies, _)| *copies == 1);
+        if is_held && !self.has_gap { Ends::new() } else { ends }
+    }
+
+    fn add_clearings(&mut self, clearings: &Clearings<'_>) {
+        let mut found = Vec::new();
+        let ends = self.follow(|queue, from, to| {
+            let clearing = clearings.first_after(queue, from).filter(|clearing| clearing.order < to);
+            clearing.map(|clearing| found.push(clearing)).is_some()
+        });
+        found.extend(ends.into_iter().filter_map(|(queue, (_, order))| clearings.first_after(queue, order)));
+        self.drafts.append(&mut found);
+    }
+
+    /// Counts the copies in each queue, since one may be there twice, or come again after a purge.
+    fn follow(&self, mut is_cleared_between: impl FnMut(QueueId, Order, Order) -> bool) -> Ends {
+        let mut ends = Ends::new();
         // Where the send left it says nothing once later events are missing.
         let tells = |draft: &&Draft| {
             draft.event.cause != Cause::Duplicate && !(self.has_gap && draft.event.cause == Cause::Sent)
         };
-        for draft in self.drafts.iter().rev().filter(tells) {
-            if !draft.stays {
-                ends.remove(&draft.queue);
+        for Draft { order, queue, target, stays, event } in self.drafts.iter().rev().filter(tells) {
+            let mut count = |queue, change: fn(u64) -> u64| {
+                let before =
+                    ends.remove(&queue).filter(|(_, last)| !is_cleared_between(queue, *last, *order));
+                let copies = change(before.map_or(0, |(copies, _)| copies));
+                ends.extend((copies > 0).then_some((queue, (copies, *order))));
+            };
+            match (target, event.state) {
+                _ if *stays => {}
+                _ if event.cause == Cause::Sent => count(*queue, |copies| copies + 1),
+                (None, Some(_)) => count(*queue, |copies| copies.max(1)),
+                _ => count(*queue, |copies| copies.saturating_sub(1)),
             }
-            ends.extend(draft.event.state.map(|_| (draft.target.unwrap_or(draft.queue), draft.order)));
+            if let (Some(target), Some(_)) = (target, event.state) {
+                count(*target, |copies| copies + 1);
+            }
         }
-        if ends.len() == self.held.len() && !self.has_gap { BTreeMap::new() } else { ends }
+        ends
     }
 }
 
