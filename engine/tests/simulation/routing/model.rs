@@ -24,7 +24,7 @@ pub struct Message {
     pub session: Option<&'static str>,
     /// Tells the copies of a message apart, and gives their order.
     pub arrival: u64,
-    /// In seconds, as all times here.
+    /// In seconds, as all times here. A timer is never early, so it fires just after.
     pub due: Option<u64>,
     pub holds_up: bool,
     /// The number of the delivery, and of the holder.
@@ -215,7 +215,12 @@ impl Model {
         count: usize,
     ) -> Vec<(u64, u64)> {
         let is_own = |held: &Message| session.is_none() || held.session == session;
-        if self.queues[name].deliveries_paused || (session.is_some() && self.is_held_up(name, session)) {
+        // What rests in a queue that forwards is on its way to the target.
+        let queue = &self.queues[name];
+        if queue.deliveries_paused
+            || queue.options.forward_to.is_some()
+            || (session.is_some() && self.is_held_up(name, session))
+        {
             return Vec::new();
         }
         let mut next = Vec::from_iter(self.ready(name).into_iter().filter(is_own).take(count));
@@ -289,7 +294,7 @@ impl Model {
     pub fn run_timers(&mut self) {
         for name in Vec::from_iter(self.queues.keys().cloned()) {
             for message in self.in_order(&name) {
-                if message.due.is_some_and(|due| due <= self.now) {
+                if message.due.is_some_and(|due| due < self.now) {
                     self.make_due(&name, &message);
                 }
             }
