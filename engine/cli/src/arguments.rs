@@ -33,7 +33,7 @@ impl StorePath {
 pub struct QueuePath {
     #[command(flatten)]
     pub store: StorePath,
-    /// The queue's name
+    /// The name of a queue or topic, or TOPIC/NAME for a subscription
     #[arg(value_name = "QUEUE")]
     pub name: String,
 }
@@ -51,6 +51,11 @@ impl QueuePath {
         }
         Ok(found?)
     }
+}
+
+/// Whether it is no dead-letter queue or journal. Those show the options of the queue that they belong to.
+pub fn is_main(queue: &Queue) -> bool {
+    queue.dead_letters().name().strip_suffix("/$deadletter") == Some(queue.name())
 }
 
 /// For a name that was not found: fails if it is what a shell leaves of `orders/$deadletter`.

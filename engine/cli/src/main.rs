@@ -4,12 +4,14 @@
 
 mod arguments;
 mod escape;
+mod flags;
 mod input;
 mod json;
 mod moment;
 mod output;
 mod progress;
 mod report;
+mod setup;
 mod store;
 mod units;
 mod verbs;

@@ -32,7 +32,7 @@ pub struct Attributes {
     #[arg(long, value_name = "TEXT")]
     pub content_type: Option<String>,
     /// The session that the message belongs to
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long = "session", visible_alias = "session-id", value_name = "TEXT")]
     pub session_id: Option<String>,
     #[arg(skip)]
     pub header: Option<Bytes>,

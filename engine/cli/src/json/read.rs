@@ -20,9 +20,10 @@ const KEYS: &str = "body, body_base64, priority, properties, label, message_id, 
                     discardable, delay, at, due_at, authenticated and encrypted";
 
 /// What `--json` tells about a message's stay in a queue. A new message has none of that.
-const IGNORED_KEYS: [&str; 13] = [
+const IGNORED_KEYS: [&str; 14] = [
     "id",
     "queue",
+    "destination",
     "sent_at",
     "state",
     "failed_deliveries",

@@ -60,6 +60,8 @@ pub struct Shown<'a> {
     delay: Option<String>,
 
     queue: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    destination: Option<&'a str>,
     sent_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<&'static str>,
@@ -136,6 +138,7 @@ impl<'a> Shown<'a> {
             due_at: message.due_at().map(timestamp),
             delay: is_never_due.then(|| units::show_duration(Duration::MAX)),
             queue: message.queue(),
+            destination: message.destination(),
             sent_at: timestamp(message.sent_at()),
             state: Some(state_name(message.state())),
             failed_deliveries: message.failed_deliveries(),
@@ -172,6 +175,7 @@ fn state_name(state: MessageState) -> &'static str {
         MessageState::Ready => "ready",
         MessageState::Locked => "locked",
         MessageState::Scheduled => "scheduled",
+        MessageState::Awaiting => "awaiting",
         MessageState::Deferred => "deferred",
         MessageState::Damaged => "damaged",
         _ => "unknown",

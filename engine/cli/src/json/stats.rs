@@ -1,16 +1,20 @@
 //! What `stats --json` prints. Queues are keyed by name, so that `.queues.orders.ready` finds a count.
 
-use anyhow::Result;
-use restante::{QueueOptions, QueueStats, Store, StoreStats, Transactions, WhenFull};
+use restante::{QueueOptions, QueueStats, StoreStats, Transactions, Unmatched, WhenFull};
 use serde_json::{Map, Value, json};
 
 use crate::moment::timestamp;
+use crate::setup::Setups;
 use crate::units::show_duration;
 
-pub fn stats(store: &Store, stats: &StoreStats, read_only: bool) -> Result<Value> {
+pub fn stats(stats: &StoreStats, setups: &Setups, read_only: bool) -> Value {
     let mut queues: Value = stats.queues.iter().map(|queue| (queue.name.as_str(), of_queue(queue))).collect();
-    for queue in store.queues()? {
-        queues[queue.name()]["options"] = of_options(&queue.options()?);
+    for (name, setup) in setups {
+        queues[name]["options"] = of_options(&setup.options);
+        if let Some(rules) = &setup.rules {
+            queues[name]["rules"] =
+                rules.iter().map(|(name, filter)| (name.as_str(), filter.to_string())).collect();
+        }
     }
     let mut all = json!({
         "disk": Value::from_iter(stats.disk.counts().chain([("total", stats.disk.total())])),
@@ -24,7 +28,7 @@ pub fn stats(store: &Store, stats: &StoreStats, read_only: bool) -> Result<Value
         "background_error": stats.background_error.as_ref().map(ToString::to_string),
     });
     all["queues"] = queues;
-    Ok(all)
+    all
 }
 
 fn of_queue(queue: &QueueStats) -> Value {
@@ -35,10 +39,12 @@ fn of_queue(queue: &QueueStats) -> Value {
         ("bytes", queue.bytes),
         ("refused", queue.refused),
         ("duplicates", queue.duplicates),
+        ("sessions", queue.sessions),
     ];
     let counts = queue.held.counts().chain(queue.left.counts()).chain(totals);
     let mut members: Map<_, _> = counts.map(|(name, count)| (name.to_owned(), count.into())).collect();
     let by_priority = queue.ready_by_priority.iter().map(|(priority, count)| (priority.to_string(), *count));
+    members.insert("kind".to_owned(), queue.kind.to_string().into());
     members.insert("ready_by_priority".to_owned(), by_priority.collect());
     members.insert(
         "oldest_age_seconds".to_owned(),
@@ -49,7 +55,7 @@ fn of_queue(queue: &QueueStats) -> Value {
     members.into()
 }
 
-/// The keys are the flags of `create`.
+/// The keys are the flags of `create` and `create-topic`.
 fn of_options(options: &QueueOptions) -> Value {
     json!({
         "lock": show_duration(options.lock),
@@ -68,6 +74,15 @@ fn of_options(options: &QueueOptions) -> Value {
         },
         "require_authenticated": options.require_authenticated,
         "require_encrypted": options.require_encrypted,
+        "sessions": options.sessions,
+        "forward_to": options.forward_to,
+        "unmatched": match options.unmatched {
+            Unmatched::Refuse => "refuse",
+            Unmatched::DeadLetter => "dead-letter",
+            Unmatched::Discard => "discard",
+            _ => "unknown",
+        },
+        "skip_full": options.skip_full,
         "max_messages": options.max_messages,
         "max_bytes": options.max_bytes,
         "when_full": match options.when_full {

@@ -1,14 +1,12 @@
-//! `restante create`, the only verb that makes a store.
-
-use std::time::Duration;
+//! `restante create`.
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
-use restante::{Options, QueueOptions, Retention};
+use clap::Args;
+use restante::Options;
 
-use crate::arguments::{Actor, QueuePath};
+use crate::arguments::{Actor, StorePath};
+use crate::flags::QueueFlags;
 use crate::store;
-use crate::units::{self, Limit, limit};
 
 /// Create a queue, and the store if there is none
 ///
@@ -17,77 +15,14 @@ use crate::units::{self, Limit, limit};
 #[command(after_help = EXAMPLES)]
 pub struct Create {
     #[command(flatten)]
-    queue: QueuePath,
+    store: StorePath,
+    /// The queue's name
+    queue: String,
     #[command(flatten)]
     actor: Actor,
-
-    /// How long a receiver may hold a message, or unlimited [default: 60s]
-    #[arg(long, value_name = "DURATION", value_parser = units::lock, help_heading = "Delivery")]
-    lock: Option<Duration>,
-    /// Dead-letter a message after this many failed deliveries, or unlimited [default: 10]
-    #[arg(long, value_name = "N", value_parser = limit(units::count::<u32>), help_heading = "Delivery")]
-    max_deliveries: Option<Limit<u32>>,
-    /// How long a message waits after its first failed delivery [default: 0s]
-    #[arg(long, value_name = "DURATION", value_parser = units::duration, help_heading = "Delivery")]
-    backoff: Option<Duration>,
-    /// Double that wait with each further failure, up to this
-    #[arg(long, value_name = "DURATION", value_parser = units::duration, help_heading = "Delivery")]
-    #[arg(requires = "backoff")]
-    backoff_max: Option<Duration>,
-    /// Deliver messages of one priority by id, even those that arrive late
-    #[arg(long, help_heading = "Delivery")]
-    order_by_id: bool,
-
-    /// How long a message may wait to be received [default: unlimited]
-    #[arg(long, value_name = "DURATION", value_parser = units::ttl, help_heading = "Expiry")]
-    ttl: Option<Duration>,
-    /// Discard and count expired messages, in place of dead-lettering them
-    #[arg(long, help_heading = "Expiry")]
-    discard_expired: bool,
-
-    /// For this long after a message id was accepted, another send of it stores nothing
-    #[arg(long, value_name = "DURATION", value_parser = units::duration_or_unlimited, help_heading = "Sends")]
-    duplicate_window: Option<Duration>,
-    /// Whether messages may, must or must not be sent in a transaction [default: allowed]
-    #[arg(long, value_name = "RULE", help_heading = "Sends")]
-    transactions: Option<Transactions>,
-    /// Take only messages that are marked as authenticated
-    #[arg(long, help_heading = "Sends")]
-    require_authenticated: bool,
-    /// Take only messages that are marked as encrypted
-    #[arg(long, help_heading = "Sends")]
-    require_encrypted: bool,
-
-    /// The most messages that the queue holds
-    #[arg(long, value_name = "N", value_parser = limit(units::count::<u64>), help_heading = "Quota")]
-    max_messages: Option<Limit<u64>>,
-    /// The most bytes that its messages take together
-    #[arg(long, value_name = "SIZE", value_parser = limit(units::size), help_heading = "Quota")]
-    max_bytes: Option<Limit<u64>>,
-    /// What a send past the quota does [default: refuse]
-    #[arg(long, value_name = "ACTION", help_heading = "Quota")]
-    when_full: Option<WhenFull>,
-
-    /// Keep each received message in QUEUE/$journal
-    #[arg(long, help_heading = KEEPING)]
-    journal: bool,
-    /// How long the journal keeps a message
-    #[arg(long, value_name = "DURATION", value_parser = limit(units::duration), help_heading = KEEPING)]
-    #[arg(requires = "journal")]
-    journal_max_age: Option<Limit<Duration>>,
-    /// How much the journal keeps
-    #[arg(long, value_name = "SIZE", value_parser = limit(units::size), help_heading = KEEPING)]
-    #[arg(requires = "journal")]
-    journal_max_bytes: Option<Limit<u64>>,
-    /// How long a dead letter is kept
-    #[arg(long, value_name = "DURATION", value_parser = limit(units::duration), help_heading = KEEPING)]
-    dead_letter_max_age: Option<Limit<Duration>>,
-    /// How much each dead-letter queue keeps
-    #[arg(long, value_name = "SIZE", value_parser = limit(units::size), help_heading = KEEPING)]
-    dead_letter_max_bytes: Option<Limit<u64>>,
+    #[command(flatten)]
+    flags: QueueFlags,
 }
-
-const KEEPING: &str = "Journal and dead letters";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -95,60 +30,15 @@ Examples:
   restante create store jobs --max-deliveries 3 --lock 5m --backoff 1s --backoff-max 1m
   restante create store quotes --ttl 5m --duplicate-window 1h
   restante create store events --max-bytes 2GiB --when-full discard-oldest
-  restante create store payments --journal --journal-max-age 30d";
-
-#[derive(Clone, Copy, ValueEnum)]
-enum WhenFull {
-    Refuse,
-    DiscardOldest,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Transactions {
-    Allowed,
-    Required,
-    Forbidden,
-}
+  restante create store payments --journal --journal-max-age 30d
+  restante create store carts --sessions
+  restante create store inbox --forward-to orders";
 
 impl Create {
     pub fn run(self) -> Result<()> {
-        store::with_store(&self.queue.store.directory, Options::new(), |store| {
-            store.acting_as(&self.actor.name()).create_queue(&self.queue.name, self.options()).wait()?;
+        store::with_store(&self.store.directory, Options::new(), |store| {
+            store.acting_as(&self.actor.name()).create_queue(&self.queue, self.flags.options()).wait()?;
             Ok(())
         })
     }
-
-    fn options(&self) -> QueueOptions {
-        let defaults = QueueOptions::new();
-        QueueOptions::new()
-            .lock(self.lock.unwrap_or(defaults.lock))
-            .max_deliveries(self.max_deliveries.map_or(defaults.max_deliveries, |limit| limit.0))
-            .backoff(self.backoff.unwrap_or(defaults.backoff))
-            .backoff_max(self.backoff_max.unwrap_or(defaults.backoff_max))
-            .order_by_id(self.order_by_id)
-            .ttl(self.ttl.filter(|ttl| *ttl != Duration::MAX))
-            .discard_expired(self.discard_expired)
-            .duplicate_window(self.duplicate_window)
-            .transactions(match self.transactions {
-                None | Some(Transactions::Allowed) => restante::Transactions::Allowed,
-                Some(Transactions::Required) => restante::Transactions::Required,
-                Some(Transactions::Forbidden) => restante::Transactions::Forbidden,
-            })
-            .require_authenticated(self.require_authenticated)
-            .require_encrypted(self.require_encrypted)
-            .max_messages(self.max_messages.and_then(|limit| limit.0))
-            .max_bytes(self.max_bytes.and_then(|limit| limit.0))
-            .when_full(match self.when_full {
-                None => defaults.when_full,
-                Some(WhenFull::Refuse) => restante::WhenFull::Refuse,
-                Some(WhenFull::DiscardOldest) => restante::WhenFull::DiscardOldest,
-            })
-            .journal(self.journal)
-            .journal_retention(retention(self.journal_max_age, self.journal_max_bytes))
-            .dead_letter_retention(retention(self.dead_letter_max_age, self.dead_letter_max_bytes))
-    }
-}
-
-fn retention(age: Option<Limit<Duration>>, bytes: Option<Limit<u64>>) -> Retention {
-    Retention::new().max_age(age.and_then(|limit| limit.0)).max_bytes(bytes.and_then(|limit| limit.0))
 }

@@ -7,7 +7,7 @@ use restante::Options;
 use crate::arguments::{Actor, QueuePath};
 use crate::{output, units};
 
-/// Delete a queue, with its messages, dead letters and journal
+/// Delete a queue with its messages, dead letters and journal, or a topic with its subscriptions
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Delete {
@@ -15,7 +15,7 @@ pub struct Delete {
     queue: QueuePath,
     #[command(flatten)]
     actor: Actor,
-    /// Fail if the queue, its dead-letter queues or its journal hold a message
+    /// Fail if the queue, its dead-letter queues, its journal or its subscriptions hold a message
     #[arg(long)]
     if_empty: bool,
 }
@@ -27,14 +27,20 @@ Examples:
 
 impl Delete {
     pub fn run(self) -> Result<()> {
-        self.queue.open(Options::new(), |_, queue| {
+        self.queue.open(Options::new(), |store, queue| {
             let queue = queue.acting_as(&self.actor.name());
+            let subscriptions = match store.topic(queue.name()).and_then(|topic| topic.subscriptions()) {
+                Ok(subscriptions) if subscriptions.len() == 1 => "1 subscription and ".to_owned(),
+                Ok(subscriptions) => format!("{} subscriptions and ", subscriptions.len()),
+                Err(_) => String::new(),
+            };
             let messages = if self.if_empty {
                 queue.delete_if_empty().wait().map(|()| 0)
             } else {
                 queue.delete().wait()
             }?;
-            output::print_line(&format!("deleted {} with {}", queue.name(), units::show_messages(messages)))
+            let messages = units::show_messages(messages);
+            output::print_line(&format!("deleted {} with {subscriptions}{messages}", queue.name()))
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod compact;
 mod create;
+mod create_topic;
 mod delete;
 mod peek;
 mod purge;
@@ -9,6 +10,7 @@ mod receive;
 mod redrive;
 mod send;
 mod stats;
+mod subscribe;
 mod trace;
 
 use anyhow::Result;
@@ -17,6 +19,8 @@ use clap::Subcommand;
 #[derive(Subcommand)]
 pub enum Verb {
     Create(create::Create),
+    CreateTopic(create_topic::CreateTopic),
+    Subscribe(subscribe::Subscribe),
     Send(send::Send),
     Receive(receive::Receive),
     Peek(peek::Peek),
@@ -32,6 +36,8 @@ impl Verb {
     pub fn run(self) -> Result<()> {
         match self {
             Verb::Create(verb) => verb.run(),
+            Verb::CreateTopic(verb) => verb.run(),
+            Verb::Subscribe(verb) => verb.run(),
             Verb::Send(verb) => verb.run(),
             Verb::Receive(verb) => verb.run(),
             Verb::Peek(verb) => verb.run(),

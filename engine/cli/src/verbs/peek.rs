@@ -17,8 +17,8 @@ const PAGE_MESSAGES: u64 = 16_384;
 
 /// Print messages, and leave them as they are
 ///
-/// Ready messages come first, in the order of delivery; then locked, scheduled, deferred and damaged
-/// ones. It works while another process has the store open.
+/// Ready messages come first, in the order of delivery; then locked, scheduled, awaiting, deferred and
+/// damaged ones. It works while another process has the store open.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Peek {

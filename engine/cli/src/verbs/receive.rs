@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use restante::{Delivery, Options, Pending, Queue, Receiver, Settlement, Store, Token};
+use restante::{Delivery, Options, Pending, Queue, Receiver, Session, Settlement, Store, Token};
 
-use crate::arguments::{Amount, QueuePath};
+use crate::arguments::{self, Amount, QueuePath};
 use crate::json::Shown;
 use crate::output::Output;
 use crate::progress::Counter;
@@ -17,7 +17,8 @@ const BATCH_BYTES: u64 = 8 << 20;
 
 /// Print messages, and remove each once its output is written
 ///
-/// An empty queue is no failure. To look without removing, use peek.
+/// An empty queue is no failure. To look without removing, use peek. Of a queue with sessions it takes
+/// each session in turn, beginning with the one whose message is oldest.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Receive {
@@ -28,6 +29,9 @@ pub struct Receive {
     /// The receiver's name, which traces and journals show
     #[arg(long = "as", value_name = "NAME", default_value = "cli")]
     receiver: String,
+    /// Take only the messages of this session
+    #[arg(long, visible_alias = "session-id", value_name = "TEXT")]
+    session: Option<String>,
     /// Print a JSON object for each message, in place of its body
     #[arg(long)]
     json: bool,
@@ -40,20 +44,27 @@ const EXAMPLES: &str = "\
 Examples:
   restante receive store orders
   restante receive store orders --count 100 --as billing
+  restante receive store carts --session ada --all
   restante receive store 'orders/$deadletter' --all --json > failed.jsonl";
 
 impl Receive {
     pub fn run(self) -> Result<()> {
         self.queue.open(Options::new(), |store, queue| {
             store::close_on_interrupt(store)?;
-            let receiver = queue.receiver(&self.receiver);
             let mut settler =
                 Settler { store, abandon: self.abandon, to_abandon: Vec::new(), completing: None };
-            let printed = self.print(queue, &receiver, &mut settler);
+            let counter = self.counter(queue)?;
+            let mut receivers = Vec::new();
+            let printed =
+                if self.session.is_some() || (arguments::is_main(queue) && queue.options()?.sessions) {
+                    self.print_sessions(queue, &mut receivers, &mut settler, counter)
+                } else {
+                    receivers.push(queue.receiver(&self.receiver));
+                    self.print_plain(&receivers[0], &mut settler, counter)
+                };
             let settled = settler.finish();
             // What was not written goes back uncounted. Dropping the receiver would count it as failed.
-            let released =
-                receiver.close().wait().context("cannot give back the messages that were not printed");
+            let released = close(receivers).context("cannot give back the messages that were not printed");
             match (printed, settled.and(released)) {
                 // A store that an interrupt has closed has given back its messages itself.
                 (Err(first), Err(second))
@@ -67,14 +78,15 @@ impl Receive {
         })
     }
 
-    fn print(&self, queue: &Queue, receiver: &Receiver, settler: &mut Settler<'_>) -> Result<()> {
-        // The locks end with this process at the latest, so they need no limit that a slow reader could pass.
-        let terms = restante::Receive::new().lock(Duration::MAX).max_bytes(BATCH_BYTES);
-        let ask = |wanted: u64| {
-            (wanted > 0).then(|| receiver.receive_batch(wanted.min(BATCH_MESSAGES as u64) as usize, terms))
-        };
+    /// A single session's size is not known beforehand.
+    fn counter(&self, queue: &Queue) -> Result<Counter> {
+        let ready = queue.stats().wait()?.held.ready;
+        Ok(Counter::new("received", self.session.is_none().then_some(self.amount.limit().min(ready))))
+    }
+
+    fn print_plain(&self, receiver: &Receiver, settler: &mut Settler<'_>, counter: Counter) -> Result<()> {
+        let ask = |wanted: u64| (wanted > 0).then(|| receiver.receive_batch(batch_of(wanted), terms()));
         let mut wanted = self.amount.limit();
-        let counter = Counter::new("received", Some(wanted.min(queue.stats().wait()?.held.ready)));
         let mut output = Output::new()?;
         let mut next = ask(wanted);
         while let Some(pending) = next {
@@ -85,16 +97,86 @@ impl Receive {
             wanted -= deliveries.len() as u64;
             // The store reads the next batch while this one is written.
             next = ask(wanted);
-            deliveries.iter().try_for_each(|delivery| match self.json {
-                true => output.json_line(&Shown::delivery(delivery)),
-                false => output.line(delivery.body()),
-            })?;
-            if self.abandon { output.flush() } else { output.flush_durably() }?;
+            self.print_batch(&deliveries, &mut output)?;
             settler.settle(&deliveries)?;
             counter.advance(deliveries.len());
         }
         Ok(())
     }
+
+    /// `held` has the sessions that are accepted and not yet closed. The last may have more to give.
+    fn print_sessions(
+        &self,
+        queue: &Queue,
+        held: &mut Vec<Receiver>,
+        settler: &mut Settler<'_>,
+        counter: Counter,
+    ) -> Result<()> {
+        if let Some(id) = &self.session {
+            let session = queue.accept_session(&self.receiver, id, terms()).wait()?;
+            held.push(Receiver::clone(&session));
+        }
+        let (mut wanted, mut output) = (self.amount.limit(), Output::new()?);
+        loop {
+            let deliveries = self.gather(queue, held, batch_of(wanted))?;
+            if deliveries.is_empty() {
+                return Ok(());
+            }
+            wanted -= deliveries.len() as u64;
+            self.print_batch(&deliveries, &mut output)?;
+            settler.settle(&deliveries)?;
+            counter.advance(deliveries.len());
+            if !self.abandon {
+                confirm(settler.completing.take())?;
+                close(held.drain(..held.len() - 1))?;
+            }
+        }
+    }
+
+    /// One batch spans many sessions, so that short ones share their flushes.
+    fn gather(&self, queue: &Queue, held: &mut Vec<Receiver>, count: usize) -> Result<Vec<Delivery>> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while batch.len() < count && bytes < BATCH_BYTES {
+            let more = held.last().map(|session| session.receive_batch(count - batch.len(), terms()).wait());
+            let more = more.transpose()?.unwrap_or_default();
+            if more.is_empty() {
+                let Some(session) = self.next_session(queue)? else { break };
+                held.push(Receiver::clone(&session));
+            }
+            bytes += more.iter().map(|delivery| delivery.body().len() as u64).sum::<u64>();
+            batch.extend(more);
+        }
+        Ok(batch)
+    }
+
+    fn next_session(&self, queue: &Queue) -> Result<Option<Session>> {
+        match self.session {
+            Some(_) => Ok(None),
+            None => Ok(queue.accept_next_session(&self.receiver, terms()).wait()?),
+        }
+    }
+
+    fn print_batch(&self, deliveries: &[Delivery], output: &mut Output) -> Result<()> {
+        deliveries.iter().try_for_each(|delivery| match self.json {
+            true => output.json_line(&Shown::delivery(delivery)),
+            false => output.line(delivery.body()),
+        })?;
+        if self.abandon { output.flush() } else { output.flush_durably() }
+    }
+}
+
+/// The locks end with this process at the latest, so they need no limit that a slow reader could pass.
+fn terms() -> restante::Receive {
+    restante::Receive::new().lock(Duration::MAX).max_bytes(BATCH_BYTES)
+}
+
+fn batch_of(wanted: u64) -> usize {
+    wanted.min(BATCH_MESSAGES as u64) as usize
+}
+
+fn close(receivers: impl IntoIterator<Item = Receiver>) -> restante::Result<()> {
+    let closing: Vec<_> = receivers.into_iter().map(|receiver| (receiver.close(), receiver)).collect();
+    closing.into_iter().try_for_each(|(closed, _open_until_now)| closed.wait())
 }
 
 /// Settles the messages that have been printed.

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use clap::Args;
 use indicatif::HumanCount;
-use restante::{DeadLetterReason, Options, Queue};
+use restante::{DeadLetterReason, Options, Queue, Refusal};
 
-use crate::arguments::{Actor, QueuePath};
+use crate::arguments::{self, Actor, QueuePath};
 use crate::{output, progress, units};
 
 /// Move dead letters back to their queue, or on to another
@@ -25,7 +25,8 @@ pub struct Redrive {
     /// Only the message with this id
     #[arg(long, conflicts_with = "count")]
     id: Option<u64>,
-    /// Only those with this reason: max-deliveries, expired, or the one that a receiver gave
+    /// Only those with this reason: max-deliveries, expired, unmatched, filter-failed, refused-CAUSE,
+    /// not-reached, unconfirmed, or the one that a receiver gave
     #[arg(long)]
     reason: Option<String>,
     /// Move them to this queue, in place of the one that they came from
@@ -37,7 +38,27 @@ const EXAMPLES: &str = "\
 Examples:
   restante redrive store orders
   restante redrive store orders --id 4711
-  restante redrive store orders --reason max-deliveries --count 100 --to orders-retry";
+  restante redrive store orders --reason max-deliveries --count 100 --to orders-retry
+  restante redrive store 'inbox/$transfer-deadletter' --reason refused-queue-full";
+
+const REFUSALS: [Refusal; 16] = [
+    Refusal::NoSuchQueue,
+    Refusal::QueueFull,
+    Refusal::Paused,
+    Refusal::Mismatch,
+    Refusal::NotAllowed,
+    Refusal::LimitExceeded,
+    Refusal::StoreFull,
+    Refusal::Aborted,
+    Refusal::Unmatched,
+    Refusal::TooManyHops,
+    Refusal::WrongMachine,
+    Refusal::TooLate,
+    Refusal::Expired,
+    Refusal::Purged,
+    Refusal::Rejected,
+    Refusal::Failure,
+];
 
 impl Redrive {
     pub fn run(self) -> Result<()> {
@@ -67,14 +88,14 @@ impl Redrive {
 }
 
 fn dead_letters_meant_by(queue: &Queue) -> Queue {
-    let dead_letters = queue.dead_letters();
-    let is_their_owner = dead_letters.name() == format!("{}/$deadletter", queue.name());
-    if is_their_owner { dead_letters } else { queue.clone() }
+    if arguments::is_main(queue) { queue.dead_letters() } else { queue.clone() }
 }
 
 fn parse_reason(text: &str) -> DeadLetterReason {
-    [DeadLetterReason::MaxDeliveries, DeadLetterReason::Expired]
+    use DeadLetterReason::*;
+    [MaxDeliveries, Expired, Unmatched, FilterFailed, NotReached, Unconfirmed]
         .into_iter()
+        .chain(REFUSALS.map(Refused))
         .find(|reason| reason.to_string() == text)
-        .unwrap_or_else(|| DeadLetterReason::Rejected(text.to_owned()))
+        .unwrap_or_else(|| Rejected(text.to_owned()))
 }

@@ -1,5 +1,6 @@
 //! `restante send`: stores the longest prefix of its input that the queue takes, and prints its ids.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -21,7 +22,7 @@ const DUPLICATES_NAMED: u64 = 10;
 /// `--at now` has passed by the time that it is looked at.
 const JUST_NOW: Duration = Duration::from_secs(5);
 
-/// Send messages, and print the id of each once it is on disk
+/// Send messages to a queue or topic, and print the id of each once it is on disk
 ///
 /// With no BODY and no --file, each line of standard input is a message, and an empty line is an
 /// empty message. It stops at the first line that is refused: all before that line are stored, and
@@ -56,6 +57,7 @@ pub struct Send {
 const EXAMPLES: &str = r#"Examples:
   restante send store orders 'two coffees' --priority 7 --property table:=12
   restante send store reminders 'stand up' --at 'tomorrow 9am' --ttl 15m --message-id standup-31
+  restante send store carts 'add tea' --session ada
   restante send store scans --file receipt.png --content-type image/png
   seq 1000000 | restante send store numbers > ids.txt
   echo '{"body": "tea", "properties": {"milk": true}}' | restante send store orders --jsonl"#;
@@ -104,6 +106,7 @@ impl Target {
         if sent.duplicate {
             report::note(&duplicate_of(sent.id));
         }
+        sent.skipped().iter().for_each(|name| report::warning(&skipped(name)));
         output::print_line(&sent.id.to_string())
             .with_context(|| format!("the message is stored, with id {}", sent.id))
     }
@@ -130,6 +133,7 @@ impl Target {
             output: Output::new()?,
             counter: Counter::new("sent", None),
             duplicates: 0,
+            skips: BTreeMap::new(),
         };
         let sent =
             if self.transaction { sender.send_together(batches) } else { sender.send_in_turn(batches) };
@@ -138,6 +142,9 @@ impl Target {
                 "in all, {} lines were duplicates, and were not stored",
                 sender.duplicates
             ));
+        }
+        for (name, lines) in sender.skips.iter().filter(|(_, lines)| **lines > 1) {
+            report::warning(&format!("in all, {lines} lines did not reach {name}, which was full"));
         }
         sent
     }
@@ -148,6 +155,8 @@ struct Sender<'a> {
     output: Output,
     counter: Counter,
     duplicates: u64,
+    /// How many lines each full subscription has missed. Only its first is named.
+    skips: BTreeMap<String, u64>,
 }
 
 impl Sender<'_> {
@@ -209,11 +218,25 @@ impl Sender<'_> {
                 report::note(&format!("line {line}: {}", duplicate_of(sent.id)));
             }
         }
+        for (sent, line) in confirmed.iter().zip(line_numbers) {
+            for name in sent.skipped() {
+                if let Some(lines) = self.skips.get_mut(name) {
+                    *lines += 1;
+                } else {
+                    self.skips.insert(name.clone(), 1);
+                    report::warning(&format!("line {line}: {}", skipped(name)));
+                }
+            }
+        }
         let mut digits = itoa::Buffer::new();
         confirmed.iter().try_for_each(|sent| self.output.line(digits.format(sent.id)))?;
         self.counter.advance(confirmed.len());
         self.output.flush()
     }
+}
+
+fn skipped(subscription: &str) -> String {
+    format!("{subscription} is full, and was skipped")
 }
 
 fn duplicate_of(id: u64) -> String {

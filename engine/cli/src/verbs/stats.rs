@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
-use restante::{QueueStats, StoreStats};
+use restante::{QueueKind, QueueStats, StoreStats};
 
 use crate::arguments::StorePath;
 use crate::output::Output;
+use crate::setup::{self, Setups};
 use crate::{json, moment, units};
 
 /// Show what each queue holds and what has left it, and the space that the store takes
@@ -19,7 +20,7 @@ use crate::{json, moment, units};
 pub struct Stats {
     #[command(flatten)]
     store: StorePath,
-    /// Print one JSON object, with every count and each queue's options
+    /// Print one JSON object, with every count and each queue's options and rules
     #[arg(long)]
     json: bool,
 }
@@ -36,11 +37,13 @@ impl Stats {
     pub fn run(self) -> Result<()> {
         self.store.view(|view| {
             let stats = view.ask(|store| Ok(store.stats().wait()?))?;
+            let setups = setup::of_all(view.store(), &stats)?;
             let mut output = Output::new()?;
             if self.json {
-                output.json_line(&json::stats(view.store(), &stats, view.frozen_at().is_some())?)?;
+                output.json_line(&json::stats(&stats, &setups, view.frozen_at().is_some()))?;
             } else {
                 print_queues(&stats.queues, &mut output)?;
+                print_routes(&setups, &mut output)?;
                 print_disk(&stats, &mut output)?;
             }
             output.flush()
@@ -54,10 +57,13 @@ fn print_queues(queues: &[QueueStats], output: &mut Output) -> Result<()> {
     let name_width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     let mut rows: Vec<String> = names.iter().map(|name| format!("{name:name_width$}")).collect();
 
+    if queues.iter().any(|queue| queue.kind != QueueKind::Queue) {
+        add_column(&mut rows, "kind", queues.iter().map(|queue| queue.kind.to_string()));
+    }
     add_column(&mut rows, "size", queues.iter().map(|queue| ByteSize(queue.bytes).to_string()));
     let table: Vec<Vec<u64>> =
         queues.iter().map(|queue| counts(queue).map(|(_, count)| count).collect()).collect();
-    for (index, (heading, _)) in counts(&QueueStats::default()).enumerate() {
+    for (index, (heading, _)) in queues.first().into_iter().flat_map(counts).enumerate() {
         if ALWAYS_SHOWN.contains(&heading) || table.iter().any(|row| row[index] > 0) {
             add_column(&mut rows, heading, table.iter().map(|row| row[index].to_string()));
         }
@@ -74,7 +80,8 @@ fn print_queues(queues: &[QueueStats], output: &mut Output) -> Result<()> {
 
 fn counts(queue: &QueueStats) -> impl Iterator<Item = (&'static str, u64)> + use<> {
     let never_entered = [("refused", queue.refused), ("duplicates", queue.duplicates)];
-    queue.held.counts().chain([("entered", queue.entered)]).chain(queue.left.counts()).chain(never_entered)
+    let held = queue.held.counts().chain([("sessions", queue.sessions)]);
+    held.chain([("entered", queue.entered)]).chain(queue.left.counts()).chain(never_entered)
 }
 
 fn paused(queue: &QueueStats) -> &'static str {
@@ -90,6 +97,20 @@ fn add_column(rows: &mut [String], heading: &str, cells: impl Iterator<Item = St
     let cells: Vec<String> = [heading.to_uppercase().replace('_', "-")].into_iter().chain(cells).collect();
     let width = cells.iter().map(String::len).max().unwrap_or(0);
     rows.iter_mut().zip(cells).for_each(|(row, cell)| *row += &format!("  {cell:>width$}"));
+}
+
+/// The subscriptions' rules, and who forwards where.
+fn print_routes(setups: &Setups, output: &mut Output) -> Result<()> {
+    let mut lines = Vec::new();
+    for (name, setup) in setups {
+        let rules = setup.rules.iter().flatten();
+        lines.extend(rules.map(|(rule, filter)| format!("{name} has the rule {rule}: {filter}")));
+        lines.extend(setup.options.forward_to.iter().map(|target| format!("{name} forwards to {target}")));
+    }
+    if !lines.is_empty() {
+        output.line("")?;
+    }
+    lines.iter().try_for_each(|line| output.line(line))
 }
 
 fn print_disk(stats: &StoreStats, output: &mut Output) -> Result<()> {

@@ -4,6 +4,7 @@ use crate::support::Folder;
 
 const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/cli.md");
 const CHECKLIST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/where-did-my-message-go.md");
+const TOPICS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/topics.md");
 
 fn matches(pattern: &str, text: &str) -> bool {
     let Some((start, later_pattern)) = pattern.split_once('…') else { return pattern == text };
@@ -20,6 +21,11 @@ fn the_examples_print_what_the_manual_shows() {
 #[test]
 fn each_cause_of_a_missing_message_shows_as_the_manual_says() {
     run_examples(CHECKLIST);
+}
+
+#[test]
+fn topics_and_forwarding_work_as_the_manual_says() {
+    run_examples(TOPICS);
 }
 
 fn run_examples(page: &str) {

@@ -5,13 +5,16 @@ use serde_json::json;
 use crate::support::{Folder, numbers};
 
 #[test]
-fn only_create_makes_a_store() {
+fn only_the_create_verbs_make_a_store() {
     let folder = Folder::empty();
     let on_queue =
         ["send", "receive", "peek", "purge", "redrive", "delete"].map(|verb| format!("{verb} store q"));
-    for arguments in
-        on_queue.iter().map(String::as_str).chain(["stats store", "compact store", "trace store 1"])
-    {
+    for arguments in on_queue.iter().map(String::as_str).chain([
+        "stats store",
+        "compact store",
+        "trace store 1",
+        "subscribe store t s",
+    ]) {
         assert_eq!(folder.run(arguments).fails_with("there is no store in"), "");
         assert!(!folder.store_path().exists(), "{arguments}");
     }
@@ -32,7 +35,8 @@ fn create_has_a_flag_for_each_option() {
         "journal": true, "journal_max_age": "48h", "journal_max_bytes": 1_000_000,
         "dead_letter_max_age": "1m", "dead_letter_max_bytes": 77, "ttl": "1m 30s", "discard_expired": true,
         "duplicate_window": "10m", "transactions": "forbidden", "require_authenticated": true,
-        "require_encrypted": true,
+        "require_encrypted": true, "sessions": false, "forward_to": null, "unmatched": "refuse",
+        "skip_full": false,
     });
     assert_eq!(folder.stats("q")["options"], expected);
 }
@@ -42,6 +46,8 @@ fn create_may_be_repeated_with_the_same_options_only() {
     let folder = Folder::with_queue("");
     assert_eq!(folder.run("create store q --lock 1m --max-deliveries 10").text(), "");
     folder.run("create store q --max-deliveries 3").fails_with("max deliveries is 10, not 3");
+    folder.run("create store q --ttl 2h").fails_with("time to live is none, not 2 h");
+    folder.run("create store q --when-full discard-oldest").fails_with("is refuse, not discard-oldest");
     folder.run("create store r --lock 30").fails_with("expected a duration such as");
     folder.run("create store r --max-bytes big").fails_with("expected a size such as");
 }
