@@ -1,5 +1,6 @@
 //! A second, smaller model, for topics, lists, forwarding and sessions.
 
+mod locks;
 mod model;
 mod passing;
 mod picture;
@@ -22,7 +23,7 @@ const LONG_STEPS: usize = 600;
 const LONG_SEEDS: u64 = 16;
 
 /// What the long runs must have told in their stories.
-const CAUSES: [Cause; 11] = {
+const CAUSES: [Cause; 13] = {
     use Cause::*;
     [
         Copied,
@@ -33,6 +34,8 @@ const CAUSES: [Cause; 11] = {
         Forwarded,
         NotForwarded,
         Redriven,
+        Expired,
+        Duplicate,
         Due,
         LockExpired,
         Crash,

@@ -139,22 +139,63 @@ impl Model {
 
     /// Gives each id with the queues that were passed over.
     pub fn send(&mut self, name: &str, messages: &[Message], mut journey: Journey) -> Answer {
-        let mut coming = Coming::new();
-        messages.iter().try_for_each(|message| self.admit(name, message, &mut coming, &journey))?;
-        let (at_once, mut stored) = (self.passes_on_at_once(name, 0), Vec::new());
+        if self.queues[name].sends_paused {
+            return Err("Paused");
+        }
+        let (mut coming, mut trial, mut replies, mut new) =
+            (Coming::new(), self.clone(), Vec::new(), Vec::new());
         for message in messages {
-            stored.push(self.enter(name, &Message { id: self.next_id, ..message.clone() }));
-            self.tell(name, self.next_id, Cause::Sent, None);
-            self.next_id += 1;
+            let expires = message.ttl.map(|ttl| message.due.unwrap_or(self.now) + ttl);
+            let message = Message { id: trial.next_id, expires, ..message.clone() };
+            let first = trial.first_of(name, &message);
+            replies.push((first.unwrap_or(message.id), first.is_some()));
+            if first.is_none() {
+                self.admit(name, &message, &mut coming, &journey)?;
+                trial.claim(name, &message);
+                trial.next_id += 1;
+                new.push(message);
+            }
+        }
+        *self = trial;
+        let (at_once, mut stored) = (self.passes_on_at_once(name, 0), Vec::new());
+        for message in new {
+            stored.push(self.enter(name, &message));
+            self.tell(name, message.id, Cause::Sent, None);
         }
         if name == LIST || (at_once && messages[0].due.is_none()) {
             self.pass_on(name, &stored, &mut journey, 0);
         }
-        let reply = |message: &Message| {
-            let skipped = journey.skipped.iter().filter(|(id, _)| *id == message.id).map(|(_, name)| name);
-            format!("{} {:?}", message.id, BTreeSet::from_iter(skipped))
+        let reply = |(id, is_duplicate): (u64, bool)| {
+            let skipped =
+                journey.skipped.iter().filter(|(of, _)| *of == id && !is_duplicate).map(|(_, name)| name);
+            format!("{id} {is_duplicate} {:?}", BTreeSet::from_iter(skipped))
         };
-        Ok(stored.iter().map(reply).collect())
+        Ok(replies.into_iter().map(reply).collect())
+    }
+
+    /// The id that the queue takes the message for a duplicate of.
+    fn first_of(&self, name: &str, message: &Message) -> Option<u64> {
+        let queue = self.queues.get(name).filter(|queue| queue.options.duplicate_window.is_some())?;
+        queue.claims.get(message.message_id?).filter(|(_, last)| *last >= self.now).map(|(id, _)| *id)
+    }
+
+    fn claim(&mut self, name: &str, message: &Message) {
+        let last = self.queues[name].options.duplicate_window.map(|window| self.now + window.as_secs());
+        self.queue(name).claims.extend(message.message_id.zip(last.map(|last| (message.id, last))));
+    }
+
+    /// Whether a message that is passed on gets into the queue.
+    fn board(
+        &mut self,
+        name: &str,
+        message: &Message,
+        coming: &mut Coming,
+        journey: &Journey,
+    ) -> Result<(), &'static str> {
+        if self.first_of(name, message).is_some() {
+            return Err("Duplicate");
+        }
+        self.admit(name, message, coming, journey).map(|()| self.claim(name, message))
     }
 
     fn passes_on(&self, name: &str) -> bool {
@@ -190,18 +231,32 @@ impl Model {
             (self.passes_on_at_once(target, hops + 1), Coming::new(), Vec::new());
         let admit = |message| match hops {
             HOPS_MAX.. => Err("TooManyHops"),
-            _ => self.admit(target, message, &mut coming, journey),
+            _ => self.board(target, message, &mut coming, journey),
         };
-        let mut verdicts = Vec::from_iter(messages.iter().zip(messages.iter().map(admit)));
-        verdicts.sort_by_key(|(_, verdict)| verdict.is_err());
-        for (message, verdict) in verdicts {
-            if let Err(error) = verdict {
-                self.leave(name, message, "dead_lettered");
-                self.bury(name, &format!("{name}{STOPPED}"), message, Cause::NotForwarded, reason_for(error));
-            } else {
+        let verdicts = Vec::from_iter(messages.iter().zip(messages.iter().map(admit)));
+        for (message, verdict) in &verdicts {
+            if *verdict == Err("Duplicate") {
+                self.tell(name, message.id, Cause::Duplicate, Some(target));
+            } else if verdict.is_ok() {
                 self.leave(name, message, "forwarded");
                 arrived.push(self.enter(target, message));
                 self.tell(name, message.id, Cause::Forwarded, Some(target));
+            }
+        }
+        for (message, verdict) in verdicts {
+            match verdict {
+                Ok(()) => {}
+                Err("Duplicate") => self.discard(name, message, Cause::Distributed, "forwarded"),
+                Err(error) => {
+                    self.leave(name, message, "dead_lettered");
+                    self.bury(
+                        name,
+                        &format!("{name}{STOPPED}"),
+                        message,
+                        Cause::NotForwarded,
+                        reason_for(error),
+                    );
+                }
             }
         }
         if goes_on && !arrived.is_empty() {
@@ -215,11 +270,11 @@ impl Model {
                 (self.passes_on_at_once(&outlet, hops), Coming::new(), Vec::new());
             let judge = |message| match self.wants(name, &outlet, message) {
                 Some(false) => None,
-                Some(true) => Some((message, self.admit(&outlet, message, &mut coming, journey))),
+                Some(true) => Some((message, self.board(&outlet, message, &mut coming, journey))),
                 None => Some((message, Err("FilterFailed"))),
             };
             let mut verdicts = Vec::from_iter(messages.iter().filter_map(judge));
-            verdicts.sort_by_key(|(_, verdict)| verdict.is_err());
+            verdicts.sort_by_key(|(_, verdict)| verdict.is_err_and(|error| error != "Duplicate"));
             for (message, verdict) in verdicts {
                 match verdict {
                     Ok(()) => {
@@ -230,6 +285,7 @@ impl Model {
                         journey.skipped.push((message.id, outlet.clone()));
                         self.tell(name, message.id, Cause::Skipped, Some(&outlet));
                     }
+                    Err("Duplicate") => self.tell(name, message.id, Cause::Duplicate, Some(&outlet)),
                     Err("FilterFailed") => self.bury(
                         name,
                         &format!("{outlet}{DEAD}"),

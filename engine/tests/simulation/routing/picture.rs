@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use restante::{Browse, Cause, Find, MessageState, Receive, Store, StoredMessage, Subject, Whereabouts};
+use restante::{
+    Browse, Cause, Find, MessageState, Receive, Store, StoredMessage, Subject, TraceEvent, Whereabouts,
+};
 
 use super::model::{LIST, Line, Message, Model};
 use super::run::{Outcome, wait};
@@ -32,14 +34,16 @@ fn state_of(message: &Message) -> MessageState {
 }
 
 fn stored(message: &StoredMessage) -> String {
-    let due = message.due_at().map(|due| since_start(due).as_secs());
+    let [due, expires] =
+        [message.due_at(), message.expires_at()].map(|time| Some(since_start(time?).as_secs()));
     let reason = message.dead_lettered().map(|dead| dead.reason.to_string());
-    let facts = (message.priority(), message.session_id(), message.failed_deliveries(), due, reason);
+    let facts = (message.priority(), message.session_id(), message.failed_deliveries(), due, expires, reason);
     format!("{} {:?} {facts:?} {:x}", message.id(), message.state(), crc32c::crc32c(message.body()))
 }
 
 fn modelled(message: &Message) -> String {
-    let facts = (message.priority, message.session, message.failures, message.due, &message.reason);
+    let facts =
+        (message.priority, message.session, message.failures, message.due, message.expires, &message.reason);
     format!("{} {:?} {facts:?} {:x}", message.id, state_of(message), crc32c::crc32c(&message.body))
 }
 
@@ -95,7 +99,9 @@ impl Picture {
         assert!(trace.damage.is_empty() && !trace.more && trace.history_since.is_none());
         for story in trace.stories {
             let Subject::Message(id) = story.subject else { continue };
-            let lines = story.events.into_iter().flat_map(|event| {
+            // A send that was a duplicate is a note, which a crash may lose.
+            let is_told = |event: &TraceEvent| event.cause != Cause::Duplicate || event.moved_to.is_some();
+            let lines = story.events.into_iter().filter(is_told).flat_map(|event| {
                 let line = (event.queue, since_start(event.time).as_secs(), event.cause, event.moved_to);
                 std::iter::repeat_n(line, event.count as usize)
             });

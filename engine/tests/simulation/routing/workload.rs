@@ -48,7 +48,11 @@ pub fn begin(run: &mut Run) -> Outcome {
 }
 
 pub fn step(run: &mut Run) -> Outcome {
-    pick(&mut run.chance, &ACTIONS)(run)
+    pick(&mut run.chance, &ACTIONS)(run)?;
+    if run.model().is_overdue() {
+        run.command(run.store().stats(), model::Model::run_timers)?;
+    }
+    Ok(())
 }
 
 pub fn queue_where(run: &mut Run, chosen: impl Fn(&str, &model::Queue) -> bool) -> Outcome<Option<Queue>> {
@@ -62,7 +66,13 @@ fn main_queue(run: &mut Run) -> Outcome<Option<Queue>> {
 }
 
 fn options(chance: &mut Rng, name: &str) -> QueueOptions {
-    let options = QueueOptions::new().lock(Duration::MAX).max_deliveries(None);
+    let options = QueueOptions::new()
+        .lock(Duration::MAX)
+        .max_deliveries(None)
+        .ttl(one_in(chance, 5).then(|| Duration::from_secs(chance.u64(1..6))))
+        .duplicate_window(one_in(chance, 4).then(|| Duration::from_secs(chance.u64(1..4))))
+        // No rule orders the dead letters of different sessions.
+        .discard_expired(WITH_SESSIONS.contains(&name) || one_in(chance, 4));
     if TOPICS.contains(&name) {
         let unmatched = [Unmatched::Refuse, Unmatched::DeadLetter, Unmatched::Discard][chance.usize(..3)];
         return options.unmatched(unmatched).skip_full(chance.bool());
@@ -145,6 +155,12 @@ fn pause(run: &mut Run) -> Outcome {
 
 fn real(message: &Message, now: u64) -> restante::Message {
     let mut real = restante::Message::new(message.body.clone()).label(LABEL).priority(message.priority);
+    if let Some(ttl) = message.ttl {
+        real = real.ttl(Duration::from_secs(ttl));
+    }
+    if let Some(message_id) = message.message_id {
+        real = real.message_id(message_id);
+    }
     if let Some(x) = message.x {
         real = real.property("x", x);
     }
@@ -154,7 +170,7 @@ fn real(message: &Message, now: u64) -> restante::Message {
     if let Some(due) = message.due { real.delay(Duration::from_secs(due - now)) } else { real }
 }
 
-/// The messages of a batch differ only in body and property, so that they travel together.
+/// The messages of a batch differ only in body, property and message id, so that they travel together.
 fn send(run: &mut Run) -> Outcome {
     let now = run.model().now;
     let chance = &mut run.chance;
@@ -162,17 +178,21 @@ fn send(run: &mut Run) -> Outcome {
         priority: chance.choice([3, 3, 0, 7, 1 << 31]).unwrap(),
         session: chance.choice(SESSIONS).filter(|_| !one_in(chance, 8)),
         due: one_in(chance, 4).then(|| now + chance.u64(1..3)),
+        ttl: one_in(chance, 5).then(|| chance.u64(1..6)),
         ..Message::default()
     };
     let count = chance.choice([1, 1, 2, 3]).unwrap();
     let messages = Vec::from_iter((0..count).map(|_| {
         let from = chance.usize(..100_000);
         let body = NOISE.slice(from..from + chance.usize(..4000));
-        Message { body, x: (!one_in(chance, 5)).then(|| chance.i64(0..4)), ..like.clone() }
+        let message_id = chance.choice([Some("one"), Some("two"), None, None]).unwrap();
+        Message { body, message_id, x: (!one_in(chance, 5)).then(|| chance.i64(0..4)), ..like.clone() }
     }));
     let batch = messages.iter().map(|message| real(message, now));
     let words = |sent: Vec<Sent>| {
-        sent.iter().map(|sent| format!("{} {:?}", sent.id, BTreeSet::from_iter(sent.skipped()))).collect()
+        sent.iter()
+            .map(|sent| format!("{} {} {:?}", sent.id, sent.duplicate, BTreeSet::from_iter(sent.skipped())))
+            .collect()
     };
     let (way, mut journey) = (run.chance.u32(..10), Journey::default());
     let queue = match way {
