@@ -179,7 +179,7 @@ impl Turn<'_> {
             parcel.prepare_dispatch(None);
         }
         let Some(dispatch) = &mut parcel.dispatch else { return Ok(()) };
-        relay::admit(state, (targets, &parcel.consignment), is_new, dispatch, self.now)
+        relay::admit(state, (targets, &parcel.consignment), is_new, leaving, dispatch, self.now)
     }
 
     /// Gives what became of the messages, and how far the log must be durable for that to stand.

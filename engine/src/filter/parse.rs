@@ -86,7 +86,11 @@ type Rule = fn(&mut &str, usize) -> Parsed<Expression>;
 /// Something that can be true. A number or a text by itself is surely a slip.
 fn condition(input: &mut &str, depth: usize, rule: Rule) -> Parsed<Expression> {
     let start = *input;
-    match rule(input, depth)? {
+    as_condition(start, rule(input, depth)?)
+}
+
+fn as_condition(start: &str, expression: Expression) -> Parsed<Expression> {
+    match expression {
         Expression::Literal(Some(Value::Boolean(boolean))) => Ok(Expression::Literal(Some(boolean.into()))),
         Expression::Literal(Some(_))
         | Expression::Negative(_)
@@ -107,11 +111,15 @@ fn joined(
     part: Rule,
     join: fn(Vec<Expression>) -> Expression,
 ) -> Parsed<Expression> {
-    let mut parts = vec![part(input, depth)?];
+    let (start, first) = (*input, part(input, depth)?);
+    if !has(input, keyword(word))? {
+        return Ok(first);
+    }
+    let mut parts = vec![as_condition(start, first)?, condition(input, depth, part)?];
     while has(input, keyword(word))? {
         parts.push(condition(input, depth, part)?);
     }
-    Ok(if parts.len() == 1 { parts.remove(0) } else { join(parts) })
+    Ok(join(parts))
 }
 
 fn any(input: &mut &str, depth: usize) -> Parsed<Expression> {

@@ -43,6 +43,8 @@ pub(crate) fn has_next(view: View<'_>, now: Now) -> bool {
     let waits = |entry: &Entry| entry.flags.has(Flags::SUSPECT) && view.contents().locked_suspects > 0;
     view.place(Place::Ready).first().is_some_and(|first| first.expires_at() > now.wall && !waits(first))
         && !is_paused(view, now)
+        // What rests in a queue that forwards is on its way to the target.
+        && !view.relays()
 }
 
 /// Whether nobody can say what is next in a queue, since the timers have yet to clear expired messages

@@ -25,7 +25,7 @@ pub(super) struct Convoy {
     cause: Cause,
     /// How often they will have been forwarded when they are in the target.
     hops: u32,
-    forecast: Forecast,
+    forecast: Forecast<'static>,
     sifting: Sifting,
     numbers: Numbers,
     moves: Moves,

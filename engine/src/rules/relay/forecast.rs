@@ -26,7 +26,9 @@ pub(super) struct Cargo {
 }
 
 #[derive(Default)]
-pub(super) struct Forecast {
+pub(super) struct Forecast<'a> {
+    /// Gives the locked messages that the same command takes out of a queue.
+    leaving: Option<&'a dyn Fn(QueueId) -> Totals>,
     /// Only of the queues that have a quota.
     influxes: FxHashMap<QueueId, Influx>,
     /// What the present message has changed there, to take back if it is refused.
@@ -34,7 +36,7 @@ pub(super) struct Forecast {
     copies: usize,
 }
 
-impl Forecast {
+impl Forecast<'_> {
     /// Admits a message to a queue, and to all that take it from there if that is a topic.
     pub(super) fn admit(
         &mut self,
@@ -65,7 +67,8 @@ impl Forecast {
         let has_quota = target.options().max_messages.is_some() || target.options().max_bytes.is_some();
         let before = self.influxes.get(&target.id).filter(|_| has_quota).copied().unwrap_or_default();
         let influx = before.with(cargo.bytes, cargo.flags);
-        route::admit(target, influx, Totals::default, now)?;
+        let leaving = || self.leaving.map_or(Totals::default(), |leaving| leaving(target.id));
+        route::admit(target, influx, leaving, now)?;
         if has_quota {
             self.influxes.insert(target.id, influx);
             self.undo.push((target.id, before));
@@ -109,12 +112,13 @@ pub(crate) fn admit(
     state: &State,
     (targets, consignment): (&[QueueRef], &Consignment),
     kept: impl Fn(usize) -> bool,
+    leaving: impl Fn(QueueId) -> Totals,
     dispatch: &mut Dispatch,
     now: Now,
 ) -> Result<()> {
     let listed = dispatch.list.iter().flat_map(|(list, _)| &*list.queues);
     listed.into_iter().try_for_each(|queue| state.held.view(queue).map(drop))?;
-    let mut forecast = Forecast::default();
+    let mut forecast = Forecast { leaving: Some(&leaving), ..Forecast::default() };
     forecast
         .influxes
         .extend(targets.iter().enumerate().map(|(index, queue)| (queue.id, consignment.influx(index))));
