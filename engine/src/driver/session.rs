@@ -125,6 +125,8 @@ impl Turn<'_> {
     /// Refuses a commit that changes the state of a session which is no longer held.
     pub(super) fn check_is_held(&mut self, seat: &Seat) -> Result<()> {
         self.end_lapsed_sessions();
-        self.core.receivers[seat.number.clone()? as usize].ended.as_deref().cloned().map_or(Ok(()), Err)
+        let number = seat.number.clone()?;
+        self.core.receivers[number as usize].ended.as_deref().cloned().map_or(Ok(()), Err)?;
+        self.state().held.view(self.queue_of(number)).map(drop)
     }
 }
