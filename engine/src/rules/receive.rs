@@ -44,12 +44,12 @@ pub(crate) fn lock(
     let mut moves = Moves::default();
     for (message, serial) in selected.iter_mut().zip(held.next_serial..) {
         moves.add(message.queue.id, message.place, &message.entry, || {
-            let of_queue = || {
-                held.families
-                    .view(message.queue.id)
-                    .map_or(Lease::UNSET, |view| Lease::new(view.options().lock))
-            };
-            let lease = lease.or(|| message.entry.own_lease).or(of_queue);
+            let view = held.families.view(message.queue.id);
+            let of_queue = || view.map_or(Lease::UNSET, |view| Lease::new(view.options().lock));
+            // A message's own lock is for its receiver, not for the broker that carries it there.
+            let is_shipped = view.is_some_and(|view| view.kind().is_shipped());
+            let own = || if is_shipped { Lease::UNSET } else { message.entry.own_lease };
+            let lease = lease.or(own).or(of_queue);
             let deadline = if at_hand { deadline(lease, now) } else { NEVER };
             let lock =
                 Lock { holder: holder.number, lease, deadline, taken, failures: message.entry.failures };

@@ -5,6 +5,7 @@ mod accounts;
 mod bytes;
 mod delivery;
 mod destinations;
+mod managing;
 mod refusals;
 mod second_receipts;
 mod simulation;
