@@ -76,4 +76,5 @@ pub use self::model::transfer::{Envelope, Receipt, Verdict};
 #[doc = include_str!("../../docs/topics.md")]
 #[doc = include_str!("../../docs/sessions.md")]
 #[doc = include_str!("../../docs/triggers.md")]
+#[doc = include_str!("../../docs/other-machines.md")]
 struct Manual;
