@@ -27,7 +27,8 @@ pub struct View<'a> {
 /// Opens the store, read-only if need be, runs `work`, and closes the store whatever came of it.
 pub fn with_view(directory: &Path, work: impl FnOnce(&mut View<'_>) -> Result<()>) -> Result<()> {
     let mut view = View::open(directory)?;
-    let worked = work(&mut view);
+    let caught_up = if view.obstacle.is_none() { store::let_relays_finish(&view.store) } else { Ok(()) };
+    let worked = caught_up.and_then(|()| work(&mut view));
     store::finish(&view.store, worked)
 }
 

@@ -51,6 +51,7 @@ impl Receive {
     pub fn run(self) -> Result<()> {
         self.queue.open(Options::new(), |store, queue| {
             store::close_on_interrupt(store)?;
+            store::let_relays_finish(store)?;
             let mut settler =
                 Settler { store, abandon: self.abandon, to_abandon: Vec::new(), completing: None };
             let counter = self.counter(queue)?;

@@ -6,7 +6,7 @@ use indicatif::HumanCount;
 use restante::{DeadLetterReason, Options, Queue, Refusal};
 
 use crate::arguments::{self, Actor, QueuePath};
-use crate::{output, progress, units};
+use crate::{output, progress, store, units};
 
 /// Move dead letters back to their queue, or on to another
 ///
@@ -62,13 +62,14 @@ const REFUSALS: [Refusal; 16] = [
 
 impl Redrive {
     pub fn run(self) -> Result<()> {
-        self.queue.open(Options::new(), |_, queue| {
+        self.queue.open(Options::new(), |store, queue| {
             let source = dead_letters_meant_by(queue).acting_as(&self.actor.name());
             let redriven = || source.stats().wait().map_or(0, |stats| stats.left.redriven);
             let before = redriven();
             let status = || format!("moved {} messages", HumanCount(redriven().saturating_sub(before)));
             let moved = progress::during(status, || source.redrive(self.selection()).wait())?;
-            output::print_line(&format!("moved {}", units::show_messages(moved)))
+            output::print_line(&format!("moved {}", units::show_messages(moved)))?;
+            store::let_relays_finish(store)
         })
     }
 

@@ -52,6 +52,9 @@ impl Stats {
 }
 
 fn print_queues(queues: &[QueueStats], output: &mut Output) -> Result<()> {
+    if queues.is_empty() {
+        return output.line("There are no queues.");
+    }
     let names = queues.iter().map(|queue| output.shown(&queue.name));
     let names: Vec<Cow<'_, str>> = [Cow::from("QUEUE")].into_iter().chain(names).collect();
     let name_width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
@@ -63,7 +66,7 @@ fn print_queues(queues: &[QueueStats], output: &mut Output) -> Result<()> {
     add_column(&mut rows, "size", queues.iter().map(|queue| ByteSize(queue.bytes).to_string()));
     let table: Vec<Vec<u64>> =
         queues.iter().map(|queue| counts(queue).map(|(_, count)| count).collect()).collect();
-    for (index, (heading, _)) in queues.first().into_iter().flat_map(counts).enumerate() {
+    for (index, (heading, _)) in counts(&queues[0]).enumerate() {
         if ALWAYS_SHOWN.contains(&heading) || table.iter().any(|row| row[index] > 0) {
             add_column(&mut rows, heading, table.iter().map(|row| row[index].to_string()));
         }

@@ -126,6 +126,16 @@ fn a_forward_that_stopped_is_traced_and_redriven() {
 }
 
 #[test]
+fn what_fell_due_in_a_closed_store_is_passed_on_before_a_verb_looks() {
+    for look in ["peek store t/s --all", "receive store t/s --all"] {
+        let folder = with_topic("", &["s"]);
+        folder.feed("send store t --delay 500ms", numbers(1..=3000)).text();
+        std::thread::sleep(std::time::Duration::from_millis(550));
+        assert!(folder.run(look).text() == numbers(1..=3000), "{look}");
+    }
+}
+
+#[test]
 fn a_topic_is_deleted_with_its_subscriptions() {
     let folder = with_topic("", &["a", "b", "c"]);
     folder.run("send store t tea").text();
