@@ -88,7 +88,7 @@ fn short_life(run: &mut Run) -> Result<(), Struck> {
 
 /// Has the fault befall each I/O of a short run in turn, and shows `check` what it left.
 ///
-/// Gives what was being done to history files, where a caller was told.
+/// Gives what was being done to history files, where a caller or the host was told.
 fn at_every_io(
     seed: u64,
     fault: impl Fn(u64) -> Fault,
@@ -107,10 +107,13 @@ fn at_every_io(
             println!("seed {seed}: {operation} faults, in the history at {in_history:?}");
             break;
         }
-        if let Err(Struck(Error::Io { action, path, .. })) = outcome
-            && path.extension().is_some_and(|extension| extension == "history")
-        {
-            in_history.insert(action);
+        let reported = std::mem::take(&mut *run.reported.lock().unwrap());
+        for error in reported.into_iter().chain(outcome.err().map(|Struck(error)| error)) {
+            if let Error::Io { action, path, .. } = error
+                && path.extension().is_some_and(|extension| extension == "history")
+            {
+                in_history.insert(action);
+            }
         }
         run.crash(if operation % 4 < 2 { Fault::PowerCut } else { Fault::Kill });
         check(run, operation);

@@ -1,5 +1,6 @@
 //! A store and the model side by side, from an open to a fault.
 
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -70,6 +71,8 @@ pub struct Run {
     pub may_lack_space: bool,
     /// Whether to compare a replay with the live state whenever all is durable.
     pub compares_replays: bool,
+    /// The failures that no call was there to return.
+    pub reported: Arc<Mutex<Vec<Error>>>,
     store: Option<Store>,
     is_opening: bool,
     in_flight: Vec<(Box<dyn Reply>, Expected)>,
@@ -87,6 +90,7 @@ impl Run {
             transactions: Vec::new(),
             may_lack_space: false,
             compares_replays: false,
+            reported: Arc::default(),
             store: None,
             is_opening: false,
             in_flight: Vec::new(),
@@ -115,10 +119,14 @@ impl Run {
     /// Opens the store, and checks that it is the model at some step since the last confirmed one.
     pub fn open(&mut self) -> Result<(), Struck> {
         self.is_opening = true;
+        let reported = Arc::clone(&self.reported);
         let options = Options::new()
             .segment_bytes([64 << 10, 64 << 10, 96 << 10][self.chance.usize(..3)])
             .cache_bytes([0, 16 << 10, 256 << 10][self.chance.usize(..3)])
-            .on_error(|error| assert!(is_failure(error), "{error}"))
+            .on_error(move |error| {
+                assert!(is_failure(error), "{error}");
+                reported.lock().unwrap().push(error.clone());
+            })
             .clock(self.clock.clone());
         let store = self.store.insert(simulation::open(&options, &self.disk)?).clone();
         self.receivers = (0..RECEIVERS).map(|receiver| store.receiver(&receiver_name(receiver))).collect();

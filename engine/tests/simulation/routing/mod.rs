@@ -63,10 +63,10 @@ fn short_life(run: &mut Run) -> Outcome {
 
 #[test]
 fn a_fault_at_any_io_leaves_each_message_passed_on_whole_or_not_at_all() {
-    let faults = [Fault::PowerCut, Fault::Kill, Fault::PowerCut, Fault::Error(ErrorKind::Other)];
-    for seed in seeds(4000, 4) {
+    let faults = [Fault::PowerCut, Fault::Kill, Fault::Error(ErrorKind::Other)];
+    for seed in seeds(4000, 3) {
         for operation in 0.. {
-            let fault = faults[(seed % 4) as usize];
+            let fault = faults[(seed % 3) as usize];
             let _trying = Trying(format!("RESTANTE_SEED={seed}, {fault:?} at I/O {operation}"));
             let mut run = Run::new(seed, SimulatedDisk::new(seed << 32 | operation));
             run.disk.plan(operation, fault);
