@@ -17,6 +17,7 @@ use crate::rules::relay::{self, Dispatch};
 use crate::rules::select::Budget;
 
 const SLICE: Budget = Budget { messages: 256, bytes: 8 << 20 };
+const SLICE_COPIES: usize = 8192;
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Driver {
@@ -56,9 +57,15 @@ impl Driver {
             messages.iter_mut().map(|message| (message.metadata.take(), message.priority())).collect(),
             None,
         );
-        router.into_iter().for_each(|router| {
-            (0..messages.len()).for_each(|index| drop(dispatch.route(queue, &router, index)))
-        });
+        if let Some(router) = router {
+            let mut copies = 0;
+            let fits = |index: &usize| {
+                let before = copies;
+                copies += dispatch.route(queue, &router, *index).len();
+                before < SLICE_COPIES
+            };
+            messages.truncate((0..messages.len()).take_while(fits).count());
+        }
         let damaged = messages.iter().filter(|message| message.place != Place::Ready);
         damaged.for_each(|message| self.report(&message.queue.message_damaged(message.id())));
         let passed = self.call(Urgency::Settlement, &(), move |turn, ()| {

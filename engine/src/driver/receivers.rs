@@ -69,7 +69,7 @@ pub(crate) struct Ask {
     pub(crate) budget: Budget,
     pub(crate) lease: Lease,
     pub(crate) delete: bool,
-    /// By id: whether a message that is scheduled or deferred counts as gone.
+    /// By id: whether it takes only what an ordinary receive could, and so nothing that is parked.
     pub(crate) only_ready: bool,
     pub(crate) wait: Millis,
 }
@@ -147,6 +147,11 @@ impl Seat {
             let selected = match turn.locks_left(number) {
                 Some((0, limit)) if !is_own() => {
                     Err(Error::LimitExceeded { what: "locks of one receiver", found: limit + 1, limit })
+                }
+                _ if ask.only_ready
+                    && turn.state().held.view(&queue).is_ok_and(|view| receive::must_wait(view, id)) =>
+                {
+                    Err(Error::MessageLocked { id, holder: holder.name.to_string() })
                 }
                 _ => {
                     let session = turn.session_of(number, queue.id);

@@ -26,7 +26,7 @@ impl Driver {
     pub(crate) fn accept(&self, mut envelopes: Vec<Envelope>) -> Result<Reply<Vec<Receipt>>> {
         limits::check("envelopes in a batch", envelopes.len(), BATCH_OPERATIONS_MAX)?;
         let body_bytes =
-            envelopes.iter().filter_map(Envelope::message).map(|(_, message)| message.body.len());
+            envelopes.iter().filter_map(Envelope::letter).map(|letter| letter.message.body.len());
         limits::check("bytes in a batch", body_bytes.sum(), BATCH_BYTES_MAX)?;
         envelopes.sort_by_key(|envelope| envelope.postmark);
         let parcel = |envelope: &mut Envelope| {

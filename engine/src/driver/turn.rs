@@ -169,6 +169,7 @@ impl<'a> Turn<'a> {
         let alarms = &core.state.alarms;
         if alarms.earliest(Timeline::Wall) < core.timer_due.wall
             || alarms.earliest(Timeline::Steady) < core.timer_due.steady
+            || core.state.audit.is_some()
         {
             self.ring_timer();
         }

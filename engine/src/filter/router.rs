@@ -15,11 +15,11 @@ use super::{Comparison, Expression, Facts, Failure, Field, Filter};
 use crate::model::queue::QueueId;
 
 /// A queue that a message goes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Route {
     pub(crate) queue: QueueId,
-    /// Why its filter had no answer, if it had none.
-    pub(crate) failure: Option<Failure>,
+    /// The rule whose filter had no answer and why, if one had none.
+    pub(crate) failure: Option<(Arc<str>, Failure)>,
 }
 
 /// A subscription, and the name of one of its rules.
@@ -106,11 +106,10 @@ impl Router {
         for (fields, buckets) in shelves.flatten() {
             let rules =
                 hash_of(fields.iter().map(|field| facts.get(field))).and_then(|hash| buckets.get(&hash));
-            for ((queue, _), filter) in rules.into_iter().flatten() {
+            for ((queue, rule), filter) in rules.into_iter().flatten() {
                 let outcome = filter.matches(facts);
-                routes.extend(
-                    (outcome != Ok(false)).then_some(Route { queue: *queue, failure: outcome.err() }),
-                );
+                let failure = outcome.err().map(|failure| (Arc::clone(rule), failure));
+                routes.extend((outcome != Ok(false)).then_some(Route { queue: *queue, failure }));
             }
         }
         routes.sort_unstable();

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::cause::Cause;
 use super::remark::{Remark, SessionTag};
 use super::time::{self, Lease, Millis, NEVER};
 
@@ -103,6 +104,10 @@ impl Flags {
     pub(crate) const SHIPPED: Flags = Flags(1 << 15);
     /// It stands for a receipt, and has no use for the body.
     pub(crate) const BODILESS: Flags = Flags(1 << 16);
+    /// An operator wants it delivered again, so no queue that it is passed on to takes it for a duplicate.
+    pub(crate) const REDRIVEN: Flags = Flags(1 << 17);
+    /// These bits count how often it has been forwarded.
+    const HOPS: Flags = Flags(7 << 18);
 
     /// Those that a sender sets.
     pub(crate) const OF_SENDER: Flags = Flags::EXPRESS
@@ -115,6 +120,21 @@ impl Flags {
     #[inline]
     pub(crate) const fn and(self, other: Flags) -> Flags {
         Flags(self.0 | other.0)
+    }
+
+    pub(crate) fn hops(self) -> u32 {
+        self.only(Flags::HOPS).0 >> Flags::HOPS.0.trailing_zeros()
+    }
+
+    /// The flags of an entry once it has moved to another queue for that cause.
+    pub(crate) fn after_move(mut self, cause: Cause) -> Flags {
+        let hops = match cause {
+            Cause::Redriven => 0,
+            _ => self.hops() + u32::from(cause == Cause::Forwarded),
+        };
+        self.set(Flags::OWES.and(Flags::HOPS), false);
+        self.set(Flags::REDRIVEN, self.has(Flags::REDRIVEN) || cause == Cause::Redriven);
+        self.and(Flags(hops << Flags::HOPS.0.trailing_zeros()).only(Flags::HOPS))
     }
 
     #[inline]

@@ -54,13 +54,23 @@ impl Envelope {
         &self.machine
     }
 
-    /// The queue that it is for and the message, if it carries one.
-    pub fn message(&self) -> Option<(&str, &Message)> {
-        if let Contents::Letter(letter) = &self.contents {
-            Some((&letter.queue, &letter.message))
-        } else {
-            None
-        }
+    /// The id that its message has in the store that sent it.
+    pub fn id(&self) -> u64 {
+        self.postmark.id
+    }
+
+    /// The queue that it is for, if it carries a message.
+    pub fn queue(&self) -> Option<&str> {
+        self.letter().map(|letter| &*letter.queue)
+    }
+
+    /// The label of its message, if that has one.
+    pub fn label(&self) -> Option<&str> {
+        self.letter()?.message.metadata.as_ref()?.label.as_deref()
+    }
+
+    pub(crate) fn letter(&self) -> Option<&Letter> {
+        if let Contents::Letter(letter) = &self.contents { Some(letter) } else { None }
     }
 }
 

@@ -78,6 +78,13 @@ pub(crate) fn holds(view: View<'_>, id: u64, holder: &Holder) -> bool {
         .is_some_and(|(place, entry)| place == Place::Locked && entry.holder == holder.number)
 }
 
+/// Whether the message is locked, or is a suspect while another is out.
+pub(crate) fn must_wait(view: View<'_>, id: u64) -> bool {
+    let waits =
+        |(place, entry): (Place, Entry)| place == Place::Locked || select::waits_for_a_suspect(view, &entry);
+    view.contents().find(id).is_some_and(waits)
+}
+
 /// Selects the message with that id. If the receiver holds it already, that lock ends first.
 pub(crate) fn select_id(
     step: &mut Step<'_>,

@@ -36,12 +36,16 @@ pub(super) fn is_paused(view: View<'_>, now: Now) -> bool {
     view.definition.deliveries_paused_until > now.wall && view.id.is_main()
 }
 
+/// Only one suspect is out at a time, so that a crash shows which of them it was.
+#[inline]
+pub(super) fn waits_for_a_suspect(view: View<'_>, entry: &Entry) -> bool {
+    entry.flags.has(Flags::SUSPECT) && view.contents().locked_suspects > 0
+}
+
 /// Whether a receive from the queue would get something.
 #[inline]
 pub(crate) fn has_next(view: View<'_>, now: Now) -> bool {
-    // Only one suspect is out at a time, so that a crash shows which of them it was.
-    let waits = |entry: &Entry| entry.flags.has(Flags::SUSPECT) && view.contents().locked_suspects > 0;
-    view.place(Place::Ready).first().is_some_and(|first| first.expires_at() > now.wall && !waits(first))
+    view.place(Place::Ready).first().is_some_and(|first| first.expires_at() > now.wall && !waits_for_a_suspect(view, first))
         && !is_paused(view, now)
         // What rests in a queue that forwards is on its way to the target.
         && !view.relays()

@@ -157,7 +157,7 @@ pub(crate) fn execute(
     for Stretch { target, terms, remark, count } in &consignment.stretches {
         let view = step.state.held.families.view(targets[*target].id).expect("the send was admitted");
         let (queue, id, arrival) = (view.id, first_id + index as u64, view.queue.next_arrival);
-        let passes_on = dispatch.as_mut().filter(|_| relay::passes_on_at_once(view, 0));
+        let passes_on = dispatch.as_mut().filter(|dispatch| relay::passes_on_at_once(view, dispatch));
         step.emit(&Event::Store(Store {
             queue,
             first_id: id,

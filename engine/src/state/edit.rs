@@ -104,7 +104,7 @@ impl Edit<'_> {
             .filter(|_| from == Place::Parked && cause == Cause::Copied && self.id.is_main());
         for entry in self.entries.iter_mut() {
             entry.arrived_at = time.max(1);
-            entry.flags.set(Flags::OWES, false);
+            entry.flags = entry.flags.after_move(cause);
             // Dead letters, journal entries and receipts do not expire.
             entry.life = if self.id.is_main() && !is_receipt { entry.life } else { 0 };
             if is_receipt {

@@ -14,7 +14,7 @@ fn a_message_waits_in_the_outgoing_queue_until_its_receipt_is_back() {
         assert_eq!(pair.outgoing.queue().peek_id(id).wait().unwrap().destination(), Some("orders"));
         let envelopes = pair.envelopes();
         assert_eq!((envelopes[0].sender(), envelopes[0].machine()), (pair.shop.store.uuid(), "depot"));
-        assert_eq!(envelopes[0].message().unwrap().0, "orders");
+        assert_eq!(envelopes[0].queue().unwrap(), "orders");
         let receipts = pair.accept(&envelopes);
         assert_eq!((receipts[0].id(), receipts[0].verdict()), (id, Accepted));
         pair.interrupt();

@@ -107,6 +107,6 @@ fn a_message_from_another_machine_can_be_sent_on_to_a_third() {
     transaction.complete(delivery.token());
     transaction.commit().wait().unwrap();
     assert_eq!(pair.carry_back(), [Received]);
-    assert_eq!(third.take(10, NOW).wait().unwrap()[0].message().unwrap().0, "archive");
+    assert_eq!(third.take(10, NOW).wait().unwrap()[0].queue().unwrap(), "archive");
     pair.assert_settled();
 }

@@ -19,6 +19,8 @@ use crate::{
 };
 
 const LOOK: Budget = Budget { messages: 512, bytes: 4 << 20 };
+/// Where nothing limits its deliveries, a message that keeps failing would otherwise take a whole core.
+const QUICK_TRIES: u32 = 10;
 /// The least time between two records of the progress.
 const RECORD_INTERVAL: Duration = Duration::from_millis(1);
 
@@ -26,6 +28,8 @@ pub(super) struct Crew {
     store: Store,
     queue: Queue,
     lookout: Arc<Seat>,
+    /// For a trigger that retrieves. Its workers share one, so a crash finds their messages in company.
+    receiver: Option<Receiver>,
     options: TriggerOptions,
     handler: Handler,
     agenda: Mutex<Agenda>,
@@ -54,6 +58,7 @@ impl Crew {
         let (for_workers, for_clerk, threads) = Default::default();
         Ok(Crew {
             store: queue.store(),
+            receiver: options.retrieves.then(|| queue.store().receiver(name)),
             queue,
             lookout,
             options,
@@ -84,7 +89,6 @@ impl Crew {
     }
 
     fn work(&self) {
-        let receiver = self.options.retrieves.then(|| self.store.receiver(self.name()));
         let mut agenda = lock(&self.agenda);
         while !agenda.is_stopping {
             // Alone, it asks before each call whether something more urgent has come.
@@ -98,7 +102,7 @@ impl Crew {
                     self.for_workers.notify_one();
                 }
                 drop(agenda);
-                let (id, next) = (task.id, self.attend(task, receiver.as_ref()));
+                let (id, next) = (task.id, self.attend(task));
                 agenda = lock(&self.agenda);
                 agenda.end(id, next);
                 if !std::mem::replace(&mut agenda.is_ahead, true) {
@@ -157,10 +161,10 @@ impl Crew {
         !is_final
     }
 
-    fn attend(&self, task: Task, receiver: Option<&Receiver>) -> Next {
+    fn attend(&self, task: Task) -> Next {
         let id = task.id;
         let message = task.into_fresh().map_or_else(|| self.queue.peek_id(id).wait(), Ok);
-        let attended = message.and_then(|message| match receiver {
+        let attended = message.and_then(|message| match &self.receiver {
             // It is shown again when it has become ready.
             _ if !matches!(message.state(), MessageState::Ready | MessageState::Locked)
                 || !self.matches(&message) =>
@@ -201,6 +205,7 @@ impl Crew {
             return Ok(Next::Done);
         }
         match delivery.abandon().wait() {
+            Ok(()) if delivery.delivery_count() >= QUICK_TRIES => Ok(Next::Later),
             Ok(()) | Err(Error::LockLost { .. }) => Ok(Next::Again),
             Err(error) => Err(error),
         }

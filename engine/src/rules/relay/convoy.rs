@@ -6,7 +6,7 @@ use super::forecast::{Cargo, Forecast};
 use super::{Dispatch, Traveller, pass_on, passes_on_at_once};
 use crate::model::cause::{Cause, Refusal};
 use crate::model::claim::Digest;
-use crate::model::entry::Place;
+use crate::model::entry::{Flags, Place};
 use crate::model::event::{Amendment, Fate, To};
 use crate::model::queue::{Kind, QueueId};
 use crate::model::remark::Remark;
@@ -23,8 +23,6 @@ pub(super) struct Convoy {
     target: QueueId,
     to: To,
     cause: Cause,
-    /// How often they will have been forwarded when they are in the target.
-    hops: u32,
     forecast: Forecast<'static>,
     sifting: Sifting,
     numbers: Numbers,
@@ -35,9 +33,9 @@ pub(super) struct Convoy {
 }
 
 impl Convoy {
-    pub(super) fn new(source: QueueId, target: QueueId, (to, cause): (To, Cause), hops: u32) -> Convoy {
+    pub(super) fn new(source: QueueId, target: QueueId, to: To, cause: Cause) -> Convoy {
         let (forecast, sifting, numbers, moves, influx, onward) = Default::default();
-        Convoy { source, target, to, cause, hops, forecast, sifting, numbers, moves, influx, onward }
+        Convoy { source, target, to, cause, forecast, sifting, numbers, moves, influx, onward }
     }
 
     /// Gives `false` for a message that the target takes for a duplicate.
@@ -52,7 +50,7 @@ impl Convoy {
         let target = state.held.families.view(self.target).ok_or(Refusal::NoSuchQueue)?;
         let message_id = dispatch.metadata(index).and_then(|metadata| metadata.message_id.as_deref());
         let digest = message_id
-            .filter(|_| target.options().duplicate_window.is_some() && target.id.is_main())
+            .filter(|_| target.options().duplicate_window.is_some() && !entry.flags.has(Flags::REDRIVEN))
             .map(Digest::of);
         let Ok(claim) = digest.map_or(Ok(None), |digest| {
             self.sifting.judge(&state.held, target, (digest, entry.id, entry.flags), now)
@@ -70,9 +68,10 @@ impl Convoy {
         claim.into_iter().for_each(|claim| self.sifting.keep(claim));
 
         let amendment = self.amendment(state, target, traveller, dispatch, now);
-        if place == Place::Ready && passes_on_at_once(target, self.hops) {
+        if place == Place::Ready && passes_on_at_once(target, dispatch) {
             let mut entry = entry.clone();
             amendment.ttl.into_iter().for_each(|ttl| entry.live_for(ttl, now.wall));
+            entry.flags = entry.flags.after_move(self.cause);
             target.seat(&mut entry, target.queue.next_arrival + self.influx.messages);
             self.onward.push(Traveller { index, place, entry });
         }
@@ -116,7 +115,7 @@ impl Convoy {
     /// Has the target pass them on, or make room for them.
     pub(super) fn arrive(self, step: &mut Step<'_>, dispatch: &mut Dispatch) {
         if !self.onward.is_empty() {
-            pass_on(step, self.target, self.onward, dispatch, self.hops);
+            pass_on(step, self.target, self.onward, dispatch);
         } else if step.state.held.families.view(self.target).is_some_and(|view| view.kind() != Kind::Topic) {
             // A topic may be one that these came through, and still hold them for its other subscriptions.
             route::make_room(step, self.target, self.influx);

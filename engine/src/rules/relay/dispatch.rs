@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use crate::filter::Facts;
 use crate::filter::router::{Route, Router};
-use crate::model::limits::COPIES_MAX;
 use crate::model::message::Metadata;
 use crate::model::queue::{QueueId, QueueRef};
 use crate::state::{State, View};
@@ -36,6 +35,8 @@ pub(crate) struct Dispatch {
     /// About what the events for the routes so far take in the log.
     pub(crate) event_bytes: usize,
     pub(super) copies: usize,
+    /// The topics whose ready messages are on their way out, and so are no backlog to wait behind.
+    pub(super) distributing: Vec<QueueId>,
 }
 
 impl Dispatch {
@@ -70,7 +71,7 @@ impl Dispatch {
             .filter(|(_, routes)| **routes == *found);
         let routes = before.map(|(_, routes)| Arc::clone(routes)).unwrap_or_else(|| {
             self.event_bytes += found.len() * COPY_EVENT_BYTES;
-            found[..].into()
+            found.iter().cloned().collect()
         });
         routings[index] = Some((router.version, Arc::clone(&routes)));
         routes
@@ -90,11 +91,6 @@ impl Dispatch {
             .as_ref()
             .filter(|_| source.id == QueueId::STORE)
             .map_or(source.options().skip_full, |(list, _)| list.skips_full)
-    }
-
-    /// Topics that forward into each other multiply a message with each hop.
-    pub(super) fn is_spent(&self) -> bool {
-        self.copies > 2 * COPIES_MAX
     }
 
     /// Leaves the messages whose index is `kept`.

@@ -19,12 +19,15 @@ use super::{Step, fate};
 use crate::model::cause::{Cause, Refusal};
 use crate::model::entry::{DAMAGED, Entry, Place};
 use crate::model::event::{Fate, To};
-use crate::model::limits::HOPS_MAX;
+use crate::model::limits::{COPIES_MAX, HOPS_MAX};
 use crate::model::options::Unmatched;
 use crate::model::queue::{Kind, QueueId, Role};
 use crate::model::remark::{DeadLetterReason, Remark, SessionTag};
 use crate::model::stored::StoredMessage;
 use crate::state::View;
+
+/// Once the events of one command take this much, it forwards no further.
+const RECORD_BYTES_MAX: usize = 64 << 20;
 
 /// An entry that is to be passed on, and the index of its message in the dispatch.
 #[derive(Clone)]
@@ -34,14 +37,12 @@ struct Traveller {
     entry: Entry,
 }
 
-/// Whether what enters the queue now moves on in the same record. In a queue that forwards it must
-/// not overtake those that wait, unless it has been forwarded: resting would forget its hops, and a
-/// cycle would never end.
+/// Whether what enters the queue now moves on in the same record. It must not overtake those that wait.
 #[inline]
-pub(super) fn passes_on_at_once(view: View<'_>, hops: u32) -> bool {
+pub(super) fn passes_on_at_once(view: View<'_>, dispatch: &Dispatch) -> bool {
     view.relays()
         && view.definition.deliveries_paused_until == 0
-        && (hops > 0 || view.options().forward_to.is_none() || view.place(Place::Ready).is_empty())
+        && (view.place(Place::Ready).is_empty() || dispatch.distributing.contains(&view.id))
 }
 
 /// Passes on the messages that were just stored, from that id and arrival on.
@@ -64,7 +65,7 @@ pub(super) fn pass_on_stored(
             entry,
         });
         let travellers = travellers.collect();
-        pass_on(step, queue, travellers, dispatch, 0);
+        pass_on(step, queue, travellers, dispatch);
     }
 }
 
@@ -93,7 +94,7 @@ pub(crate) fn pass_on_waiting(
         );
     let travellers = travellers.collect();
     drop(ready);
-    pass_on(step, queue, travellers, dispatch, 0);
+    pass_on(step, queue, travellers, dispatch);
     for message in messages.iter().filter(|message| message.place != Place::Ready) {
         let found = step.state.held.families.view(queue).and_then(|view| view.contents().find(message.id()));
         if let Some((Place::Ready, entry)) = found {
@@ -102,16 +103,10 @@ pub(crate) fn pass_on_waiting(
     }
 }
 
-fn pass_on(
-    step: &mut Step<'_>,
-    source: QueueId,
-    travellers: Vec<Traveller>,
-    dispatch: &mut Dispatch,
-    hops: u32,
-) {
+fn pass_on(step: &mut Step<'_>, source: QueueId, travellers: Vec<Traveller>, dispatch: &mut Dispatch) {
     match step.state.held.families.view(source).map(|view| view.options().forward_to.clone()) {
-        Some(Some(target)) => forward(step, (source, &target), &travellers, dispatch, hops),
-        Some(None) => distribute(step, source, &travellers, dispatch, hops),
+        Some(Some(target)) => forward(step, (source, &target), &travellers, dispatch),
+        Some(None) => distribute(step, source, &travellers, dispatch),
         None => {}
     }
 }
@@ -143,16 +138,17 @@ fn forward(
     (source, name): (QueueId, &str),
     travellers: &[Traveller],
     dispatch: &mut Dispatch,
-    hops: u32,
 ) {
     let mut convoy = step
         .state
         .find(name)
-        .map(|target| Convoy::new(source, target.id, (To::Queue(target.id), Cause::Forwarded), hops + 1));
+        .map(|target| Convoy::new(source, target.id, To::Queue(target.id), Cause::Forwarded));
     let mut others = Moves::default();
+    // Topics that forward into each other multiply a message with each hop.
+    let is_spent = dispatch.copies > 2 * COPIES_MAX || step.transcript.record.len() > RECORD_BYTES_MAX;
     for traveller @ Traveller { place, entry, .. } in travellers {
         let boarded = match &mut convoy {
-            _ if hops >= HOPS_MAX || dispatch.is_spent() => Err(Refusal::TooManyHops),
+            _ if entry.flags.hops() >= HOPS_MAX || is_spent => Err(Refusal::TooManyHops),
             Some(convoy) => convoy.board(step.state, traveller, dispatch, step.now),
             None => Err(Refusal::NoSuchQueue),
         };
@@ -170,13 +166,7 @@ fn forward(
     convoy.into_iter().for_each(|convoy| convoy.arrive(step, dispatch));
 }
 
-fn distribute(
-    step: &mut Step<'_>,
-    source: QueueId,
-    travellers: &[Traveller],
-    dispatch: &mut Dispatch,
-    hops: u32,
-) {
+fn distribute(step: &mut Step<'_>, source: QueueId, travellers: &[Traveller], dispatch: &mut Dispatch) {
     let mut parties = BTreeMap::<(usize, QueueId), Vec<_>>::new();
     let mut departures = Moves::default();
     let Some(view) = step.state.held.families.view(source) else { return };
@@ -185,7 +175,7 @@ fn distribute(
         for (turn, route) in routes.iter().enumerate() {
             // A list may name a queue twice, and is served in its own order.
             let turn = if view.kind() == Kind::Topic { 0 } else { turn };
-            parties.entry((turn, route.queue)).or_default().push((traveller, route.failure));
+            parties.entry((turn, route.queue)).or_default().push((traveller, route.failure.clone()));
         }
         let fate = match view.options().unmatched {
             _ if !routes.is_empty() => Fate::new(To::Gone, Cause::Distributed),
@@ -198,9 +188,10 @@ fn distribute(
         departures.add_decided(source, *place, entry, fate);
     }
     let skips_full = dispatch.skips_full(view);
+    dispatch.distributing.push(source);
     for ((_, target), party) in parties {
         let (mut convoy, mut others) =
-            (Convoy::new(source, target, (To::Copy(target), Cause::Copied), hops), Moves::default());
+            (Convoy::new(source, target, To::Copy(target), Cause::Copied), Moves::default());
         let view = step.state.held.families.view(target);
         let name = view.map(|view| view.reference().name).unwrap_or_default();
         let has_sessions = view.is_some_and(|view| view.has_sessions());
@@ -217,9 +208,12 @@ fn distribute(
                     let entry = &with_session(traveller, has_sessions, dispatch);
                     stopped(To::Copy(target.with(Role::TransferDeadLetters)), entry, &name, refusal)
                 }
-                Err(failure) => {
+                Err((rule, failure)) => {
                     let entry = &with_session(traveller, has_sessions, dispatch);
-                    let why = (DeadLetterReason::FilterFailed, format!("the filter failed: {failure}"));
+                    let why = (
+                        DeadLetterReason::FilterFailed,
+                        format!("the filter of rule {rule} failed: {failure}"),
+                    );
                     fate::explained(To::Copy(target.with(Role::DeadLetters)), Cause::FilterFailed, entry, why)
                 }
             };
@@ -229,5 +223,6 @@ fn distribute(
         others.execute(step);
         convoy.arrive(step, dispatch);
     }
+    dispatch.distributing.pop();
     departures.execute(step);
 }

@@ -149,9 +149,7 @@ impl Run {
         for envelope in
             self.shop.attempt(|store| answer(store, outgoing.take(count, NOW))).unwrap_or_default()
         {
-            // A message shows its fields only once it is stored.
-            let described = format!("{:?}", envelope.message().unwrap().1);
-            let label = described.split_once("label: Some(\"").unwrap().1.split_once('"').unwrap().0;
+            let label = envelope.label().unwrap();
             self.model.letters[label.parse::<usize>().unwrap()].went_out = true;
             self.there.packets.push(envelope.to_bytes());
         }
