@@ -105,6 +105,8 @@ struct Core {
     afterwards: Afterwards,
     /// The entries that became ready other than by a send, and how far the log must be durable for that to stand.
     returned: (IdRange, Position),
+    /// Where the last record with a send ends.
+    stored: Position,
     /// Reservations of ids that may not be durable yet: the first id of each, and where its record ends.
     reservations: VecDeque<(u64, Position)>,
     /// When the timer thread will next look of its own accord.

@@ -82,6 +82,7 @@ impl Handle {
             batch: Batch::new(),
             afterwards: Default::default(),
             returned: Default::default(),
+            stored: Position::ZERO,
             reservations: VecDeque::new(),
             timer_due: Now::default(),
             keeper_due: Position::from(u64::MAX),

@@ -281,6 +281,7 @@ impl Turn<'_> {
             core.reservations.push_back((reserved_id, span.end));
         }
         if !sizes.is_empty() {
+            core.stored = span.end;
             core.locations.ledger.record(first_id, span.start, sizes);
         }
         if worth_caching {

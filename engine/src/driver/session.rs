@@ -69,7 +69,13 @@ impl Turn<'_> {
         let view = sessions::check_has_sessions(self.state(), self.queue_of(number));
         let name = view.map(|view| sessions::next_free(self.state(), view, self.now).cloned()).transpose()?;
         let accepted = name.map(|name| self.move_in(number, name, ask));
-        Some(self.reply(accepted))
+        // It shows only that a message of the session is there, so settlements need not be durable.
+        let position = self.core.stored.max(self.core.returned.1);
+        Some(if accepted.is_ok() {
+            Reply::after(accepted, &self.driver.log, position)
+        } else {
+            self.reply(accepted)
+        })
     }
 
     fn move_in(&mut self, number: u32, name: Arc<str>, ask: Ask) -> Handout {

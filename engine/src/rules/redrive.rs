@@ -133,9 +133,7 @@ impl Job {
             let ttl = Some(route::ttl(to, entry.own_ttl));
             // All that it keeps is where it is to go.
             let kept = Remark {
-                session: entry
-                    .session()
-                    .and_then(|session| slice.numbers.tag(state, to, &session.name, entry.id)),
+                session: entry.session().map(|session| slice.numbers.tag(state, to, &session.name, entry.id)),
                 destination: remark
                     .and_then(|remark| remark.destination.clone())
                     .filter(|_| to.kind().is_shipped()),

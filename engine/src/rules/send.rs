@@ -163,7 +163,7 @@ pub(crate) fn execute(
             first_id: id,
             terms: Terms { due: due_time(terms.due, step.now), ..*terms },
             ttl: ttl(view, terms),
-            remark: remark.as_ref().and_then(|remark| remark_in(step.state, view, remark, id)),
+            remark: remark.as_ref().map(|remark| remark_in(step.state, view, remark, id)),
             sizes: Cow::Borrowed(&consignment.sizes[index..index + count]),
         }));
         if let Some(dispatch) = passes_on {
@@ -191,13 +191,14 @@ fn ttl(view: View<'_>, terms: &Terms) -> Millis {
     }
 }
 
-/// Gives the session its number in the queue, or leaves it out where that does not use sessions.
-fn remark_in(state: &State, view: View<'_>, remark: &Remark, id: u64) -> Option<Arc<Remark>> {
-    let number = |name| sessions::number(state, view.id, name).unwrap_or(id);
-    let session = remark.session.as_ref().filter(|_| view.has_sessions());
+/// Gives the session its number in the queue. Other queues keep its name too, since a redrive reads no bodies.
+fn remark_in(state: &State, view: View<'_>, remark: &Arc<Remark>, id: u64) -> Arc<Remark> {
+    let Some(SessionTag { name, .. }) = remark.session.as_ref().filter(|_| view.has_sessions()) else {
+        return Arc::clone(remark);
+    };
     let session =
-        session.map(|session| SessionTag { number: number(&session.name), name: Arc::clone(&session.name) });
-    Some(Remark { session, ..remark.clone() }).filter(|remark| *remark != Remark::default()).map(Arc::new)
+        SessionTag { number: sessions::number(state, view.id, name).unwrap_or(id), name: Arc::clone(name) };
+    Arc::new(Remark { session: Some(session), ..Remark::clone(remark) })
 }
 
 #[inline]

@@ -17,17 +17,11 @@ use crate::state::{State, View};
 pub(super) struct Numbers(HashMap<Arc<str>, u64>);
 
 impl Numbers {
-    /// The tag that the message with this id gets in a queue, if that uses sessions.
-    pub(super) fn tag(
-        &mut self,
-        state: &State,
-        view: View<'_>,
-        name: &Arc<str>,
-        id: u64,
-    ) -> Option<SessionTag> {
-        let number = view.has_sessions().then(|| number(state, view.id, name))?;
-        let number = number.unwrap_or_else(|| *self.0.entry(Arc::clone(name)).or_insert(id));
-        Some(SessionTag { number, name: Arc::clone(name) })
+    /// The tag that the message with this id gets in a queue. Only one that uses sessions numbers them.
+    pub(super) fn tag(&mut self, state: &State, view: View<'_>, name: &Arc<str>, id: u64) -> SessionTag {
+        let new = || *self.0.entry(Arc::clone(name)).or_insert(id);
+        let number = if view.has_sessions() { number(state, view.id, name).unwrap_or_else(new) } else { 0 };
+        SessionTag { number, name: Arc::clone(name) }
     }
 }
 

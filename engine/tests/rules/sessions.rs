@@ -260,7 +260,6 @@ fn a_subscription_uses_sessions_also_for_what_its_filter_had_dead_lettered() {
 }
 
 #[test]
-#[ignore = "a redrive reads no bodies, and only a queue with sessions keeps the session id in its entries"]
 fn a_dead_letter_of_a_plain_queue_can_be_redriven_into_its_session() {
     each_way(|world| {
         let (orders, plain) = (world.create(options()), world.create_named("plain", defaults()));

@@ -168,8 +168,8 @@ fn a_failing_filter_dead_letters_in_its_own_subscription_alone() {
         let told = [
             "sent to news, priority 3",
             "copied to news/all",
-            "copied to news/ratio/$deadletter (the filter failed: division by zero)",
-            "copied to news/huge/$deadletter (the filter failed: overflow)",
+            "copied to news/ratio/$deadletter (the filter of rule default failed: division by zero)",
+            "copied to news/huge/$deadletter (the filter of rule default failed: overflow)",
         ];
         assert_eq!(words(world, id)[1..], told);
         assert_eq!(story(world, id).held.len(), 3);
@@ -246,7 +246,6 @@ fn a_topic_whose_deliveries_are_paused_keeps_its_messages_in_order() {
 }
 
 #[test]
-#[ignore = "a topic passes a send on at once, so that it can refuse it, even while older messages rest there"]
 fn a_send_does_not_overtake_what_a_pause_has_kept_in_a_topic() {
     each_way(|world| {
         let topic = news(world, defaults());

@@ -67,7 +67,7 @@ impl Convoy {
         self.forecast.admit(state, target, cargo, dispatch, now).map_err(|error| Refusal::of(&error))?;
         claim.into_iter().for_each(|claim| self.sifting.keep(claim));
 
-        let amendment = self.amendment(state, target, traveller, dispatch, now);
+        let amendment = self.amendment(state, target, traveller, now);
         if place == Place::Ready && passes_on_at_once(target, dispatch) {
             let mut entry = entry.clone();
             amendment.ttl.into_iter().for_each(|ttl| entry.live_for(ttl, now.wall));
@@ -81,24 +81,14 @@ impl Convoy {
     }
 
     /// The target's time to live if that is shorter, and the message's session there.
-    fn amendment(
-        &mut self,
-        state: &State,
-        target: View<'_>,
-        traveller: &Traveller,
-        dispatch: &Dispatch,
-        now: Now,
-    ) -> Amendment {
-        let Traveller { index, place, entry } = traveller;
+    fn amendment(&mut self, state: &State, target: View<'_>, traveller: &Traveller, now: Now) -> Amendment {
+        let Traveller { place, entry, .. } = traveller;
         let delay = if *place == Place::Parked { entry.rank - now.wall } else { 0 };
         let ttl = Some(time::ttl(target.options().ttl))
             .filter(|ttl| *ttl != 0)
             .map(|ttl| ttl.saturating_add(delay));
-        let name = dispatch
-            .metadata(*index)
-            .and_then(|metadata| metadata.session_id.as_deref())
-            .filter(|_| target.has_sessions());
-        let session = name.and_then(|name| self.numbers.tag(state, target, &name.into(), entry.id));
+        let session = entry.session().filter(|_| target.has_sessions());
+        let session = session.map(|session| self.numbers.tag(state, target, &session.name, entry.id));
         Amendment {
             ttl: ttl.filter(|ttl| time::after(now.wall, *ttl) < entry.expires_at()),
             remark: session

@@ -9,7 +9,6 @@ mod forecast;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use self::convoy::Convoy;
 pub(crate) use self::dispatch::{Dispatch, List};
@@ -22,7 +21,7 @@ use crate::model::event::{Fate, To};
 use crate::model::limits::{COPIES_MAX, HOPS_MAX};
 use crate::model::options::Unmatched;
 use crate::model::queue::{Kind, QueueId, Role};
-use crate::model::remark::{DeadLetterReason, Remark, SessionTag};
+use crate::model::remark::DeadLetterReason;
 use crate::model::stored::StoredMessage;
 use crate::state::View;
 
@@ -118,21 +117,6 @@ fn stopped(to: To, entry: &Entry, target: &str, refusal: Refusal) -> Fate {
     fate::explained(to, Cause::NotForwarded, entry, why)
 }
 
-/// A redrive reads no bodies, so the dead letter of a queue with sessions must name its own.
-fn with_session(
-    Traveller { index, entry, .. }: &Traveller,
-    has_sessions: bool,
-    dispatch: &Dispatch,
-) -> Entry {
-    let mut entry = entry.clone();
-    let name = dispatch.metadata(*index).and_then(|metadata| metadata.session_id.as_deref());
-    if let Some(name) = name.filter(|_| has_sessions) {
-        let session = Some(SessionTag { number: entry.id, name: name.into() });
-        entry.remark = Some(Arc::new(Remark { session, ..fate::remark_of(&entry) }));
-    }
-    entry
-}
-
 fn forward(
     step: &mut Step<'_>,
     (source, name): (QueueId, &str),
@@ -194,7 +178,6 @@ fn distribute(step: &mut Step<'_>, source: QueueId, travellers: &[Traveller], di
             (Convoy::new(source, target, To::Copy(target), Cause::Copied), Moves::default());
         let view = step.state.held.families.view(target);
         let name = view.map(|view| view.reference().name).unwrap_or_default();
-        let has_sessions = view.is_some_and(|view| view.has_sessions());
         for (traveller @ Traveller { index, place, entry }, failure) in party {
             let fate = match failure
                 .map_or_else(|| Ok(convoy.board(step.state, traveller, dispatch, step.now)), Err)
@@ -205,11 +188,9 @@ fn distribute(step: &mut Step<'_>, source: QueueId, travellers: &[Traveller], di
                     Fate::new(To::Skip(target), Cause::Skipped)
                 }
                 Ok(Err(refusal)) => {
-                    let entry = &with_session(traveller, has_sessions, dispatch);
                     stopped(To::Copy(target.with(Role::TransferDeadLetters)), entry, &name, refusal)
                 }
                 Err((rule, failure)) => {
-                    let entry = &with_session(traveller, has_sessions, dispatch);
                     let why = (
                         DeadLetterReason::FilterFailed,
                         format!("the filter of rule {rule} failed: {failure}"),
