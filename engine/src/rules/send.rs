@@ -154,9 +154,15 @@ pub(crate) fn execute(
 ) -> u64 {
     lifecycle::reserve_ids(step, consignment.sizes.len() as u64);
     let (first_id, mut index) = (step.state.held.next_id, 0);
+    dispatch.iter_mut().for_each(|dispatch| dispatch.reserve(targets, consignment));
     for Stretch { target, terms, remark, count } in &consignment.stretches {
         let view = step.state.held.families.view(targets[*target].id).expect("the send was admitted");
         let (queue, id, arrival) = (view.id, first_id + index as u64, view.queue.next_arrival);
+        let sizes = &consignment.sizes[index..index + count];
+        if let Some(reserved) = dispatch.as_mut().and_then(|dispatch| dispatch.reserved.get_mut(&queue)) {
+            reserved.messages -= sizes.len() as u64;
+            reserved.bytes -= sizes.iter().copied().map(u64::from).sum::<u64>();
+        }
         let passes_on = dispatch.as_mut().filter(|dispatch| relay::passes_on_at_once(view, dispatch));
         step.emit(&Event::Store(Store {
             queue,
@@ -164,7 +170,7 @@ pub(crate) fn execute(
             terms: Terms { due: due_time(terms.due, step.now), ..*terms },
             ttl: ttl(view, terms),
             remark: remark.as_ref().map(|remark| remark_in(step.state, view, remark, id)),
-            sizes: Cow::Borrowed(&consignment.sizes[index..index + count]),
+            sizes: Cow::Borrowed(sizes),
         }));
         if let Some(dispatch) = passes_on {
             relay::pass_on_stored(step, queue, (id, arrival), index..index + count, dispatch);

@@ -242,3 +242,41 @@ fn a_waiting_receiver_gets_nothing_from_a_queue_that_forwards() {
         await_held(&end, 1);
     });
 }
+
+#[test]
+fn a_forward_does_not_take_the_room_of_a_later_send_in_its_transaction() {
+    each_way(|world| {
+        let end = world.create_named("end", defaults().max_messages(1));
+        let (orders, mut transaction) = (world.create(to("end")), world.store.transaction());
+        transaction.send(&orders, message("forwarded"));
+        transaction.send(&end, message("direct"));
+        transaction.commit().wait().unwrap();
+        assert_eq!(stopped(&world.interrupt()), [Refusal::QueueFull]);
+        assert_eq!(bodies(&world.queue("end")), ["direct"]);
+    });
+}
+
+#[test]
+fn a_redrive_through_a_forward_is_not_taken_for_a_duplicate() {
+    each_way(|world| {
+        let end = world.create_named("end", defaults().duplicate_window(seconds(3600)));
+        send(&world.create(to("end")), message("one").message_id("m"));
+        settle(&end, Settlement::dead_letter("bad", ""));
+        world.interrupt();
+        let end = world.queue("end");
+        end.dead_letters().redrive(Redrive::all().to("orders")).wait().unwrap();
+        await_held(&end, 1);
+    });
+}
+
+#[test]
+fn a_cycle_ends_even_where_its_messages_rest_on_the_way() {
+    each_way(|world| {
+        let orders = world.create(defaults());
+        orders.send_batch((0..600).map(|_| message("round"))).wait().unwrap();
+        world.create_named("back", to("orders"));
+        orders.set_options(to("back")).wait().unwrap();
+        await_held(&orders.transfer_dead_letters(), 600);
+        assert_eq!(stats(&orders).left.forwarded, 2 * 600);
+    });
+}

@@ -126,3 +126,22 @@ fn a_message_that_is_too_large_for_the_other_store_is_refused() {
     let receipts = small.accept(pair.envelopes()).wait().unwrap();
     assert_eq!(verdicts(&receipts), [Refused(Refusal::LimitExceeded), Accepted]);
 }
+
+#[test]
+fn a_purge_at_an_idle_destination_wakes_the_broker_that_waits_for_receipts() {
+    let folder = tempfile::tempdir().unwrap();
+    let [shop, depot] =
+        ["shop", "depot"].map(|name| restante::Store::open(folder.path().join(name)).unwrap());
+    depot.set_transfer_options(restante::TransferOptions::new().check_names(false)).wait().unwrap();
+    let orders = depot.create_queue("orders", restante::QueueOptions::new()).wait().unwrap();
+    let (outgoing, mut transaction) = (shop.outgoing("depot").wait().unwrap(), shop.transaction());
+    transaction.send(&outgoing.to("orders").unwrap(), message("purged"));
+    transaction.commit().wait().unwrap();
+    depot.accept(outgoing.take(1, NOW).wait().unwrap()).wait().unwrap();
+    let waiting = depot.incoming(shop.uuid()).wait().unwrap().take(1, MINUTE);
+    orders.purge().wait().unwrap();
+    assert_eq!(
+        verdicts(&waiting.wait().unwrap()),
+        [restante::Verdict::NotReceived(restante::Refusal::Purged)]
+    );
+}

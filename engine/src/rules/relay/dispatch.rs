@@ -8,6 +8,8 @@ use crate::filter::Facts;
 use crate::filter::router::{Route, Router};
 use crate::model::message::Metadata;
 use crate::model::queue::{QueueId, QueueRef};
+use crate::rules::route::Influx;
+use crate::rules::send::Consignment;
 use crate::state::{State, View};
 
 /// More than the events take that copy a run of messages to one queue.
@@ -35,8 +37,10 @@ pub(crate) struct Dispatch {
     /// About what the events for the routes so far take in the log.
     pub(crate) event_bytes: usize,
     pub(super) copies: usize,
-    /// The topics whose ready messages are on their way out, and so are no backlog to wait behind.
-    pub(super) distributing: Vec<QueueId>,
+    /// What the command has yet to store in each of its targets. Nothing that it passes on may take that room.
+    pub(in crate::rules) reserved: FxHashMap<QueueId, Influx>,
+    /// The queues whose ready messages are on their way out, and so are no backlog to wait behind.
+    pub(super) emptying: Vec<QueueId>,
 }
 
 impl Dispatch {
@@ -50,6 +54,12 @@ impl Dispatch {
             event_bytes,
             ..Dispatch::default()
         }
+    }
+
+    /// With one target there is nothing to come after what is passed on.
+    pub(in crate::rules) fn reserve(&mut self, targets: &[QueueRef], consignment: &Consignment) {
+        let influxes = targets.iter().enumerate().map(|(index, queue)| (queue.id, consignment.influx(index)));
+        self.reserved.extend(influxes.filter(|_| targets.len() > 1));
     }
 
     pub(super) fn metadata(&self, index: usize) -> Option<&Metadata> {

@@ -65,7 +65,8 @@ impl Forecast<'_> {
             dispatch.metadata(cargo.index).is_some_and(|metadata| metadata.session_id.is_some()),
         );
         let has_quota = target.options().max_messages.is_some() || target.options().max_bytes.is_some();
-        let before = self.influxes.get(&target.id).filter(|_| has_quota).copied().unwrap_or_default();
+        let before = has_quota.then(|| self.influxes.get(&target.id).or(dispatch.reserved.get(&target.id)));
+        let before = before.flatten().copied().unwrap_or_default();
         let influx = before.with(cargo.bytes, cargo.flags);
         let leaving = || self.leaving.map_or(Totals::default(), |leaving| leaving(target.id));
         route::admit(target, influx, leaving, now)?;
@@ -119,9 +120,7 @@ pub(crate) fn admit(
     let listed = dispatch.list.iter().flat_map(|(list, _)| &*list.queues);
     listed.into_iter().try_for_each(|queue| state.held.view(queue).map(drop))?;
     let mut forecast = Forecast { leaving: Some(&leaving), ..Forecast::default() };
-    forecast
-        .influxes
-        .extend(targets.iter().enumerate().map(|(index, queue)| (queue.id, consignment.influx(index))));
+    dispatch.reserve(targets, consignment);
     for (index, (target, terms, bytes)) in
         consignment.messages().enumerate().filter(|(index, _)| kept(*index))
     {

@@ -41,7 +41,7 @@ struct Traveller {
 pub(super) fn passes_on_at_once(view: View<'_>, dispatch: &Dispatch) -> bool {
     view.relays()
         && view.definition.deliveries_paused_until == 0
-        && (view.place(Place::Ready).is_empty() || dispatch.distributing.contains(&view.id))
+        && (view.place(Place::Ready).is_empty() || dispatch.emptying.contains(&view.id))
 }
 
 /// Passes on the messages that were just stored, from that id and arrival on.
@@ -130,6 +130,7 @@ fn forward(
     let mut others = Moves::default();
     // Topics that forward into each other multiply a message with each hop.
     let is_spent = dispatch.copies > 2 * COPIES_MAX || step.transcript.record.len() > RECORD_BYTES_MAX;
+    dispatch.emptying.push(source);
     for traveller @ Traveller { place, entry, .. } in travellers {
         let boarded = match &mut convoy {
             _ if entry.flags.hops() >= HOPS_MAX || is_spent => Err(Refusal::TooManyHops),
@@ -145,6 +146,7 @@ fn forward(
             }
         }
     }
+    dispatch.emptying.pop();
     convoy.iter_mut().for_each(|convoy| convoy.depart(step));
     others.execute(step);
     convoy.into_iter().for_each(|convoy| convoy.arrive(step, dispatch));
@@ -172,7 +174,7 @@ fn distribute(step: &mut Step<'_>, source: QueueId, travellers: &[Traveller], di
         departures.add_decided(source, *place, entry, fate);
     }
     let skips_full = dispatch.skips_full(view);
-    dispatch.distributing.push(source);
+    dispatch.emptying.push(source);
     for ((_, target), party) in parties {
         let (mut convoy, mut others) =
             (Convoy::new(source, target, To::Copy(target), Cause::Copied), Moves::default());
@@ -204,6 +206,6 @@ fn distribute(step: &mut Step<'_>, source: QueueId, travellers: &[Traveller], di
         others.execute(step);
         convoy.arrive(step, dispatch);
     }
-    dispatch.distributing.pop();
+    dispatch.emptying.pop();
     departures.execute(step);
 }

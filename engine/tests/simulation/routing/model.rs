@@ -30,6 +30,8 @@ pub struct Message {
     pub expires: Option<u64>,
     pub message_id: Option<&'static str>,
     pub holds_up: bool,
+    pub hops: u32,
+    pub is_redriven: bool,
     /// The number of the delivery, and of the holder.
     pub lock: Option<(u64, u64)>,
     pub failures: u32,
@@ -190,6 +192,7 @@ impl Model {
         self.takes(main, &message, 1)?;
         self.leave(name, &message, "redriven");
         let expires = message.ttl.map(|ttl| self.now + ttl);
+        let message = Message { hops: 0, is_redriven: true, ..message };
         self.enter(main, &Message { expires, failures: 0, crashes: 0, reason: None, ..message });
         self.tell(name, id, Cause::Redriven, Some(main));
         Ok(vec![1.to_string()])

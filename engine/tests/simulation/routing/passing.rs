@@ -49,6 +49,8 @@ pub struct Journey {
     pub list: Vec<String>,
     pub list_skips_full: bool,
     skipped: Vec<(u64, String)>,
+    /// The topics that it is passing through, whose messages are on their way out.
+    distributing: Vec<String>,
 }
 
 /// How many messages are already on their way to each queue.
@@ -157,13 +159,13 @@ impl Model {
             }
         }
         *self = trial;
-        let (at_once, mut stored) = (self.passes_on_at_once(name, 0), Vec::new());
+        let (at_once, mut stored) = (self.passes_on_at_once(name, &journey), Vec::new());
         for message in new {
             stored.push(self.enter(name, &message));
             self.tell(name, message.id, Cause::Sent, None);
         }
         if name == LIST || (at_once && messages[0].due.is_none()) {
-            self.pass_on(name, &stored, &mut journey, 0);
+            self.pass_on(name, &stored, &mut journey);
         }
         let reply = |(id, is_duplicate): (u64, bool)| {
             let skipped =
@@ -192,7 +194,9 @@ impl Model {
         coming: &mut Coming,
         journey: &Journey,
     ) -> Result<(), &'static str> {
-        if self.first_of(name, message).is_some() {
+        if message.is_redriven {
+            return self.admit(name, message, coming, journey);
+        } else if self.first_of(name, message).is_some() {
             return Err("Duplicate");
         }
         self.admit(name, message, coming, journey).map(|()| self.claim(name, message))
@@ -203,11 +207,11 @@ impl Model {
         (queue.is_topic || queue.options.forward_to.is_some()) && !queue.deliveries_paused
     }
 
-    /// Only what was forwarded overtakes those that wait in a queue, since it must not forget its hops.
-    fn passes_on_at_once(&self, name: &str, hops: u32) -> bool {
+    /// Nothing overtakes those that wait in a queue.
+    fn passes_on_at_once(&self, name: &str, journey: &Journey) -> bool {
         self.queues.contains_key(name)
             && self.passes_on(name)
-            && (hops > 0 || self.queues[name].is_topic || self.ready(name).is_empty())
+            && (self.ready(name).is_empty() || journey.distributing.iter().any(|topic| topic == name))
     }
 
     /// Passes on what rests in the oldest queue that has such messages. Says whether there was one.
@@ -215,21 +219,21 @@ impl Model {
         let resting = self.queues.keys().filter(|name| self.passes_on(name) && !self.ready(name).is_empty());
         let Some(name) = resting.min_by_key(|name| self.queues[*name].born).cloned() else { return false };
         let ready = self.ready(&name);
-        self.pass_on(&name, &ready[..ready.len().min(SLICE)], &mut Journey::default(), 0);
+        self.pass_on(&name, &ready[..ready.len().min(SLICE)], &mut Journey::default());
         true
     }
 
-    fn pass_on(&mut self, name: &str, messages: &[Message], journey: &mut Journey, hops: u32) {
+    fn pass_on(&mut self, name: &str, messages: &[Message], journey: &mut Journey) {
         match self.queues[name].options.forward_to.clone() {
-            Some(target) => self.forward(name, &target, messages, journey, hops),
-            None => self.distribute(name, messages, journey, hops),
+            Some(target) => self.forward(name, &target, messages, journey),
+            None => self.distribute(name, messages, journey),
         }
     }
 
-    fn forward(&mut self, name: &str, target: &str, messages: &[Message], journey: &mut Journey, hops: u32) {
-        let (goes_on, mut coming, mut arrived) =
-            (self.passes_on_at_once(target, hops + 1), Coming::new(), Vec::new());
-        let admit = |message| match hops {
+    fn forward(&mut self, name: &str, target: &str, messages: &[Message], journey: &mut Journey) {
+        let goes_on = target == name || self.passes_on_at_once(target, journey);
+        let (mut coming, mut arrived) = (Coming::new(), Vec::new());
+        let admit = |message: &Message| match message.hops {
             HOPS_MAX.. => Err("TooManyHops"),
             _ => self.board(target, message, &mut coming, journey),
         };
@@ -239,7 +243,7 @@ impl Model {
                 self.tell(name, message.id, Cause::Duplicate, Some(target));
             } else if verdict.is_ok() {
                 self.leave(name, message, "forwarded");
-                arrived.push(self.enter(target, message));
+                arrived.push(self.enter(target, &Message { hops: message.hops + 1, ..(*message).clone() }));
                 self.tell(name, message.id, Cause::Forwarded, Some(target));
             }
         }
@@ -260,14 +264,15 @@ impl Model {
             }
         }
         if goes_on && !arrived.is_empty() {
-            self.pass_on(target, &arrived, journey, hops + 1);
+            self.pass_on(target, &arrived, journey);
         }
     }
 
-    fn distribute(&mut self, name: &str, messages: &[Message], journey: &mut Journey, hops: u32) {
+    fn distribute(&mut self, name: &str, messages: &[Message], journey: &mut Journey) {
+        journey.distributing.push(name.to_owned());
         for outlet in self.outlets(name, journey) {
             let (goes_on, mut coming, mut arrived) =
-                (self.passes_on_at_once(&outlet, hops), Coming::new(), Vec::new());
+                (self.passes_on_at_once(&outlet, journey), Coming::new(), Vec::new());
             let judge = |message| match self.wants(name, &outlet, message) {
                 Some(false) => None,
                 Some(true) => Some((message, self.board(&outlet, message, &mut coming, journey))),
@@ -300,9 +305,10 @@ impl Model {
                 }
             }
             if goes_on && arrived.first().is_some_and(|first| first.due.is_none()) {
-                self.pass_on(&outlet, &arrived, journey, hops);
+                self.pass_on(&outlet, &arrived, journey);
             }
         }
+        journey.distributing.pop();
         for message in messages {
             if !self.is_unmatched(name, message, journey) {
                 self.discard(name, message, Cause::Distributed, "forwarded");
