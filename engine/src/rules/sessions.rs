@@ -36,8 +36,8 @@ pub(crate) fn check_has_sessions<'a>(state: &'a State, queue: &QueueRef) -> Resu
 
 /// The free session whose waiting message is oldest.
 pub(crate) fn next_free<'a>(state: &'a State, view: View<'_>, now: Now) -> Option<&'a Arc<str>> {
-    let (_, session) = state.sessions(view.id)?.next_free().filter(|_| !select::is_paused(view, now))?;
-    Some(&session.name)
+    let (_, name) = state.sessions(view.id)?.next_free().filter(|_| !select::is_paused(view, now))?;
+    Some(name)
 }
 
 /// Adds the next messages of a session to `selected`.

@@ -2,7 +2,7 @@
 //!
 //! A session's ready entries have its number as their rank, and so lie together in the order of arrival.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -12,17 +12,17 @@ use crate::model::entry::{Entry, Flags, Key, Place};
 use crate::model::remark::SessionTag;
 
 /// About what one takes here.
-pub(super) const SESSION_MEMORY_BYTES: u64 = 224;
+pub(super) const SESSION_MEMORY_BYTES: u64 = 256;
 
 pub(crate) struct Session {
-    pub(crate) name: Arc<str>,
+    name: Arc<str>,
     entries: u64,
     pub(crate) locked: u64,
     /// How many of its entries are backing off.
     pub(crate) held_up: u64,
     /// The arrival of its first ready entry.
     head: Option<u64>,
-    /// What it is listed under among the free ones.
+    /// What it was listed under among the free ones. One that is accepted leaves the list unawares.
     listed: Option<u64>,
 }
 
@@ -31,7 +31,7 @@ pub(crate) struct Sessions {
     numbers: HashMap<Arc<str>, u64>,
     by_number: FxHashMap<u64, Session>,
     /// Those that nobody holds and that have something to deliver: its arrival, and the session's number.
-    free: BTreeSet<(u64, u64)>,
+    free: BTreeMap<(u64, u64), Arc<str>>,
     /// The receiver that holds each, which need not have messages. No hold outlives a restart.
     owners: HashMap<Arc<str>, u32>,
 }
@@ -68,9 +68,8 @@ impl Sessions {
     }
 
     /// The free one whose waiting message is oldest.
-    pub(crate) fn next_free(&self) -> Option<(u64, &Session)> {
-        let (_, number) = self.free.first()?;
-        Some((*number, self.by_number.get(number)?))
+    pub(crate) fn next_free(&self) -> Option<(u64, &Arc<str>)> {
+        self.free.first_key_value().map(|((_, number), name)| (*number, name))
     }
 
     pub(crate) fn owner(&self, name: &str) -> Option<u32> {
@@ -86,7 +85,16 @@ impl Sessions {
             Some(owner) => self.owners.insert(Arc::clone(name), owner),
             None => self.owners.remove(name),
         };
-        self.numbers.get(name).copied().and_then(|number| self.relist(number));
+        // Among a million sessions each look at the large maps misses the cache, and the next one needs none.
+        if let Some(next) =
+            self.free.first_entry().filter(|next| Arc::ptr_eq(next.get(), name) && owner.is_some())
+        {
+            next.remove();
+        } else if let Some(&number) = self.numbers.get(name) {
+            let listed = self.by_number.get_mut(&number).and_then(|session| session.listed.take());
+            listed.map(|head| self.free.remove(&(head, number)));
+            self.relist(number);
+        }
     }
 
     /// Gives all but the owners, to be freed outside the lock.
@@ -144,7 +152,7 @@ impl Sessions {
         let listed = session.head.filter(|_| owner.is_none() && session.held_up == 0);
         if session.listed != listed {
             std::mem::replace(&mut session.listed, listed).map(|before| self.free.remove(&(before, number)));
-            self.free.extend(listed.map(|head| (head, number)));
+            self.free.extend(listed.map(|head| ((head, number), Arc::clone(&session.name))));
         }
         if session.entries == 0 {
             self.numbers.remove(&session.name);

@@ -7,6 +7,8 @@ use super::Row;
 use crate::format::codec::Input;
 
 const TRUSTED: &str = "a page in memory holds what was encoded into it";
+/// Edits in the middle grow a page by this much. Doubling would leave a table of random keys half empty.
+const GROWTH_BYTES: usize = 128;
 
 pub(crate) struct Page<R> {
     pub(super) first: R,
@@ -149,6 +151,9 @@ impl<R: Row> Page<R> {
         R: 'a,
     {
         let old_length = self.packed.len();
+        if self.packed.capacity() - old_length < GROWTH_BYTES / 2 {
+            self.packed.reserve_exact(GROWTH_BYTES);
+        }
         for row in rows {
             row.encode(before, &mut self.packed);
             before = row;
