@@ -65,7 +65,7 @@ impl Queue {
 
     /// A receiver that watches this queue. The store shows its name, of 1 to 255 bytes, with its locks.
     pub fn receiver(&self, name: &str) -> Receiver {
-        Receiver { seat: Seat::new(&self.handle, name, vec![self.address.queue.clone()], Part::Plain) }
+        Receiver { seat: Seat::new(&self.handle, name, Some(self.address.queue.clone()), Part::Plain) }
     }
 
     /// The open receivers that watch this queue or hold locks in it.

@@ -76,7 +76,7 @@ impl Queue {
     }
 
     fn acceptor(&self, name: &str) -> Arc<Seat> {
-        Seat::new(&self.handle, name, vec![self.address.queue.clone()], Part::Acceptor)
+        Seat::new(&self.handle, name, Some(self.address.queue.clone()), Part::Acceptor)
     }
 }
 

@@ -154,7 +154,7 @@ impl Store {
 
     /// A receiver that watches no queue yet. See [`Receiver::watch`].
     pub fn receiver(&self, name: &str) -> Receiver {
-        Receiver { seat: Seat::new(&self.handle, name, Vec::new(), Part::Plain) }
+        Receiver { seat: Seat::new(&self.handle, name, None, Part::Plain) }
     }
 
     /// Completes a delivery by its token.

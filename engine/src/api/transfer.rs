@@ -22,7 +22,7 @@ struct Courier {
 
 impl Courier {
     fn new(store: &Store, queue: QueueRef) -> Courier {
-        let seat = Seat::new(&store.handle, "the broker", vec![queue.clone()], Part::Courier);
+        let seat = Seat::new(&store.handle, "the broker", Some(queue.clone()), Part::Courier);
         Courier { queue: store.queue_for(queue), seat }
     }
 

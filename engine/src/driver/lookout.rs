@@ -19,7 +19,7 @@ impl Seat {
         queue: &QueueRef,
         seen: Seen,
     ) -> Result<Arc<Seat>> {
-        let seat = Seat::new(handle, name, vec![queue.clone()], Part::Lookout(seen));
+        let seat = Seat::new(handle, name, Some(queue.clone()), Part::Lookout(seen));
         seat.number.clone()?;
         let namesakes = handle.turn(|turn| {
             let open =

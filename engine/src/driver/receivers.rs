@@ -31,7 +31,7 @@ pub(super) type Receivers = Slab<Registration>;
 pub(super) struct Registration {
     pub(super) holder: Holder,
     pub(super) part: Part,
-    pub(super) watched: Vec<QueueRef>,
+    pub(super) watched: SmallVec<[QueueRef; 1]>,
     /// The queues that it does not watch and may hold locks in.
     touched: Vec<QueueId>,
     max_locks: Option<u64>,
@@ -85,7 +85,7 @@ pub(crate) struct Seat {
 }
 
 impl Seat {
-    pub(crate) fn new(handle: &Arc<Handle>, name: &str, watched: Vec<QueueRef>, part: Part) -> Arc<Seat> {
+    pub(crate) fn new(handle: &Arc<Handle>, name: &str, watched: Option<QueueRef>, part: Part) -> Arc<Seat> {
         let name: Arc<str> = name.into();
         let handed_serial = Arc::<AtomicU64>::default();
         let register = |turn: &mut Turn<'_>| {
@@ -95,7 +95,7 @@ impl Seat {
                 .insert(Registration {
                     holder,
                     part,
-                    watched,
+                    watched: watched.into_iter().collect(),
                     touched: Vec::new(),
                     max_locks: None,
                     ended: None,

@@ -123,9 +123,19 @@ impl<'a> Input<'a> {
     /// Eight bytes, the lowest first.
     #[inline]
     pub(crate) fn word(&mut self) -> Decoded<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    #[inline]
+    pub(crate) fn half_word(&mut self) -> Decoded<u32> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    #[inline]
+    fn array<const N: usize>(&mut self) -> Decoded<[u8; N]> {
         let (bits, rest) = self.0.split_first_chunk().ok_or(TRUNCATED)?;
         self.0 = rest;
-        Ok(u64::from_le_bytes(*bits))
+        Ok(*bits)
     }
 
     #[inline]

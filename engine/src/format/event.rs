@@ -117,11 +117,12 @@ impl Codec for Terms {
 
 impl Codec for Digest {
     fn encode(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice([self.0, self.1].map(u64::to_le_bytes).as_flattened());
+        out.extend_from_slice(&self.0.to_le_bytes());
+        out.extend_from_slice(&self.1.to_le_bytes());
     }
 
     fn decode(input: &mut Input<'_>) -> Decoded<Digest> {
-        Ok(Digest(input.word()?, input.word()?))
+        Ok(Digest(input.word()?, input.half_word()?))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::format::codec::{Codec, Decoded, Input, OUT_OF_RANGE, put_bytes, put_delta, put_varint};
+use crate::format::codec::{Decoded, Input, OUT_OF_RANGE, put_bytes, put_delta, put_varint};
 use crate::model::claim::{Claim, Digest};
 use crate::model::event::Setting;
 use crate::model::queue::prefix;
@@ -78,16 +78,17 @@ impl Row for Claim {
         false
     }
 
-    /// Digests are random, so differences would save little and cost each search much.
     fn encode(&self, before: &Claim, out: &mut Vec<u8>) {
-        self.digest.encode(out);
+        put_varint(out, self.digest.0.wrapping_sub(before.digest.0));
+        out.extend_from_slice(&self.digest.1.to_le_bytes());
         put_delta(out, before.id << 1, self.id << 1 | u64::from(self.express));
         put_delta(out, before.until, self.until);
     }
 
     #[inline]
     fn decode_next(&mut self, input: &mut Input<'_>) -> Decoded<()> {
-        let (digest, id) = (input.get()?, input.delta(self.id << 1)?);
+        let digest = Digest(self.digest.0.wrapping_add(input.varint()?), input.half_word()?);
+        let id = input.delta(self.id << 1)?;
         *self = Claim { digest, id: id >> 1, express: id & 1 == 1, until: input.delta(self.until)? };
         Ok(())
     }
