@@ -45,6 +45,6 @@ pub use log::Log;
 pub use options::Options;
 pub use position::Position;
 pub use read::Reader;
-pub use recover::Recovery;
+pub use recover::{Finding, Inspection, Recovery};
 pub use segments::{Room, SegmentInfo};
 pub use write::Commit;

@@ -98,3 +98,12 @@ impl Amount {
         if self.all { u64::MAX } else { self.count }
     }
 }
+
+#[derive(Args)]
+pub struct CopyPaths {
+    #[command(flatten)]
+    pub store: StorePath,
+    /// Where the new store goes. It is made if it is missing, and must not have a store
+    #[arg(value_name = "NEW_DIR")]
+    pub new_directory: PathBuf,
+}

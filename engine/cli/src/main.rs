@@ -4,6 +4,7 @@
 
 mod arguments;
 mod escape;
+mod findings;
 mod flags;
 mod input;
 mod json;

@@ -12,8 +12,10 @@ use crate::{escape, progress};
 
 /// What a shell shows for a program that a closed pipe has ended.
 const EXIT_PIPE_CLOSED: u8 = 141;
+const EXIT_DAMAGE_FOUND: u8 = 3;
 
 static FAILED: AtomicBool = AtomicBool::new(false);
+static DAMAGE_FOUND: AtomicBool = AtomicBool::new(false);
 static PIPE_CLOSED: AtomicBool = AtomicBool::new(false);
 
 /// Shows an error, and makes the program fail when it ends.
@@ -24,6 +26,12 @@ pub fn failure(error: &anyhow::Error) {
         FAILED.store(true, Ordering::Relaxed);
         show("error", &format!("{error:#}"));
     }
+}
+
+/// Tells of damage that the verb has done its work in spite of.
+pub fn damage(text: &str) {
+    DAMAGE_FOUND.store(true, Ordering::Relaxed);
+    show("damage", text);
 }
 
 pub fn note(text: &str) {
@@ -45,6 +53,8 @@ pub fn from_background(error: &Error) {
 pub fn exit_code() -> ExitCode {
     if FAILED.load(Ordering::Relaxed) {
         ExitCode::FAILURE
+    } else if DAMAGE_FOUND.load(Ordering::Relaxed) {
+        ExitCode::from(EXIT_DAMAGE_FOUND)
     } else if PIPE_CLOSED.load(Ordering::Relaxed) {
         ExitCode::from(EXIT_PIPE_CLOSED)
     } else {

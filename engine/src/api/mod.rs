@@ -3,6 +3,7 @@
 pub(crate) mod browse;
 pub(crate) mod delivery;
 pub(crate) mod fanout;
+pub(crate) mod files;
 pub(crate) mod keys;
 pub(crate) mod options;
 pub(crate) mod pending;

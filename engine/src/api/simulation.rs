@@ -8,7 +8,7 @@ use crate::format::codec::Codec;
 use crate::state::Snapshot;
 use crate::storage::restart;
 use crate::storage::upkeep::Urge;
-use crate::{Options, Result, Store};
+use crate::{Options, Report, Result, Store, StoreFiles};
 
 /// Opens a store with its threads on any disk.
 pub fn open_on(options: &Options, disk: impl Disk + 'static) -> Result<Store> {
@@ -23,6 +23,21 @@ pub fn open(options: &Options, disk: &SimulatedDisk) -> Result<Store> {
     let mut options = options.clone();
     options.settings.background = false;
     options.open_on(Arc::new(disk.clone()))
+}
+
+/// The files of a store on any disk.
+pub fn files(disk: impl Disk + 'static) -> StoreFiles {
+    StoreFiles::on(Arc::new(disk))
+}
+
+/// [`StoreFiles::backup`] to any disk.
+pub fn backup(files: &StoreFiles, to: &SimulatedDisk) -> Result<Report> {
+    files.backup_to(Arc::new(to.clone()))
+}
+
+/// [`StoreFiles::salvage`] to any disk.
+pub fn salvage(files: &StoreFiles, to: &SimulatedDisk) -> Result<Report> {
+    files.salvage_to(Arc::new(to.clone()))
 }
 
 /// Does what the timer thread and the log's threads would.

@@ -11,7 +11,7 @@ use crate::model::time::span;
 use crate::{Cause, DeadLetterReason, MessageState, Refusal, Story, Subject, Trace, TraceEvent, Whereabouts};
 
 /// Somebody's text, which must not pass for a line of the trace or a command to a terminal.
-struct Text<'a>(&'a str);
+pub(super) struct Text<'a>(pub(super) &'a str);
 
 impl Display for Text<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -24,15 +24,21 @@ impl Display for Text<'_> {
     }
 }
 
-/// Writes times in one zone.
+fn local(time: SystemTime) -> ZonedDateTime {
+    Timestamp::try_from(time).unwrap_or(Timestamp::MAX).to_zoned_datetime(TimeZone::system())
+}
+
+pub(super) fn moment(time: SystemTime) -> String {
+    local(time).strftime("%Y-%m-%d %H:%M:%S%.3f").to_string()
+}
+
 struct Narrator<'a> {
     trace: &'a Trace,
-    zone: TimeZone,
 }
 
 impl Display for Trace {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let narrator = Narrator { trace: self, zone: TimeZone::system() };
+        let narrator = Narrator { trace: self };
         let mut paragraphs = Vec::new();
         if self.more {
             paragraphs.push("There are earlier ones too: raise the limit, or narrow the time.".to_owned());
@@ -44,24 +50,16 @@ impl Display for Trace {
 }
 
 impl Narrator<'_> {
-    fn local(&self, time: SystemTime) -> ZonedDateTime {
-        Timestamp::try_from(time).unwrap_or(Timestamp::MAX).to_zoned_datetime(self.zone.clone())
-    }
-
-    fn moment(&self, time: SystemTime) -> String {
-        self.local(time).strftime("%Y-%m-%d %H:%M:%S%.3f").to_string()
-    }
-
     fn story(&self, story: &Story) -> String {
         let mut lines = vec![self.headline(story)];
         let (is_queue, mut day) =
-            (matches!(story.subject, Subject::Queue(_)), self.local(self.trace.as_of).date());
+            (matches!(story.subject, Subject::Queue(_)), local(self.trace.as_of).date());
         let has_beginning = story.events.first().is_some_and(|first| first.cause == Cause::Sent);
         if let Some(since) = self.trace.history_since
             && (matches!(story.subject, Subject::Message(_)) && !has_beginning
                 || is_queue && !self.trace.more)
         {
-            lines.push(format!("  The history has ended: it goes back to {}.", self.moment(since)));
+            lines.push(format!("  The history has ended: it goes back to {}.", moment(since)));
         }
         let mut omitted = story.omitted_events;
         let has_copies = story.events.iter().any(makes_a_copy);
@@ -70,7 +68,7 @@ impl Narrator<'_> {
             if event.cause != Cause::Sent && omitted > 0 {
                 lines.push(format!("  ({} events are left out)", std::mem::take(&mut omitted)));
             }
-            let time = self.local(event.time);
+            let time = local(event.time);
             if std::mem::replace(&mut day, time.date()) != time.date() {
                 lines.push(format!("  On {day}:"));
             }
@@ -110,7 +108,7 @@ impl Narrator<'_> {
         let state = match (place.state, &place.locked_by, place.due_at) {
             (MessageState::Ready, ..) => String::new(),
             (_, Some(holder), _) => format!(", locked by {}", Text(holder)),
-            (_, _, Some(due)) => format!(", scheduled for {}", self.moment(due)),
+            (_, _, Some(due)) => format!(", scheduled for {}", moment(due)),
             (MessageState::Awaiting, ..) => ", awaiting the other machine's last word".to_owned(),
             (state, ..) => format!(", {state}"),
         };
@@ -131,7 +129,7 @@ impl Narrator<'_> {
             event.priority.map(|priority| format!(", priority {priority}")),
             event.express.then(|| ", express".to_owned()),
             event.transactional.then(|| ", in a transaction".to_owned()),
-            event.due_at.map(|due| format!(", scheduled for {}", self.moment(due))),
+            event.due_at.map(|due| format!(", scheduled for {}", moment(due))),
             (matches!(event.cause, Cause::Refused | Cause::Duplicate) && event.count > 1)
                 .then(|| format!(" ({} times)", event.count)),
             outcome(event),
@@ -146,7 +144,7 @@ impl Narrator<'_> {
             caveats.push(match trace.history_since {
                 Some(since) => format!(
                     "No such message was found. The history has ended: it goes back to {}.",
-                    self.moment(since)
+                    moment(since)
                 ),
                 None => {
                     "No such message was found. The history goes back to when the store was made.".to_owned()
@@ -218,6 +216,8 @@ fn verb(event: &TraceEvent) -> String {
         Cause::Expired => "expired".to_owned(),
         Cause::ExpressDiscarded => "discarded: it was express, and the store was opened again".to_owned(),
         Cause::Damaged => "set aside: its stored bytes are damaged".to_owned(),
+        Cause::Lost => "lost: its stored bytes were damaged, and a salvage left it out".to_owned(),
+        Cause::Salvaged => "set aside by a salvage".to_owned(),
         Cause::Evicted => format!("discarded to make room under the quota of {queue}"),
         Cause::Trimmed => format!("discarded by the retention of {queue}"),
         Cause::Purged => format!("purged from {queue}{by}"),

@@ -45,7 +45,7 @@ impl Clock {
     }
 
     /// The time on the wall, for before there is a clock.
-    pub(super) fn wall(manual: Option<&ManualClock>) -> Millis {
+    pub(crate) fn wall(manual: Option<&ManualClock>) -> Millis {
         (wall_nanos(manual.map_or_else(SystemTime::now, ManualClock::now)) / 1_000_000) as Millis
     }
 

@@ -136,7 +136,7 @@ impl Driver {
     }
 
     fn read_demanded(&self, demands: &mut [Demand]) -> Result<Found> {
-        let _pin = self.pin();
+        let pin = self.pin();
         // A guess that was being read when they asked may have brought some of the bodies since.
         let mut turn = self.begin()?;
         for demand in demands.iter_mut() {
@@ -153,6 +153,8 @@ impl Driver {
         let class = missing().next().map_or(Class::Queued, |message| Class::of(message.queue.id));
         let mut ids: Vec<u64> = missing().map(|message| message.entry.id).collect();
         let found = self.read(&locations, &mut ids, class, Need::Now);
+        drop(pin);
+        found.got_round.iter().for_each(|damage| self.report(damage));
         if !found.failures.is_empty() && self.log.is_outdated() { Err(Error::Outdated) } else { Ok(found) }
     }
 
@@ -251,6 +253,7 @@ impl Driver {
         drop(core);
         let found = self.read(&locations, &mut ids, class, need);
         drop(pin);
+        found.got_round.iter().for_each(|damage| self.report(damage));
         let _: Result<(), Error> = self.turn(|turn| {
             let core = &mut *turn.core;
             found

@@ -21,10 +21,8 @@ use crate::model::error::{Error, Result};
 use crate::model::time::{Millis, Now};
 use crate::rules::lifecycle;
 use crate::storage::cache::Cache;
-use crate::storage::restart::{self, Restarted};
+use crate::storage::restart::{self, READ_ONLY_ATTEMPTS, Restarted};
 use crate::storage::upkeep::Urge;
-
-const READ_ONLY_ATTEMPTS: usize = 50;
 
 /// Keeps a store open. When the last share of it goes, the store closes.
 pub(crate) struct Handle {
@@ -55,7 +53,7 @@ impl Handle {
             Some(limit) => Arc::new(LimitedDisk::new(disk, limit)),
             None => disk,
         };
-        let (log, Restarted { state, locations, upkeep, fallback }, opened_at) = recover(&disk, &settings)?;
+        let (log, Restarted { state, locations, upkeep, damage }, opened_at) = recover(&disk, &settings)?;
         let has_crashed = !lifecycle::was_closed(&state.held);
 
         let [(timer_parker, timer), (keeper_parker, keeper), (pump_parker, pump)] =
@@ -107,7 +105,7 @@ impl Handle {
             driver.make_room_to_open();
             driver.begin_epoch()?;
         }
-        fallback.iter().for_each(|damage| driver.report(damage));
+        damage.iter().for_each(|damage| driver.report(damage));
 
         let handle = Handle { driver, threads: Mutex::new(Some(Vec::new())), lodgers: Mutex::default() };
         if handle.settings.background {
@@ -203,7 +201,7 @@ fn recover(disk: &Arc<dyn Disk>, settings: &Settings) -> Result<(Log, Restarted,
         let began = Clock::wall(settings.clock.as_ref());
         let mut recovery = options.recover_on(Arc::clone(disk))?;
         let restarted = restart::restart(&mut recovery);
-        let looks_damaged = restarted.as_ref().map_or(true, |restarted| restarted.fallback.is_some());
+        let looks_damaged = restarted.as_ref().map_or(true, |restarted| !restarted.damage.is_empty());
         if looks_damaged && recovery.is_outdated() {
             return Err(Error::Outdated);
         }

@@ -151,6 +151,7 @@ codec_for_enum!(DeadLetterReason {
     5 => Refused(refusal),
     6 => NotReached,
     7 => Unconfirmed,
+    8 => Salvaged,
 });
 codec_for_enum!(Place { 0 => Ready, 1 => Locked, 2 => Parked });
 codec_for_enum!(To {
@@ -222,6 +223,8 @@ codec_for_enum!(Cause {
     37 => Accepted,
     38 => Confirmed,
     39 => Returned,
+    40 => Lost,
+    41 => Salvaged,
 });
 
 /// Each run as its difference from the one before. The count's lowest bit says that it is ordered by id.

@@ -72,6 +72,10 @@ named! {
         Removed = "removed",
         /// Its stored bytes were found to be bad.
         Damaged = "damaged",
+        /// A salvage could not save its stored bytes.
+        Lost = "lost",
+        /// A salvage could not tell where it belongs, and put it into the store's own dead letters.
+        Salvaged = "salvaged",
         /// It was discarded to make room under a quota.
         Evicted = "evicted",
         /// It was discarded by the retention of a journal or a dead-letter queue.

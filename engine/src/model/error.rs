@@ -228,6 +228,13 @@ pub enum Error {
         /// The directory.
         path: PathBuf,
     },
+    /// The directory for a backup or a salvage has files of a store already.
+    #[error("{} has files of a store already; choose a new directory", path.display())]
+    #[non_exhaustive]
+    StoreExists {
+        /// The directory.
+        path: PathBuf,
+    },
     /// Another handle, in this process or another, has the store open.
     #[error("the store in {} is in use; close the program or handle that has it open", path.display())]
     #[non_exhaustive]
@@ -258,7 +265,7 @@ pub enum Error {
         problem: &'static str,
     },
     /// A file of the store is gone.
-    #[error("{} is missing; put it back, or restore the store from a backup", path.display())]
+    #[error("{} is missing; put it back, restore a backup, or salvage the store", path.display())]
     #[non_exhaustive]
     Missing {
         /// The file.

@@ -11,6 +11,7 @@ pub(crate) mod note;
 pub(crate) mod options;
 pub(crate) mod queue;
 pub(crate) mod remark;
+pub(crate) mod report;
 pub(crate) mod settlement;
 pub(crate) mod stats;
 pub(crate) mod stored;

@@ -26,6 +26,8 @@ pub enum DeadLetterReason {
     NotReached,
     /// It is transactional and went out to the other machine, which never said that it was received.
     Unconfirmed,
+    /// A salvage could not tell where it belongs, or whether it was settled.
+    Salvaged,
 }
 
 impl fmt::Display for DeadLetterReason {
@@ -39,6 +41,7 @@ impl fmt::Display for DeadLetterReason {
             DeadLetterReason::Refused(refusal) => return write!(formatter, "refused-{refusal}"),
             DeadLetterReason::NotReached => "not-reached",
             DeadLetterReason::Unconfirmed => "unconfirmed",
+            DeadLetterReason::Salvaged => "salvaged",
         })
     }
 }

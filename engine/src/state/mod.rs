@@ -6,6 +6,7 @@ mod apply;
 mod edit;
 mod extras;
 mod families;
+mod mend;
 mod queue;
 mod relays;
 mod rows;
@@ -19,6 +20,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::alarms::{Alarms, Timeline};
 pub(crate) use self::extras::Pair;
 pub(crate) use self::families::{Families, Family, View};
+pub(crate) use self::mend::Mender;
 pub(crate) use self::queue::{Contents, Hold, Queue};
 use self::relays::Relays;
 pub(crate) use self::rows::{Bounds, IdRange};
@@ -65,6 +67,10 @@ impl Default for Snapshot {
 }
 
 impl Snapshot {
+    fn totals(&self) -> Totals {
+        self.families.iter().fold(Totals::default(), |totals, (_, family)| totals + family.totals())
+    }
+
     #[inline]
     pub(crate) fn view(&self, queue: &QueueRef) -> Result<View<'_>> {
         self.families.view(queue.id).ok_or_else(|| queue.not_found())
@@ -158,10 +164,7 @@ impl State {
                 .iter()
                 .map(|(id, family)| (Arc::clone(&family.definition.name), id))
                 .collect(),
-            totals: held
-                .families
-                .iter()
-                .fold(Totals::default(), |totals, (_, family)| totals + family.totals()),
+            totals: held.totals(),
             departures: 0,
             claims: held.families.views().map(|view| view.queue.extras.claims.len()).sum(),
             moving: Vec::new(),

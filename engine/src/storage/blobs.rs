@@ -4,8 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 
 use restante_wal::disk::{Access, BLOCK_BYTES, Buffer, Directory, Extent, FileName, OpenFile};
 
-use crate::format::codec::{codec_for_enum, codec_for_struct};
-use crate::model::error::Result;
+use crate::format::codec::{Malformed, codec_for_enum, codec_for_struct};
+use crate::model::error::{Error, Result};
 
 pub(super) const BLOB_HEADER_BYTES: u32 = 8;
 /// A commit that queues behind one write of this size hardly notices.
@@ -84,6 +84,51 @@ impl BlobFile {
         });
         verified
             .ok_or_else(|| directory.damaged(self.name(), offset.into(), "a block fails its checksum").into())
+    }
+}
+
+/// A whole file in memory, as far as it could be read.
+pub(super) struct Image<'a> {
+    directory: &'a Directory,
+    file: BlobFile,
+    bytes: Buffer,
+    /// Why some of it is missing, or stands as zeros.
+    pub(super) fault: Option<Error>,
+}
+
+impl Image<'_> {
+    pub(super) fn read(directory: &Directory, file: BlobFile) -> Result<Image<'_>> {
+        let open = directory.open(file.name(), Access::Read)?;
+        // One block more than the file has is enough to show that it ends too early.
+        let size = file.bytes.min(open.size()? + 1) as usize;
+        let mut bytes = Buffer::new(size.next_multiple_of(BLOCK_BYTES));
+        let fault = open.read_past_damage(&mut bytes, 0)?.map(Error::from);
+        Ok(Image { directory, file, bytes, fault })
+    }
+
+    /// The payload of the blob at that offset.
+    pub(super) fn blob(&self, offset: u32) -> Result<&[u8]> {
+        let bytes = self.bytes.get(offset as usize..).unwrap_or_default();
+        self.file.verify(self.directory, offset, bytes).map_err(|error| self.fault.clone().unwrap_or(error))
+    }
+
+    /// The blobs that can be found without a list of them. Each follows another, or begins a block.
+    pub(super) fn sound_blobs(&self) -> impl Iterator<Item = (Blob, &[u8])> {
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            while let Some(offset) = u32::try_from(next).ok().filter(|_| next < self.bytes.len()) {
+                if let Ok(payload) = self.blob(offset) {
+                    next += BLOB_HEADER_BYTES as usize + payload.len();
+                    return Some((Blob { offset, bytes: BLOB_HEADER_BYTES + payload.len() as u32 }, payload));
+                }
+                next = (next + 1).next_multiple_of(BLOCK_BYTES);
+            }
+            None
+        })
+    }
+
+    pub(super) fn malformed(&self, offset: u32, bad: Malformed) -> Error {
+        self.directory.damaged(self.file.name(), offset.into(), bad.0).into()
     }
 }
 

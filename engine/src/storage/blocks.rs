@@ -7,8 +7,8 @@ use bytes::Bytes;
 use restante_wal::disk::{Directory, Gather};
 use rustc_hash::FxHashMap;
 
-use super::blobs::{Blob, BlobFile, BlobWriter, Desk, FileKind};
-use super::squeeze;
+use super::blobs::{Blob, BlobFile, BlobWriter, Desk, FileKind, Image};
+use super::{ledger, pack, squeeze};
 use crate::format::codec::{Decoded, codec_for_struct};
 use crate::model::error::{Error, Result};
 
@@ -36,13 +36,7 @@ impl BlockWriter {
 
     pub(super) fn push(&mut self, last_id: u64, write: impl FnOnce(&mut Vec<u8>)) {
         let blob = self.blobs.push(write);
-        self.directory.extend(
-            last_id
-                .to_le_bytes()
-                .into_iter()
-                .chain(blob.offset.to_le_bytes())
-                .chain(blob.bytes.to_le_bytes()),
-        );
+        self.directory.extend(directory_entry(blob, last_id));
     }
 
     pub(super) fn spill(&mut self, desk: &mut dyn Desk) -> Result<()> {
@@ -55,14 +49,59 @@ impl BlockWriter {
     }
 }
 
+fn directory_entry(blob: Blob, last_id: u64) -> [u8; DIRECTORY_ENTRY_BYTES] {
+    (u128::from(blob.bytes) << 96 | u128::from(blob.offset) << 64 | u128::from(last_id)).to_le_bytes()
+}
+
+fn block_and_last_id(entry: &[u8; DIRECTORY_ENTRY_BYTES]) -> (Blob, u64) {
+    let bits = u128::from_le_bytes(*entry);
+    (Blob { offset: (bits >> 64) as u32, bytes: (bits >> 96) as u32 }, bits as u64)
+}
+
 /// The first block that may hold the id, and that block's last id.
 fn find_block(directory: &[u8], id: u64) -> Option<(Blob, u64)> {
-    let fields = |entry: &[u8; DIRECTORY_ENTRY_BYTES]| {
-        let bits = u128::from_le_bytes(*entry);
-        (Blob { offset: (bits >> 64) as u32, bytes: (bits >> 96) as u32 }, bits as u64)
-    };
     let (entries, _) = directory.as_chunks();
-    entries.get(entries.partition_point(|entry| fields(entry).1 < id)).map(fields)
+    entries.get(entries.partition_point(|entry| block_and_last_id(entry).1 < id)).map(block_and_last_id)
+}
+
+/// Works a damaged directory out from the blocks. Later ids are led to the first that is damaged too, if one is.
+fn rebuild_directory(image: &Image<'_>, kind: FileKind, end: u32) -> Vec<u8> {
+    let (mut directory, mut offset) = (Vec::new(), 0);
+    for (blob, block) in image.sound_blobs() {
+        let last_id = if kind == FileKind::Ids { ledger::last_id_in(block) } else { pack::last_id_in(block) };
+        let Some(last_id) = last_id.ok().filter(|_| blob.offset == offset && offset < end) else { break };
+        directory.extend(directory_entry(blob, last_id));
+        offset += blob.bytes;
+    }
+    if offset < end {
+        directory.extend(directory_entry(Blob { offset, bytes: 1 }, u64::MAX));
+    }
+    directory
+}
+
+impl BlockFile {
+    /// Shows `visit` each block that is whole, and gives the damage.
+    pub(super) fn for_each_block(
+        &self,
+        directory: &Directory,
+        mut visit: impl FnMut(&[u8]) -> Decoded<()>,
+    ) -> Result<Vec<Error>> {
+        let image = match Image::read(directory, self.file) {
+            Err(error) if error.is_damage() => return Ok(vec![error]),
+            image => image?,
+        };
+        let mut damage = Vec::from_iter(image.fault.clone());
+        let entries = image.blob(self.directory.offset).map(<[u8]>::to_vec).unwrap_or_else(|error| {
+            damage.push(error);
+            rebuild_directory(&image, self.file.kind, self.directory.offset)
+        });
+        for (Blob { offset, .. }, _) in entries.as_chunks().0.iter().map(block_and_last_id) {
+            let visited =
+                image.blob(offset).and_then(|block| visit(block).map_err(|bad| image.malformed(offset, bad)));
+            damage.extend(visited.err());
+        }
+        Ok(damage)
+    }
 }
 
 /// Checked and decompressed blobs, of which the oldest go first.
@@ -97,6 +136,8 @@ impl BlobCache {
 pub(super) struct BlockReader {
     gather: Gather,
     cache: BlobCache,
+    /// Damage that cost nothing, for the host to hear of.
+    pub(super) got_round: Vec<Error>,
 }
 
 impl BlockReader {
@@ -107,7 +148,7 @@ impl BlockReader {
             bytes: 0,
             bytes_max: cache_bytes,
         };
-        BlockReader { gather: Gather::new(directory), cache }
+        BlockReader { gather: Gather::new(directory), cache, got_round: Vec::new() }
     }
 
     /// Shows `visit` the block for each stretch of `ids`, and gives `fail` those that it cannot.
@@ -177,6 +218,15 @@ impl BlockReader {
                 }
                 _ => Ok(Bytes::copy_from_slice(payload)),
             });
+            let payload = match payload {
+                Err(error @ Error::Damaged { .. }) if !are_blocks => {
+                    Image::read(&directory, *file).map(|image| {
+                        self.got_round.push(error);
+                        rebuild_directory(&image, file.kind, blob.offset).into()
+                    })
+                }
+                other => other,
+            };
             visit(missing[which], payload.as_deref().map_err(Error::clone));
             if let Ok(payload) = payload {
                 self.cache.insert(file, blob, payload);

@@ -6,7 +6,7 @@ use restante_wal::{Log, Position, Reader};
 use smallvec::SmallVec;
 
 use super::blocks::{BlockFile, BlockReader};
-use super::cache::Bundle;
+use super::cache::{self, Bundle};
 use super::catalog::{Class, Home, Span};
 use super::ledger::Location;
 use super::{Locations, pack};
@@ -26,6 +26,8 @@ pub(crate) struct Found {
     pub(crate) bundles: Vec<Bundle>,
     /// In order of ids.
     pub(crate) failures: Vec<(u64, Error)>,
+    /// Damage that cost nothing.
+    pub(crate) got_round: Vec<Error>,
 }
 
 impl Found {
@@ -112,6 +114,7 @@ impl Bodies {
         let mut located = self.locate_sealed(&spans, ids, &mut failures);
         locate_recent(locations, ids, &mut located);
         located.sort_unstable_by_key(|(id, _)| *id);
+        located.dedup_by_key(|(id, _)| *id);
 
         let mut budget = if let Need::Ahead(bytes) = need { bytes } else { u64::MAX };
         if let (Need::Now, Some((_, (position, _)))) = (need, located.last()) {
@@ -130,8 +133,10 @@ impl Bodies {
         self.bundler.end_bundle();
         let mut bundles = std::mem::take(&mut self.bundler.bundles);
         bundles.sort_unstable_by_key(|bundle| bundle.first_id);
+        // A damaged block that might have held a message does no harm if another has it.
+        failures.retain(|(id, _)| cache::find(&bundles, *id).is_none());
         failures.sort_by_key(|(id, _)| *id);
-        Found { bundles, failures }
+        Found { bundles, failures, got_round: std::mem::take(&mut self.blocks.got_round) }
     }
 
     fn locate_sealed(

@@ -1,12 +1,15 @@
 //! Saving and loading the state. A checkpoint writes the pages that have changed, and an outline
 //! with everything else and the address of each page.
+//!
+//! Checkpoints take turns in two lines, and share pages only within one. So the two that a store
+//! keeps have no byte in common, and either makes up for any damage to the other.
 
 use std::collections::BTreeMap;
 
 use restante_wal::Position;
-use restante_wal::disk::{Access, Buffer, Directory};
+use restante_wal::disk::Directory;
 
-use super::blobs::{BLOB_HEADER_BYTES, BlobFile, BlobWriter, Desk, FileKind};
+use super::blobs::{BLOB_HEADER_BYTES, BlobFile, BlobWriter, Desk, FileKind, Image};
 use super::catalog::Checkpoint;
 use super::history::Recent;
 use super::ledger::{Ledger, SegmentLedger};
@@ -23,13 +26,31 @@ const PAGE_OVERHEAD_BYTES: u64 = BLOB_HEADER_BYTES as u64 + 24;
 
 codec_for_struct!(Hold { name, locks, first_serial });
 
-/// Saves the state, leaving pages where `before` has them if their file is still mostly in use.
+/// The line that the next checkpoint belongs to.
+#[derive(Clone)]
+pub(super) struct Line {
+    number: usize,
+    latest: Checkpoint,
+}
+
+impl Line {
+    /// A loaded checkpoint counts as one of line 0, and nobody knows where the other has its pages.
+    pub(super) fn after_load() -> Line {
+        Line { number: 1, latest: Checkpoint::default() }
+    }
+
+    /// Goes over to the other line, of which that is the latest checkpoint.
+    pub(super) fn switch(&mut self, latest: Checkpoint) {
+        *self = Line { number: 1 - self.number, latest };
+    }
+}
+
+/// Saves the state, leaving pages where the line has them if their file is still mostly in use.
 ///
-/// Pages in a file under `shared_bytes_min` are written again. That keeps files few, and the two
-/// checkpoints of a small store wholly apart.
+/// Pages in a file under `shared_bytes_min` are written again, which keeps files few.
 pub(super) fn save(
     (held, ledger, recent, position): (&Snapshot, &Ledger, &Recent, Position),
-    before: &Checkpoint,
+    Line { number: line, latest: before }: &Line,
     shared_bytes_min: u64,
     desk: &mut dyn Desk,
 ) -> Result<Checkpoint> {
@@ -39,6 +60,7 @@ pub(super) fn save(
         files: shared.map(|(file, _)| (file.number, (*file, 0))).collect(),
         writer: BlobWriter::new(FileKind::Checkpoint, desk),
         outline: Vec::new(),
+        line: *line,
         desk,
     };
     let Snapshot { epoch, opened_id, clocks, next_id, reserved_id, next_family, next_serial, .. } = *held;
@@ -62,7 +84,7 @@ pub(super) fn save(
             member.map_or(Ok(()), |queue| saver.queue(queue))?;
         }
     }
-    let Saver { mut files, mut writer, outline, desk } = saver;
+    let Saver { mut files, mut writer, outline, desk, .. } = saver;
     files.retain(|_, (_, used)| *used > 0);
     let used = writer.len() as u64;
     let outline = writer.push(|out| out.extend_from_slice(&outline));
@@ -75,6 +97,7 @@ struct Saver<'a> {
     files: BTreeMap<u32, (BlobFile, u64)>,
     writer: BlobWriter,
     outline: Vec<u8>,
+    line: usize,
     desk: &'a mut dyn Desk,
 }
 
@@ -105,7 +128,7 @@ impl Saver<'_> {
         put_varint(&mut self.outline, pages.len() as u64);
         let mut before = 0;
         for page in pages {
-            if let Some((_, used)) = self.files.get_mut(&((page.address() >> 32) as u32)) {
+            if let Some((_, used)) = self.files.get_mut(&((page.address(self.line) >> 32) as u32)) {
                 *used += page.encoded_bytes() as u64 + PAGE_OVERHEAD_BYTES;
             } else {
                 if self.writer.len() >= FILE_BYTES_MAX {
@@ -115,11 +138,11 @@ impl Saver<'_> {
                     self.files.insert(file.number, (file, file.bytes));
                 }
                 let blob = self.writer.push(|out| page.encode(out));
-                page.set_address(u64::from(self.writer.number()) << 32 | u64::from(blob.offset));
+                page.set_address(self.line, u64::from(self.writer.number()) << 32 | u64::from(blob.offset));
                 self.writer.spill(self.desk)?;
             }
-            put_delta(&mut self.outline, before, page.address());
-            before = page.address();
+            put_delta(&mut self.outline, before, page.address(self.line));
+            before = page.address(self.line);
         }
         Ok(())
     }
@@ -148,9 +171,9 @@ pub(super) fn load(directory: &Directory, checkpoint: &Checkpoint) -> Result<Loa
     let Some((last, _)) = checkpoint.files.last() else { return Ok(Default::default()) };
     let mut files = BTreeMap::new();
     for (file, _) in &checkpoint.files {
-        files.insert(file.number, (file, directory.open(file.name(), Access::Read)?.read_all()?));
+        files.insert(file.number, Image::read(directory, *file)?);
     }
-    let loader = Loader { directory, files };
+    let loader = Loader { files };
     let outline = loader.blob(u64::from(last.number) << 32 | u64::from(checkpoint.outline.offset));
     outline.and_then(|outline| loader.outline(&mut Input(outline))).map_err(|unloadable| match unloadable {
         Unloadable::Failed(error) => error,
@@ -161,17 +184,13 @@ pub(super) fn load(directory: &Directory, checkpoint: &Checkpoint) -> Result<Loa
 }
 
 struct Loader<'a> {
-    directory: &'a Directory,
-    files: BTreeMap<u32, (&'a BlobFile, Buffer)>,
+    files: BTreeMap<u32, Image<'a>>,
 }
 
 impl Loader<'_> {
     fn blob(&self, address: u64) -> Result<&[u8], Unloadable> {
-        let (file, bytes) =
-            self.files.get(&((address >> 32) as u32)).ok_or(Malformed("a page is in no file"))?;
-        let offset = address as u32;
-        file.verify(self.directory, offset, bytes.get(offset as usize..).unwrap_or_default())
-            .map_err(Unloadable::Failed)
+        let image = self.files.get(&((address >> 32) as u32)).ok_or(Malformed("a page is in no file"))?;
+        image.blob(address as u32).map_err(Unloadable::Failed)
     }
 
     fn outline(&self, input: &mut Input<'_>) -> Result<Loaded, Unloadable> {

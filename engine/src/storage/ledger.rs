@@ -87,6 +87,15 @@ impl Row for Location {
     }
 }
 
+/// Of a page of locations.
+pub(super) fn last_id_in(page: &[u8]) -> Decoded<u64> {
+    let (mut input, mut row) = (Input(page), Location::default());
+    while !input.is_empty() {
+        row.decode_next(&mut input)?;
+    }
+    Ok(row.id)
+}
+
 #[derive(Clone)]
 pub(super) struct SegmentLedger {
     pub(super) segment: u32,
@@ -143,6 +152,12 @@ impl Ledger {
             newest.table.insert(&self.noted).expect("ids are never used twice");
         }
         self.noted.clear();
+    }
+
+    /// Adds locations for reading by. The ledger is then out of order, and takes no more.
+    pub(super) fn take_in(&mut self, mut other: Ledger) {
+        other.settle();
+        self.segments.append(&mut other.segments);
     }
 
     pub(super) fn forget_below(&mut self, segment: u32) {

@@ -14,11 +14,14 @@ mod checkpoint;
 mod compaction;
 mod error;
 pub(crate) mod history;
+pub(crate) mod inspect;
 mod ledger;
 mod pack;
+mod replay;
 pub(crate) mod restart;
 mod review;
 mod squeeze;
+mod tape;
 pub(crate) mod upkeep;
 
 use std::sync::Arc;

@@ -6,7 +6,7 @@
 use super::blobs::Desk;
 use super::blocks::{BlockFile, BlockWriter};
 use super::catalog::Class;
-use super::squeeze::Squeezer;
+use super::squeeze::{self, Squeezer};
 use crate::format::codec::{Decoded, Input, codec_for_struct, put_bytes, put_delta};
 use crate::model::error::Result;
 
@@ -84,6 +84,11 @@ impl PackWriter {
         self.end_block()?;
         Ok(Pack { blocks: self.blocks.finish(desk)?, contents })
     }
+}
+
+pub(super) fn last_id_in(block: &[u8]) -> Decoded<u64> {
+    let mut last_id = 0;
+    for_each_record(&squeeze::decompress(block)?, |id, _| last_id = id).map(|()| last_id)
 }
 
 /// Shows `visit` the id and the record of each message in a block's contents.

@@ -1,37 +1,35 @@
 //! Rebuilding the state at open: the newest checkpoint that loads, and the log after it.
 
 use restante_wal::disk::{Access, Directory, FileName};
-use restante_wal::{Position, RECORD_HEADER_BYTES, Recovery};
+use restante_wal::{Inspection, Position, Recovery};
 
 use super::catalog::Root;
 use super::checkpoint::Loaded;
-use super::history::{CHUNK_BYTES, Recent};
-use super::ledger::Ledger;
+use super::replay::Replay;
+use super::tape::{self, Passage};
 use super::upkeep::Upkeep;
 use super::{Locations, checkpoint};
-use crate::format::codec::{Decoded, Input, Malformed};
-use crate::format::event;
-use crate::format::history::Teller;
-use crate::format::message::{self, KIND_BYTES};
 use crate::model::error::{Error, Result};
-use crate::model::event::Event;
 use crate::state::State;
+
+/// How often a reader starts again, when the store's owner frees files under it.
+pub(crate) const READ_ONLY_ATTEMPTS: usize = 50;
+const MANIFEST: FileName = FileName { kind: "manifest", number: 1 };
 
 pub(crate) struct Restarted {
     pub(crate) state: State,
     pub(crate) locations: Locations,
     pub(crate) upkeep: Upkeep,
-    /// Why the newest checkpoint was passed over, if it was.
-    pub(crate) fallback: Option<Error>,
+    /// What it has got round: a checkpoint that was passed over, or bodies.
+    pub(crate) damage: Vec<Error>,
 }
 
 /// Changes nothing on disk.
 pub(crate) fn restart(recovery: &mut Recovery) -> Result<Restarted> {
     let directory = recovery.directory().clone();
-    let manifest = FileName { kind: "manifest", number: 1 };
-    let root = Root::from_bytes(recovery.root()).map_err(|bad| directory.damaged(manifest, 0, bad.0))?;
+    let root = root_of(&directory, recovery.root())?;
     if recovery.segments().is_empty() {
-        refuse_orphans(&directory, manifest)?;
+        refuse_orphans(&directory)?;
     }
     for file in root.body_files() {
         let size = directory.open(file.name(), Access::Read)?.size()?;
@@ -39,118 +37,89 @@ pub(crate) fn restart(recovery: &mut Recovery) -> Result<Restarted> {
             return Err(directory.damaged(file.name(), size, "the file ends too early").into());
         }
     }
-    let (loaded, Loaded { held, ledger, recent: piece }, fallback) = load_newest(&directory, &root)?;
-    let (from, mut recent) = (root.checkpoints[loaded].position, Recent::default());
-    recent.push(from, piece);
-    let mut replay = Replay {
-        state: State::new(held),
-        ledger,
-        sealed_below: root.catalog.sealed_below,
-        bodies: Vec::new(),
-        tags: Vec::new(),
-        told_from: root.catalog.history.saved,
-        history: Teller::default(),
-        recent,
-        end: from,
+    let begin = || match load_newest(&directory, &root)? {
+        (Some((index, loaded)), damage) => {
+            Ok((index, Replay::new(loaded, root.checkpoints[index].position, &root.catalog), damage))
+        }
+        (None, damage) => Err(damage.into_iter().next().expect("a root lists a checkpoint")),
     };
-    let segments = recovery.segments();
+    let (mut index, mut replay, mut damage) = begin()?;
+    let replayed = replay_whole(recovery, &mut replay, root.checkpoints[index].position);
+    let has_met_damage = matches!(replayed, Err(Error::Damaged { .. }));
+    if has_met_damage && !recovery.is_outdated() {
+        drop(replay);
+        (index, replay, damage) = begin()?;
+        let from = root.checkpoints[index].position;
+        let passed =
+            recovery.inspect(|inspection| replay_past_bodies(inspection, &mut replay, from, &mut damage));
+        passed.or(replayed)?;
+    } else {
+        replayed?;
+    }
+    let (state, locations) = replay.finish();
+    Ok(Restarted { state, locations, upkeep: Upkeep::new(root, index, has_met_damage), damage })
+}
+
+fn replay_whole(recovery: &mut Recovery, replay: &mut Replay, from: Position) -> Result<()> {
+    let (directory, segments) = (recovery.directory().clone(), recovery.segments());
     recovery.replay(from, |position, record| {
         replay.record(position, record).map_err(|bad| {
-            let file = segments
-                .iter()
-                .find(|segment| segment.number == position.segment())
-                .map_or(manifest, |segment| segment.file);
+            let segment = segments.iter().find(|segment| segment.number == position.segment());
+            let file = segment.map_or(MANIFEST, |segment| segment.file);
             Error::from(directory.damaged(file, position.offset().into(), bad.0))
         })
-    })?;
-    replay.recent.push(replay.end, replay.history.take());
-    let mut locations = Locations { ledger: replay.ledger, recent: replay.recent, ..Locations::default() };
-    locations.switch_to(root.catalog.clone());
-    Ok(Restarted { state: replay.state, locations, upkeep: Upkeep::new(root, loaded), fallback })
+    })
+}
+
+/// Damage to bodies alone leaves the state whole, and their messages are set aside when a receive meets them.
+fn replay_past_bodies(
+    inspection: &mut Inspection,
+    replay: &mut Replay,
+    from: Position,
+    damage: &mut Vec<Error>,
+) -> Result<()> {
+    let beyond_bodies = || Error::Internal { problem: "more than bodies is damaged".to_owned() };
+    for segment in inspection.segments().into_iter().filter(|segment| segment.number >= from.segment()) {
+        tape::play(inspection, segment, from, |passage| match passage {
+            Passage::Command(command) => {
+                replay.command(command, &mut State::apply).map_err(|_| beyond_bodies())
+            }
+            Passage::Damage(error) => {
+                damage.push(error);
+                Ok(())
+            }
+            Passage::Flaw(_) | Passage::Gap(_) | Passage::Orphan(..) => Err(beyond_bodies()),
+        })?;
+    }
+    Ok(())
+}
+
+pub(super) fn root_of(directory: &Directory, bytes: &[u8]) -> Result<Root> {
+    Ok(Root::from_bytes(bytes).map_err(|bad| directory.damaged(MANIFEST, 0, bad.0))?)
 }
 
 /// A new store removes the files that it does not list, so it must not begin among the remains of another.
-fn refuse_orphans(directory: &Directory, manifest: FileName) -> Result<()> {
+fn refuse_orphans(directory: &Directory) -> Result<()> {
     for kind in super::blobs::FileKind::ALL {
         if !directory.list(kind.extension())?.is_empty() {
-            return Err(Error::Missing { path: directory.path_of(manifest) });
+            return Err(Error::Missing { path: directory.path_of(MANIFEST) });
         }
     }
     Ok(())
 }
 
-fn load_newest(directory: &Directory, root: &Root) -> Result<(usize, Loaded, Option<Error>)> {
-    let mut first_damage = None;
+/// A checkpoint with its index in the root.
+type Newest = Option<(usize, Loaded)>;
+
+/// The newest checkpoint that loads, and what is wrong with each after it.
+pub(super) fn load_newest(directory: &Directory, root: &Root) -> Result<(Newest, Vec<Error>)> {
+    let mut damage = Vec::new();
     for (index, checkpoint) in root.checkpoints.iter().enumerate().rev() {
         match checkpoint::load(directory, checkpoint) {
-            Ok(loaded) => return Ok((index, loaded, first_damage)),
-            Err(error) if error.is_damage() => drop(first_damage.get_or_insert(error)),
+            Ok(loaded) => return Ok((Some((index, loaded)), damage)),
+            Err(error) if error.is_damage() => damage.push(error),
             Err(error) => return Err(error),
         }
     }
-    Err(first_damage.expect("a root lists a checkpoint"))
-}
-
-struct Replay {
-    state: State,
-    ledger: Ledger,
-    sealed_below: u32,
-    /// The bodies that the next record of events is to give ids.
-    bodies: Vec<(Position, u32)>,
-    /// The tags of each, encoded.
-    tags: Vec<u8>,
-    /// The history on disk has the events before this.
-    told_from: Position,
-    history: Teller,
-    recent: Recent,
-    /// Where the last record of events ends.
-    end: Position,
-}
-
-impl Replay {
-    fn record(&mut self, position: Position, record: &[u8]) -> Decoded<()> {
-        const MISMATCH: Malformed = Malformed("bodies and their events do not match");
-        let Some((time, events)) = event::decode(record)? else {
-            self.bodies.push((position, record.len() as u32 - KIND_BYTES));
-            message::encode_tags(message::tags(record)?, &mut self.tags);
-            return Ok(());
-        };
-        let (mut bodies, mut tags, is_new) =
-            (&self.bodies[..], Input(&self.tags), position >= self.told_from);
-        for event in events {
-            let (event, by) = event?;
-            if is_new {
-                self.history.tell(&event, by.as_deref(), time);
-            }
-            if let Event::Store(store) = &event
-                && store.first_id >= self.state.held.next_id
-            {
-                let own = bodies.split_off(..store.sizes.len()).ok_or(MISMATCH)?;
-                if !own.iter().map(|(_, bytes)| bytes).eq(store.sizes.iter()) {
-                    return Err(MISMATCH);
-                }
-                if self.ledger.last_id() >= store.first_id {
-                    return Err(Malformed("an id is used twice"));
-                }
-                if let Some((first, _)) = own.first().filter(|_| position.segment() >= self.sealed_below) {
-                    self.ledger.record(store.first_id, *first, &store.sizes);
-                }
-                for id in (store.first_id..).take(if is_new { own.len() } else { 0 }) {
-                    self.history.tag(id, message::decode_tags(&mut tags)?, time);
-                }
-            }
-            self.state.apply(&event, by.as_ref(), time)?;
-        }
-        if !bodies.is_empty() {
-            return Err(MISMATCH);
-        }
-        self.bodies.clear();
-        self.tags.clear();
-        self.end = position.advanced((RECORD_HEADER_BYTES + record.len()) as u32);
-        if self.history.bytes() >= CHUNK_BYTES {
-            self.recent.push(self.end, self.history.take());
-        }
-        self.state.effects.clear();
-        Ok(())
-    }
+    Ok((None, damage))
 }

@@ -289,7 +289,7 @@ impl<R: Row> Table<R> {
         pages
     }
 
-    /// Rebuilds a table from what [`Page::encode`] wrote, and the address that each page was saved at.
+    /// Rebuilds a table from what [`Page::encode`] wrote, and each page's address in the first line.
     pub(crate) fn from_pages<'a, E: From<Malformed>>(
         pages: impl Iterator<Item = Result<(&'a [u8], u64), E>>,
     ) -> Result<Table<R>, E> {
@@ -298,7 +298,7 @@ impl<R: Row> Table<R> {
         for page in pages {
             let (bytes, address) = page?;
             let leaf = Node::decode_leaf(bytes, &mut last_key)?;
-            leaf.edge_page(<[_]>::first).set_address(address);
+            leaf.edge_page(<[_]>::first).set_address(0, address);
             level.push(Arc::new(leaf));
         }
         while level.len() > 1 {

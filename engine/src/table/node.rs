@@ -318,7 +318,7 @@ impl<R: Row> Node<R> {
         match (&mut self.kind, &right.node.kind) {
             (Kind::Leaf(page), Kind::Leaf(other)) => {
                 page.append(other);
-                page.set_address(0);
+                page.addresses = Default::default();
             }
             (Kind::Branch(children), Kind::Branch(others)) => {
                 // The first child's own key was never a bound: its parent's was.
@@ -333,7 +333,7 @@ impl<R: Row> Node<R> {
     #[inline]
     fn page_to_edit(kind: &mut Kind<R>) -> &mut Page<R> {
         let Kind::Leaf(page) = kind else { unreachable!("edits end at a leaf") };
-        *page.address.get_mut() = 0;
+        page.addresses = Default::default();
         page
     }
 

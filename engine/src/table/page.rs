@@ -16,8 +16,9 @@ pub(crate) struct Page<R> {
     /// From `start` on, the rows after the first. Popping the front only moves `start`.
     pub(super) packed: Vec<u8>,
     pub(super) start: usize,
-    /// Where a checkpoint saved these very rows, or zero. It is a note for storage, and no part of the state.
-    pub(super) address: AtomicU64,
+    /// Where each of two lines of checkpoints saved these very rows, or zero. It is a note for storage, and
+    /// no part of the state.
+    pub(super) addresses: [AtomicU64; 2],
 }
 
 impl<R: Clone> Clone for Page<R> {
@@ -27,7 +28,7 @@ impl<R: Clone> Clone for Page<R> {
             last: self.last.clone(),
             packed: self.packed[self.start..].to_vec(),
             start: 0,
-            address: AtomicU64::new(self.address.load(Relaxed)),
+            addresses: self.addresses.each_ref().map(|address| address.load(Relaxed).into()),
         }
     }
 }
@@ -60,15 +61,15 @@ pub(super) struct Gap<R> {
 
 impl<R: Row> Page<R> {
     pub(super) fn new(row: R) -> Page<R> {
-        Page { first: row.clone(), last: row, packed: Vec::new(), start: 0, address: AtomicU64::new(0) }
+        Page { first: row.clone(), last: row, packed: Vec::new(), start: 0, addresses: Default::default() }
     }
 
-    pub(crate) fn address(&self) -> u64 {
-        self.address.load(Relaxed)
+    pub(crate) fn address(&self, line: usize) -> u64 {
+        self.addresses[line].load(Relaxed)
     }
 
-    pub(crate) fn set_address(&self, address: u64) {
-        self.address.store(address, Relaxed);
+    pub(crate) fn set_address(&self, line: usize, address: u64) {
+        self.addresses[line].store(address, Relaxed);
     }
 
     pub(crate) fn last(&self) -> &R {

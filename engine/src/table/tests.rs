@@ -147,11 +147,11 @@ proptest! {
         for operation in operations.into_iter().filter(|operation| !matches!(operation, Operation::Reload)) {
             perform(operation, &mut table, &mut model);
             for (page, bytes) in table.pages().into_iter().zip(encoded_pages(&table)) {
-                if page.address() == 0 {
+                if page.address(1) == 0 {
                     saved.push(bytes.clone());
-                    page.set_address(saved.len() as u64);
+                    page.set_address(1, saved.len() as u64);
                 }
-                assert_eq!(saved[page.address() as usize - 1], bytes);
+                assert_eq!(saved[page.address(1) as usize - 1], bytes);
             }
         }
     }

@@ -62,7 +62,7 @@ fn with_both_checkpoints_lost_the_open_is_refused_and_deletes_nothing() {
 }
 
 #[test]
-fn a_checkpoint_writes_only_the_pages_that_have_changed() {
+fn a_checkpoint_writes_only_the_pages_that_have_changed_and_shares_none_with_the_last() {
     let rig = Rig::new();
     let backlog = rig.queue("backlog");
     for _ in 0..100 {
@@ -71,7 +71,7 @@ fn a_checkpoint_writes_only_the_pages_that_have_changed() {
     }
     rig.pass_segments(5);
     rig.compact();
-    let (before, whole_bytes) = (files(&rig.disk), rig.space().checkpoints);
+    let (before, whole_bytes) = (files(&rig.disk), rig.space().checkpoints / 2);
 
     rig.lock(&backlog, 1)[0].complete().wait().unwrap();
     rig.send(&backlog, 1, 10);
@@ -81,7 +81,18 @@ fn a_checkpoint_writes_only_the_pages_that_have_changed() {
     assert!(!written.is_empty());
     assert!(written.values().all(|bytes| (bytes.len() as u64) < whole_bytes / 8), "of {whole_bytes}");
     let expected = contents(&backlog);
-    assert_same(&contents(&rig.crash().queue("backlog")), &expected);
+    let disk = rig.close();
+
+    // The two checkpoints have no file in common, so either makes up for the other.
+    assert!(names(&disk, "checkpoint").len() >= 4);
+    for name in names(&disk, "checkpoint") {
+        let disk = disk.duplicate(0);
+        disk.remove(&name).unwrap();
+        assert_same(
+            &contents(&Rig::open(disk, small(), Threads::Without).unwrap().queue("backlog")),
+            &expected,
+        );
+    }
 }
 
 #[test]

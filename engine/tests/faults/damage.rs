@@ -43,6 +43,28 @@ fn a_damaged_body_in_a_segment_is_set_aside_and_those_behind_it_flow() {
 }
 
 #[test]
+fn a_damaged_body_in_the_log_that_an_open_replays_is_set_aside_too() {
+    let rig = Rig::new();
+    let sent = rig.send(&rig.queue("orders"), 3, 100);
+    restante::simulation::tick(&rig.store).unwrap();
+    assert_the_head_is_set_aside(rig, "segment", &sent);
+}
+
+#[test]
+fn a_damaged_directory_of_a_pack_or_an_id_table_is_reported_and_costs_nothing() {
+    for (extension, count) in [("ids", 60), ("queued", 3)] {
+        let rig = Rig::new();
+        let sent = rig.send(&rig.queue("orders"), count, 1000);
+        rig.pass_segments(5);
+        let name = names(&rig.disk, extension).remove(0);
+        rig.disk.edit(&name, |bytes| *bytes.iter_mut().rfind(|byte| **byte != 0).unwrap() ^= 0x80);
+        let rig = rig.crash();
+        assert_same(&rig.drain(&rig.queue("orders"), 10), &sent);
+        assert!(rig.reports.any(|error| error.to_string().contains(&name)));
+    }
+}
+
+#[test]
 fn a_damaged_body_in_a_pack_is_set_aside_and_those_behind_it_flow() {
     let rig = Rig::new();
     // A pack is checked by the block, and each of these fills one.

@@ -132,7 +132,8 @@ impl Directory {
         self.disk.make().map_err(failed("create", self.path()))
     }
 
-    pub(crate) fn lock(&self) -> Result<Box<dyn Send + Sync>> {
+    /// Takes the directory for one writer until the guard is dropped.
+    pub fn lock(&self) -> Result<Box<dyn Send + Sync>> {
         let guard = self.disk.lock().map_err(failed("lock", self.path()))?;
         guard.ok_or_else(|| Error::InUse { path: self.path().to_owned() })
     }
@@ -168,6 +169,26 @@ impl OpenFile {
     pub fn read_exactly(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         let filled = self.file.read_at(buffer, offset).map_err(|cause| self.unreadable(offset, cause))?;
         if filled < buffer.len() { Err(self.shortened(offset + filled as u64)) } else { Ok(()) }
+    }
+
+    /// Fills the buffer, with zeros for what the file lacks or the drive cannot read. Gives the first such place.
+    pub fn read_past_damage(&self, buffer: &mut [u8], offset: u64) -> Result<Option<Error>> {
+        match self.read_exactly(buffer, offset) {
+            Err(Error::Damaged { .. }) => {}
+            other => return other.map(|()| None),
+        }
+        let (size, mut first) = (self.size()?, None);
+        buffer.fill(0);
+        for (offset, block) in (offset..size).step_by(BLOCK_BYTES).zip(buffer.chunks_mut(BLOCK_BYTES)) {
+            if let Err(cause) = self.file.read_at(block, offset) {
+                block.fill(0);
+                match self.unreadable(offset, cause) {
+                    damage @ Error::Damaged { .. } => first.get_or_insert(damage),
+                    other => return Err(other),
+                };
+            }
+        }
+        Ok(first.or_else(|| (size < offset + buffer.len() as u64).then(|| self.shortened(size))))
     }
 
     /// The whole file, without a last block that is incomplete.

@@ -113,6 +113,11 @@ impl Manifest {
         self.segments.iter().map(|segment| u64::from(segment.capacity)).sum()
     }
 
+    /// How far the log is known to be durable without a look at it.
+    pub(crate) fn recorded_end(&self) -> Position {
+        self.segments.last().map_or(Position::ZERO, |newest| newest.position(newest.end))
+    }
+
     /// Records that the newest segment is durable up to `end`, where the frame with this checksum ends.
     pub(crate) fn note_durable(&mut self, end: Position, last_frame: u32) {
         if let Some(newest) = self.segments.last_mut() {

@@ -1,5 +1,7 @@
 //! Walking the frames of one segment, through a window that is read ahead.
 
+use std::ops::Range;
+
 use crate::disk::{BLOCK_BYTES, Buffer, Directory, OpenFile};
 use crate::format::frame::FrameHeader;
 use crate::format::manifest::Segment;
@@ -29,13 +31,48 @@ pub(crate) struct Frames {
     window_offset: u32,
     window_bytes: usize,
     crcs: Vec<u8>,
+    /// If it reads past damage: what could not be read.
+    faults: Option<Vec<Error>>,
 }
 
 impl Frames {
     pub(crate) fn open(directory: &Directory, segment: Segment) -> Result<Frames> {
         let file = directory.open(segment.file_name(), crate::disk::Access::Read)?;
         let window = Buffer::new(BLOCK_BYTES);
-        Ok(Frames { segment, file, window, window_offset: 0, window_bytes: 0, crcs: Vec::new() })
+        Ok(Frames {
+            segment,
+            file,
+            window,
+            window_offset: 0,
+            window_bytes: 0,
+            crcs: Vec::new(),
+            faults: None,
+        })
+    }
+
+    /// Has it take what the file lacks, or the drive cannot read, for zeros.
+    pub(crate) fn past_damage(self) -> Frames {
+        Frames { faults: Some(Vec::new()), ..self }
+    }
+
+    /// Why the bytes in that range were taken for zeros, if some were.
+    pub(crate) fn fault_in(&self, range: &Range<u32>) -> Option<Error> {
+        let blocks = u64::from(range.start) / BLOCK_BYTES as u64 * BLOCK_BYTES as u64..=range.end.into();
+        let is_within =
+            |fault: &&Error| matches!(fault, Error::Damaged { offset, .. } if blocks.contains(offset));
+        self.faults.iter().flatten().find(is_within).cloned()
+    }
+
+    /// The error for a file that is shorter than its segment.
+    pub(crate) fn shortfall(&self) -> Result<Option<Error>> {
+        let size = self.file.size()?;
+        Ok((size < self.segment.capacity.into()).then(|| self.file.shortened(size)))
+    }
+
+    /// A range that begins on a block boundary.
+    pub(crate) fn bytes(&mut self, range: Range<u32>) -> Result<&[u8]> {
+        let start = self.load(range.start, range.len())?;
+        Ok(&self.window[start..][..range.len()])
     }
 
     pub(crate) fn damaged(&self, offset: u32, problem: &'static str) -> Error {
@@ -99,8 +136,11 @@ impl Frames {
             self.window.copy_within(kept.clone(), 0);
         }
         (self.window_offset, self.window_bytes) = (offset, 0);
-        self.file
-            .read_exactly(&mut self.window[kept.len()..wanted], u64::from(offset) + kept.len() as u64)?;
+        let (rest, offset) = (&mut self.window[kept.len()..wanted], u64::from(offset) + kept.len() as u64);
+        match &mut self.faults {
+            Some(faults) => faults.extend(self.file.read_past_damage(rest, offset)?),
+            None => self.file.read_exactly(rest, offset)?,
+        }
         self.window_bytes = wanted;
         Ok(0)
     }

@@ -1,10 +1,13 @@
 //! Opening a log: lock, check, replay, and only then write.
 
+mod inspection;
 mod scan;
+mod sift;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use self::inspection::{Finding, Inspection};
 use self::scan::{End, Scan};
 use crate::disk::{Access, Directory};
 use crate::format::Salt;
@@ -105,16 +108,32 @@ impl Recovery {
         Ok(())
     }
 
+    /// In place of a replay that has met damage: for an owner that can tell whether it may go on.
+    /// If `work` has scanned the newest segment and succeeds, the log goes on where that ends.
+    pub fn inspect<E>(&mut self, work: impl FnOnce(&mut Inspection) -> Result<(), E>) -> Result<(), E> {
+        let mut inspection =
+            Inspection { directory: self.directory.clone(), manifest: self.manifest.clone(), end: None };
+        work(&mut inspection).map(|()| self.end = inspection.end)
+    }
+
+    /// Has a new log take over from another: it begins with this root, and its epochs follow `epoch`.
+    ///
+    /// # Panics
+    ///
+    /// If the log has segments already.
+    pub fn take_over(&mut self, root: &[u8], epoch: u64) {
+        assert!(self.manifest.segments.is_empty(), "only a new log can take over from another");
+        (self.manifest.root, self.manifest.epoch) = (root.to_vec(), epoch);
+    }
+
     /// Cuts a torn tail, raises the epoch, and gives the log.
     pub fn finish(self) -> Result<Log> {
-        let recorded =
-            self.manifest.segments.last().map_or(Position::ZERO, |newest| newest.position(newest.end));
         let end = match self.end {
             Some(end) => end,
-            None => self.scan(recorded).run(&mut |_, _| Ok::<_, Error>(()))?,
+            None => self.scan(self.manifest.recorded_end()).run(&mut |_, _| Ok::<_, Error>(()))?,
         };
         if self.options.read_only {
-            return self.freeze(end);
+            return freeze(self.directory, self.manifest, End { cut_bytes: 0, ..end }, &self.options);
         }
         let Recovery { directory, options, lock, found, manifest, .. } = self;
         if end.cut_bytes > 0 {
@@ -143,24 +162,22 @@ impl Recovery {
         }
         Log::start(directory, Arc::new(listing), Arc::new(spares), lock, end.cut_bytes, &options)
     }
+}
 
-    /// Gives a log that ends where the scan did, and changes nothing.
-    fn freeze(self, end: End) -> Result<Log> {
-        let Recovery { directory, options, lock, mut manifest, .. } = self;
-        let newest =
-            *manifest.segments.last().ok_or(Error::NotFound { path: directory.path().to_owned() })?;
-        // The last frame may be in the drive's cache alone, and nothing is shown that a crash could
-        // take back. A medium that refuses the flush has nothing to flush.
-        let _ = directory.open(newest.file_name(), Access::Read).and_then(|file| file.sync());
-        // A segment that was recycled under the scan would have looked like the end of the log.
-        let current = Found::read(&directory, false)?.manifest;
-        if current.is_none_or(|current| current.segment(newest.number).is_none()) {
-            return Err(Error::Outdated);
-        }
-        manifest.note_durable(end.position, end.last_frame);
-        let spares = Spares::count(&directory, &manifest, &options)?;
-        Log::start(directory, Arc::new(Listing::frozen(manifest)), Arc::new(spares), lock, 0, &options)
+/// Gives a log that ends where a scan did, and changes nothing.
+fn freeze(directory: Directory, mut manifest: Manifest, end: End, options: &Options) -> Result<Log> {
+    let newest = *manifest.segments.last().ok_or(Error::NotFound { path: directory.path().to_owned() })?;
+    // The last frame may be in the drive's cache alone, and nothing is shown that a crash could
+    // take back. A medium that refuses the flush has nothing to flush.
+    let _ = directory.open(newest.file_name(), Access::Read).and_then(|file| file.sync());
+    // A segment that was recycled under the scan would have looked like the end of the log.
+    let current = Found::read(&directory, false)?.manifest;
+    if current.is_none_or(|current| current.segment(newest.number).is_none()) {
+        return Err(Error::Outdated);
     }
+    manifest.note_durable(end.position, end.last_frame);
+    let spares = Arc::new(Spares::count(&directory, &manifest, options)?);
+    Log::start(directory, Arc::new(Listing::frozen(manifest)), spares, Box::new(()), end.cut_bytes, options)
 }
 
 impl fmt::Debug for Recovery {

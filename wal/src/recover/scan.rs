@@ -13,8 +13,12 @@ use crate::format::manifest::{Manifest, Segment};
 use crate::read::frames::{Found, Frames};
 use crate::{Error, Position, Result};
 
+pub(super) const BAD_HEADER: &str = "a frame's header fails its checksum";
+pub(super) const BAD_RECORD: &str = "a record fails its checksum";
+pub(super) const BROKEN_CHAIN: &str = "a frame does not follow the one before it";
+
 /// Where the log ends.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct End {
     pub(super) position: Position,
     pub(super) last_frame: u32,
@@ -92,9 +96,7 @@ impl<'a> Scan<'a> {
             let broken = match frames.frame(offset)? {
                 Found::Frame { header, checksum, bytes } if is_current(header.epoch) => {
                     if self.previous.is_some_and(|previous| previous != header.previous) {
-                        return Err(frames
-                            .damaged(offset, "a frame does not follow the one before it")
-                            .into());
+                        return Err(frames.damaged(offset, BROKEN_CHAIN).into());
                     }
                     for (position, payload) in header.records(bytes).filter(|(at, _)| *at >= self.from) {
                         visit(position, payload)?;
@@ -103,9 +105,9 @@ impl<'a> Scan<'a> {
                     continue;
                 }
                 Found::BadRecords(header, bad) if is_current(header.epoch) => {
-                    Break { offset: bad, problem: "a record fails its checksum", frame_bytes: header.bytes() }
+                    Break { offset: bad, problem: BAD_RECORD, frame_bytes: header.bytes() }
                 }
-                _ => Break { offset, problem: "a frame's header fails its checksum", frame_bytes: 0 },
+                _ => Break { offset, problem: BAD_HEADER, frame_bytes: 0 },
             };
             if end < segment.end
                 || found.position < self.from

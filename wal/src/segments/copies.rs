@@ -37,6 +37,24 @@ impl Found {
         Ok(Found { manifest, order })
     }
 
+    /// What is wrong with a copy, if that is so each time: the owner may be writing it just now.
+    pub(crate) fn check_copies(directory: &Directory) -> Result<Option<Error>> {
+        for name in NAMES {
+            let looks: Result<Vec<_>> =
+                (0..3).map(|_| Ok(read_copy(directory, name, false)?.err())).collect();
+            match looks?.into_iter().collect::<Option<Vec<_>>>().and_then(|mut faults| faults.pop()) {
+                Some(Error::Damaged { path, offset, .. }) => {
+                    let problem =
+                        "this copy of the manifest fails its checksum, and the next open rewrites it";
+                    return Ok(Some(Error::Damaged { path, offset, problem }));
+                }
+                None => {}
+                missing => return Ok(missing),
+            }
+        }
+        Ok(None)
+    }
+
     /// Whether another process has changed the manifest since `known` was read.
     pub(crate) fn has_newer_than(directory: &Directory, known: &Manifest) -> bool {
         let current = Found::read(directory, false).ok().and_then(|found| found.manifest);

@@ -1,11 +1,13 @@
 //! The JSON forms. Whatever [`Shown`] writes, [`read_message`] reads back as the same message.
 
+mod files;
 mod read;
 mod shown;
 mod stats;
 mod trace;
 mod value;
 
+pub use self::files::{log_entry, report};
 pub use self::read::read_message;
 pub use self::shown::Shown;
 pub use self::stats::stats;

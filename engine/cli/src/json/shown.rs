@@ -163,7 +163,7 @@ impl<'a> Shown<'a> {
     }
 }
 
-fn text_or_base64(bytes: Option<&[u8]>) -> (Option<&str>, Option<String>) {
+pub(super) fn text_or_base64(bytes: Option<&[u8]>) -> (Option<&str>, Option<String>) {
     match bytes.map(str::from_utf8).transpose() {
         Ok(text) => (text, None),
         Err(_) => (None, bytes.map(|bytes| BASE64_STANDARD.encode(bytes))),

@@ -1,17 +1,21 @@
 //! The verbs. Each file has one verb's arguments, help and work.
 
+mod backup;
 mod compact;
 mod create;
 mod create_topic;
 mod delete;
+mod dump;
 mod peek;
 mod purge;
 mod receive;
 mod redrive;
+mod salvage;
 mod send;
 mod stats;
 mod subscribe;
 mod trace;
+mod verify;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -30,6 +34,10 @@ pub enum Verb {
     Purge(purge::Purge),
     Delete(delete::Delete),
     Compact(compact::Compact),
+    Verify(verify::Verify),
+    Backup(backup::Backup),
+    Salvage(salvage::Salvage),
+    Dump(dump::Dump),
 }
 
 impl Verb {
@@ -47,6 +55,10 @@ impl Verb {
             Verb::Purge(verb) => verb.run(),
             Verb::Delete(verb) => verb.run(),
             Verb::Compact(verb) => verb.run(),
+            Verb::Verify(verb) => verb.run(),
+            Verb::Backup(verb) => verb.run(),
+            Verb::Salvage(verb) => verb.run(),
+            Verb::Dump(verb) => verb.run(),
         }
     }
 }

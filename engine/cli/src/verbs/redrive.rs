@@ -94,7 +94,7 @@ fn dead_letters_meant_by(queue: &Queue) -> Queue {
 
 fn parse_reason(text: &str) -> DeadLetterReason {
     use DeadLetterReason::*;
-    [MaxDeliveries, Expired, Unmatched, FilterFailed, NotReached, Unconfirmed]
+    [MaxDeliveries, Expired, Unmatched, FilterFailed, NotReached, Unconfirmed, Salvaged]
         .into_iter()
         .chain(REFUSALS.map(Refused))
         .find(|reason| reason.to_string() == text)

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::support::{Folder, Outcome};
 
-fn overwrite_everywhere(directory: &Path, text: &str) {
+pub fn overwrite_everywhere(directory: &Path, text: &str) {
     for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
             overwrite_everywhere(&path, text);
@@ -22,7 +22,7 @@ fn damage_fails_the_run_and_the_other_messages_flow() {
     const BODY: &str = "to-be-damaged";
     let folder = Folder::with_queue("");
     folder.feed("send store q", BODY).text();
-    // This much earns a checkpoint. Without one, opening would meet the damage and refuse the store.
+    // This much earns a checkpoint, so that opening does not meet the damage.
     let others: Vec<String> = (0..1000).map(|number| format!("{number:09999}\n")).collect();
     folder.feed("send store q", others.concat()).text();
     overwrite_everywhere(&folder.store_path(), BODY);

@@ -4,6 +4,7 @@
 
 mod documentation;
 mod faults;
+mod files;
 mod in_use;
 mod json;
 mod manage;

@@ -131,6 +131,14 @@ impl Outcome {
         String::from_utf8(self.0.stdout).unwrap()
     }
 
+    /// The output of a run that did its work in spite of damage, and said this.
+    #[track_caller]
+    pub fn meets_damage(self, remark: &str) -> String {
+        assert!(self.stderr().contains(remark), "{:?} does not say {remark:?}", self.stderr());
+        assert_eq!(self.0.status.code(), Some(3));
+        String::from_utf8(self.0.stdout).unwrap()
+    }
+
     #[track_caller]
     pub fn ends_as_for_a_closed_pipe(self) {
         assert_eq!((self.stderr().as_str(), self.0.status.code()), ("", Some(141)));

@@ -5,6 +5,7 @@
 
 mod archive;
 mod scribe;
+mod transcription;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use restante_wal::Position;
 
 pub(crate) use self::archive::Archive;
 pub(super) use self::scribe::{Bounds, Scribe};
+pub(super) use self::transcription::Transcription;
 use super::blobs::{Blob, BlobFile};
 use crate::format::clue::Gist;
 use crate::format::codec::codec_for_struct;

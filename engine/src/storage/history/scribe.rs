@@ -169,7 +169,7 @@ impl Scribe<'_> {
     }
 }
 
-fn write_chunk(chunk: &[u8], squeezer: &mut Squeezer, writer: &mut BlobWriter) -> Result<Chunk> {
+pub(super) fn write_chunk(chunk: &[u8], squeezer: &mut Squeezer, writer: &mut BlobWriter) -> Result<Chunk> {
     let (gist, filter) = clue::index(chunk)
         .map_err(|bad| Error::Internal { problem: format!("the history cannot be read back: {}", bad.0) })?;
     let blob = writer.push(squeezer.compress(chunk)?);

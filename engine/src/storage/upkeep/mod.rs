@@ -17,6 +17,7 @@ use crate::state::Snapshot;
 use crate::storage::Locations;
 use crate::storage::blobs::FileKind;
 use crate::storage::catalog::{Checkpoint, Root};
+use crate::storage::checkpoint::Line;
 use crate::storage::review::{Rest, Review};
 
 use self::round::Round;
@@ -85,8 +86,11 @@ pub(crate) struct Reserve {
 
 pub(crate) struct Upkeep {
     root: Root,
-    /// Which checkpoint the pages' addresses refer to. Any later one is damaged.
+    /// The checkpoint that was last loaded or written. Any later one is damaged.
     newest: usize,
+    line: Line,
+    /// Whether the next open would meet damaged bodies again.
+    replay_is_damaged: bool,
     /// The root that the manifest has.
     published: Root,
     /// Whether the directory may have files of ours that no root lists.
@@ -105,10 +109,12 @@ pub(crate) struct Upkeep {
 }
 
 impl Upkeep {
-    pub(super) fn new(root: Root, newest: usize) -> Upkeep {
+    pub(super) fn new(root: Root, newest: usize, replay_is_damaged: bool) -> Upkeep {
         Upkeep {
             published: root.clone(),
             newest,
+            replay_is_damaged,
+            line: Line::after_load(),
             untidy: true,
             review: Review::default(),
             checkpoint_rest: Rest::default(),

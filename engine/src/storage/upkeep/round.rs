@@ -172,7 +172,7 @@ impl Round<'_> {
         let files = last.files.iter().filter(|(file, _)| file.number >= upkeep.checkpoint_began_at_file);
         let written_bytes: u64 = files.map(|(file, _)| file.bytes).sum();
         let small_bytes = self.log.segment_bytes_max() / 32;
-        let replay_is_long = log_bytes >= small_bytes.max(cost_bytes);
+        let replay_is_long = log_bytes >= small_bytes.max(cost_bytes) || upkeep.replay_is_damaged;
         if self.urge == Urge::Closing {
             return (false, replay_is_long);
         }
@@ -198,22 +198,19 @@ impl Round<'_> {
         catalog.sealed_below = self.survey.position.segment();
         let (held, mut ledger) = (self.survey.held.clone(), self.survey.locations.ledger.clone());
         ledger.forget_below(catalog.sealed_below);
-        let (before, shared_bytes_min) =
-            (self.upkeep.checkpoint().clone(), self.log.segment_bytes_max() / 128);
+        let (line, shared_bytes_min) = (self.upkeep.line.clone(), self.log.segment_bytes_max() / 128);
         let recent = self.survey.locations.recent.clone();
         self.upkeep.checkpoint_began_at_file = self.upkeep.root.next_file_number;
-        let saved = checkpoint::save(
-            (&held, &ledger, &recent, self.survey.position),
-            &before,
-            shared_bytes_min,
-            self,
-        )?;
+        let saved =
+            checkpoint::save((&held, &ledger, &recent, self.survey.position), &line, shared_bytes_min, self)?;
         self.directory().sync()?;
 
         let upkeep = &mut *self.upkeep;
+        upkeep.line.switch(upkeep.checkpoint().clone());
         upkeep.root.checkpoints.drain(..upkeep.newest);
         upkeep.newest = upkeep.root.checkpoints.len();
         upkeep.root.checkpoints.push(saved);
+        upkeep.replay_is_damaged = false;
         upkeep.saved_bytes = [upkeep.saved_bytes[1], self.survey.state_bytes];
         (upkeep.checkpoint_rest, upkeep.checkpointed_at) = (Rest::after_work_since(began), Instant::now());
         tracing::debug!(position = %self.survey.position, took = ?began.elapsed(), "wrote a checkpoint");

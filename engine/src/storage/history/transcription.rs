@@ -1,0 +1,136 @@
+//! Checking the history's files chunk by chunk, and copying what is whole into another store.
+
+use restante_wal::Position;
+use restante_wal::disk::Directory;
+
+use super::scribe::write_chunk;
+use super::{Chunk, Horizon, Shelf, Volume};
+use crate::format::clue;
+use crate::format::codec::{Codec, Input};
+use crate::model::error::{Error, Result};
+use crate::storage::blobs::{BlobWriter, Desk, FileKind, Image};
+use crate::storage::squeeze::{self, Squeezer};
+
+struct Transcript {
+    original: Volume,
+    copy: Option<Volume>,
+    damage: Vec<Error>,
+    has_lost_chunks: bool,
+}
+
+/// The volumes that have been read, so that a later shelf costs only what has changed.
+#[derive(Default)]
+pub(in crate::storage) struct Transcription(Vec<Transcript>);
+
+impl Transcription {
+    /// Catches up with a shelf, and gives its damage. It copies if there is a desk.
+    pub(in crate::storage) fn follow(
+        &mut self,
+        shelf: &Shelf,
+        directory: &Directory,
+        mut desk: Option<&mut dyn Desk>,
+        progress: &dyn Fn(u64),
+    ) -> Result<Vec<Error>> {
+        self.0.retain(|done| done.damage.is_empty() && shelf.volumes.contains(&done.original));
+        for (index, volume) in shelf.volumes.iter().enumerate() {
+            if self.0.get(index).is_none_or(|done| done.original != *volume) {
+                let desk = desk.as_mut().map(|desk| &mut **desk as &mut dyn Desk);
+                self.0.insert(index, transcribe(volume, directory, desk)?);
+                progress(volume.file.bytes);
+            }
+        }
+        Ok(self.0.iter().flat_map(|done| done.damage.clone()).collect())
+    }
+
+    /// The end of the last volume that has lost something.
+    pub(in crate::storage) fn whole_since(&self) -> Option<Horizon> {
+        self.0.iter().filter(|done| done.has_lost_chunks).map(|done| done.original.last).reduce(Horizon::max)
+    }
+
+    /// The copy of `shelf`, for a log that starts anew. It claims to be whole only past `gap`.
+    pub(in crate::storage) fn into_shelf(self, shelf: &Shelf, gap: Option<Horizon>) -> Shelf {
+        let horizon = [shelf.horizon, gap, self.whole_since()].into_iter().flatten().reduce(Horizon::max);
+        Shelf {
+            saved: Position::ZERO,
+            volumes: self.0.into_iter().filter_map(|done| done.copy).collect(),
+            horizon,
+        }
+    }
+}
+
+/// A chunk that is whole.
+enum Salvaged<'a> {
+    /// With its compressed block, and the blocks of its filter.
+    AsItWas(Chunk, &'a [u8], Vec<&'a [u8]>),
+    /// Only its contents.
+    Bare(bytes::Bytes),
+}
+
+fn transcribe(volume: &Volume, directory: &Directory, desk: Option<&mut dyn Desk>) -> Result<Transcript> {
+    let mut done =
+        Transcript { original: volume.clone(), copy: None, damage: Vec::new(), has_lost_chunks: true };
+    let image = match Image::read(directory, volume.file) {
+        Err(error) if error.is_damage() => return Ok(Transcript { damage: vec![error], ..done }),
+        image => image?,
+    };
+    done.damage.extend(image.fault.clone());
+    let offset = volume.directory.offset;
+    let listed = image
+        .blob(offset)
+        .and_then(|list| Input(list).whole::<Vec<Chunk>>().map_err(|bad| image.malformed(offset, bad)));
+    let chunks: Vec<_> = match listed {
+        Ok(listed) => {
+            let count = listed.len();
+            let chunks =
+                Vec::from_iter(listed.into_iter().filter_map(|chunk| check(&image, chunk, &mut done.damage)));
+            done.has_lost_chunks = chunks.len() < count;
+            chunks
+        }
+        Err(error) => {
+            done.damage.push(error);
+            image.sound_blobs().filter_map(|(_, block)| bare(block)).collect()
+        }
+    };
+    if let Some(desk) = desk.filter(|_| !chunks.is_empty()) {
+        done.copy = Some(write(volume, chunks, desk)?);
+    }
+    Ok(done)
+}
+
+fn check<'a>(image: &'a Image<'_>, chunk: Chunk, damage: &mut Vec<Error>) -> Option<Salvaged<'a>> {
+    let block = image.blob(chunk.blob.offset).map_err(|error| damage.push(error)).ok()?;
+    let offsets = (0..chunk.filter_blocks)
+        .map(|index| chunk.filter.offset.wrapping_add(index.wrapping_mul(chunk.filter.bytes.max(1))));
+    match offsets.map(|offset| image.blob(offset)).collect::<Result<Vec<_>>>() {
+        Ok(filter) if !filter.is_empty() => Some(Salvaged::AsItWas(chunk, block, filter)),
+        other => {
+            damage.extend(other.err());
+            bare(block)
+        }
+    }
+}
+
+fn bare<'a>(block: &[u8]) -> Option<Salvaged<'a>> {
+    squeeze::decompress(block)
+        .ok()
+        .filter(|contents| !contents.is_empty() && clue::index(contents).is_ok())
+        .map(Salvaged::Bare)
+}
+
+fn write(volume: &Volume, salvaged: Vec<Salvaged<'_>>, desk: &mut dyn Desk) -> Result<Volume> {
+    let (mut writer, mut squeezer) = (BlobWriter::new(FileKind::History, desk), Squeezer::new()?);
+    let mut chunks = Vec::new();
+    for chunk in salvaged {
+        chunks.push(match chunk {
+            Salvaged::AsItWas(chunk, block, filter) => {
+                let mut push = |payload: &[u8]| writer.push(|out| out.extend_from_slice(payload));
+                let (blob, filter) = (push(block), Vec::from_iter(filter.into_iter().map(push)));
+                Chunk { blob, filter: filter[0], ..chunk }
+            }
+            Salvaged::Bare(contents) => write_chunk(&contents, &mut squeezer, &mut writer)?,
+        });
+        writer.spill(desk)?;
+    }
+    let directory = writer.push(|out| chunks.encode(out));
+    Ok(Volume { file: writer.finish(desk)?, directory, ..volume.clone() })
+}

@@ -1,0 +1,66 @@
+//! Checking, copying and printing a store's files. Nothing here writes to the store that it reads.
+//!
+//! A check, a backup and a salvage are one pass: load the state, read every body that it needs, and
+//! read the history. A copy writes all that into a new store as packs and checkpoints. The owner may
+//! free files meanwhile, so the pass goes up the ids, and carries on from a newer state when it has to.
+
+mod audit;
+mod dump;
+mod gaps;
+mod pass;
+mod reading;
+mod twin;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use restante_wal::disk::Disk;
+
+pub(crate) use self::dump::dump;
+use self::pass::Pass;
+use self::twin::Twin;
+use crate::model::error::{Error, Result};
+use crate::model::report::Report;
+use crate::model::time::Millis;
+
+/// A store's files, and what the work on them needs from outside.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub(crate) disk: &'a Arc<dyn Disk>,
+    pub(crate) wall: &'a dyn Fn() -> Millis,
+    /// Hears how many more bytes have been read.
+    pub(crate) progress: &'a dyn Fn(u64),
+}
+
+pub(crate) fn verify(site: Site<'_>) -> Result<Report> {
+    let mut damage = Damage::default();
+    audit::run(site, &mut damage)?;
+    Pass::new(site, None, true).run(damage)
+}
+
+pub(crate) fn backup(site: Site<'_>, to: Arc<dyn Disk>) -> Result<Report> {
+    restante_wal::Inspection::begin(Arc::clone(site.disk))?;
+    Twin::make(to, |twin| Pass::new(site, Some(twin), false).run(Damage::default()))
+}
+
+pub(crate) fn salvage(site: Site<'_>, to: Arc<dyn Disk>) -> Result<Report> {
+    let _lock = restante_wal::Inspection::begin(Arc::clone(site.disk))?.directory().lock()?;
+    Twin::make(to, |twin| {
+        let mut damage = Damage::default();
+        audit::run(site, &mut damage)?;
+        Pass::new(site, Some(twin), true).run(damage)
+    })
+}
+
+/// The places found so far, each once.
+#[derive(Default)]
+struct Damage {
+    errors: Vec<Error>,
+    known: HashSet<String>,
+}
+
+impl Damage {
+    fn extend(&mut self, errors: impl IntoIterator<Item = Error>) {
+        self.errors.extend(errors.into_iter().filter(|error| self.known.insert(error.to_string())));
+    }
+}

@@ -1,0 +1,161 @@
+//! Going through a segment past its damage. A record's checksum covers its place, so one that
+//! passes is genuine even where its frame's header, or the record before it, is gone.
+
+use std::ops::Range;
+
+use super::inspection::Finding;
+use super::scan::{BAD_HEADER, BAD_RECORD, BROKEN_CHAIN, End};
+use crate::disk::{BLOCK_BYTES, Directory};
+use crate::format::frame::{FRAME_HEADER_BYTES, next_frame_offset};
+use crate::format::manifest::{Manifest, Segment};
+use crate::format::record::{self, RECORD_HEADER_BYTES};
+use crate::read::frames::{Found, Frames};
+use crate::{Error, Position, Result};
+
+/// How many times over a search for the next record may checksum what it searches. Past that, all of it is lost.
+const SEARCH_EFFORT_MAX: usize = 256;
+
+pub(super) fn segment<E: From<Error>>(
+    directory: &Directory,
+    (manifest, segment): (&Manifest, Segment),
+    from: Position,
+    visit: &mut impl FnMut(Finding<'_>) -> Result<(), E>,
+) -> Result<End, E> {
+    let may_have_grown = !manifest.closed && manifest.segments.last() == Some(&segment);
+    let known_end = segment.end.max(from.offset()).min(segment.capacity);
+    let mut visit = |finding: Finding<'_>| match &finding {
+        Finding::Record(position, _) if *position < from => Ok(()),
+        Finding::Damage { lost, .. } if lost.start < from && lost.end <= from => Ok(()),
+        _ => visit(finding),
+    };
+    let mut sieve = match Frames::open(directory, segment) {
+        Ok(frames) => Sieve { frames: frames.past_damage(), segment, epoch: manifest.epoch },
+        Err(error @ Error::Missing { .. }) => {
+            let end = segment.position(if may_have_grown { segment.capacity } else { known_end });
+            visit(Finding::Damage { error, lost: from..end })?;
+            return Ok(End { position: end, ..End::default() });
+        }
+        Err(error) => return Err(error.into()),
+    };
+    let (mut end, mut previous, mut cut_bytes, mut looked_twice_at) = (0, None, 0, None);
+    while end < known_end || may_have_grown {
+        let offset = next_frame_offset(end);
+        let is_current = |epoch| offset < segment.end || epoch == manifest.epoch;
+        let header = match sieve.frames.frame(offset)? {
+            Found::Frame { header, checksum, bytes } if is_current(header.epoch) => {
+                header.records(bytes).try_for_each(|(at, payload)| visit(Finding::Record(at, payload)))?;
+                if previous.replace(checksum).is_some_and(|previous| previous != header.previous) {
+                    visit(sieve.damage(offset..offset, BROKEN_CHAIN))?;
+                }
+                end = offset + header.bytes();
+                continue;
+            }
+            Found::BadRecords(header, _) if is_current(header.epoch) => Some(header),
+            _ => None,
+        };
+        let Some(confirmed) = sieve.confirmed_after(offset)?.or((end < known_end).then_some(known_end))
+        else {
+            cut_bytes = header.map_or(0, |header| header.bytes().into());
+            break;
+        };
+        // The owner may have written it since, or the read may have gone wrong.
+        if looked_twice_at.replace(offset) != Some(offset) {
+            sieve.frames = Frames::open(directory, segment)?.past_damage();
+            continue;
+        }
+        if header.is_none() {
+            visit(sieve.damage(offset..offset, BAD_HEADER))?;
+        }
+        end = header.map_or(confirmed, |header| offset + header.bytes()).max(offset + 1);
+        sieve.pick(offset..end, header.is_some(), &mut visit)?;
+        previous = sieve.frames.header(offset)?.filter(|_| header.is_some()).map(|(_, checksum)| checksum);
+    }
+    let next = next_frame_offset(end);
+    let hidden = sieve.frames.fault_in(&(next..next + cut_bytes as u32)).filter(|_| may_have_grown);
+    if let Some(error) = sieve.frames.shortfall()?.or(hidden) {
+        let lost_end = if may_have_grown { segment.capacity } else { end };
+        visit(Finding::Damage { error, lost: segment.position(end)..segment.position(lost_end) })?;
+    }
+    let last_frame = previous.filter(|_| end != segment.end).unwrap_or(manifest.last_frame);
+    Ok(End { position: segment.position(end), last_frame, cut_bytes })
+}
+
+struct Sieve {
+    frames: Frames,
+    segment: Segment,
+    epoch: u64,
+}
+
+impl Sieve {
+    fn damage(&self, lost: Range<u32>, problem: &'static str) -> Finding<'static> {
+        let error = self.frames.fault_in(&lost).unwrap_or_else(|| self.frames.damaged(lost.start, problem));
+        Finding::Damage { error, lost: self.segment.position(lost.start)..self.segment.position(lost.end) }
+    }
+
+    /// Where the next whole header says that the frames before it end, if that is past `offset`.
+    fn confirmed_after(&mut self, offset: u32) -> Result<Option<u32>> {
+        for later in (offset..self.segment.capacity).step_by(BLOCK_BYTES).skip(1) {
+            if let Some((header, _)) = self.frames.header(later)?
+                && (later < self.segment.end || header.epoch == self.epoch)
+                && (self.segment.position(offset + 1)..=header.position).contains(&header.durable)
+            {
+                return Ok(Some(header.durable.offset()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Picks the whole records out of a stretch that begins with a frame.
+    fn pick<E: From<Error>>(
+        &mut self,
+        stretch: Range<u32>,
+        must_find_damage: bool,
+        visit: &mut impl FnMut(Finding<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (salt, mut at, mut is_whole) =
+            (self.segment.salt, stretch.start + FRAME_HEADER_BYTES as u32, true);
+        while at < stretch.end {
+            let rest = &self.frames.bytes(stretch.clone())?[(at - stretch.start) as usize..];
+            if let Some((payload, _)) = record::verify(rest, at, salt) {
+                visit(Finding::Record(self.segment.position(at), payload))?;
+                at += (RECORD_HEADER_BYTES + payload.len()) as u32;
+            } else {
+                let verifies =
+                    |skipped: usize| record::verify(&rest[skipped..], at + skipped as u32, salt).is_some();
+                let next = at + next_record(rest, verifies) as u32;
+                visit(self.damage(at..next, BAD_RECORD))?;
+                (at, is_whole) = (next, false);
+            }
+        }
+        if is_whole && must_find_damage {
+            visit(self.damage(stretch.start..stretch.start, "a frame mixes the records of two writes"))?;
+        }
+        Ok(())
+    }
+}
+
+/// How far after the bad record that `bytes` starts with the next whole one lies, or else their length.
+fn next_record(bytes: &[u8], verifies: impl Fn(usize) -> bool) -> usize {
+    let claimed = record::payload(bytes).map(|payload| RECORD_HEADER_BYTES + payload.len());
+    if let Some(next) = claimed.filter(|next| verifies(*next)) {
+        // A damaged length can point at a later record by chance, and then the search finds an earlier one.
+        return search(&bytes[..next], &verifies);
+    }
+    search(bytes, &verifies)
+}
+
+fn search(bytes: &[u8], verifies: &impl Fn(usize) -> bool) -> usize {
+    let mut effort = SEARCH_EFFORT_MAX * bytes.len();
+    for skipped in RECORD_HEADER_BYTES..bytes.len() {
+        // Zeros would pass for an empty record now and then.
+        let Some(payload) = record::payload(&bytes[skipped..]).filter(|payload| !payload.is_empty()) else {
+            continue;
+        };
+        let Some(left) = effort.checked_sub(payload.len()) else { break };
+        if verifies(skipped) {
+            return skipped;
+        }
+        effort = left;
+    }
+    bytes.len()
+}
