@@ -15,10 +15,11 @@ use super::{Driver, Urgency};
 use crate::format;
 use crate::model::cause::Cause;
 use crate::model::entry::{Flags, Key, MessageState};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
 use crate::model::time::Millis;
+use crate::model::token::Token;
 use crate::rules::browse::{self, Bookmark};
 use crate::rules::fate::Ending;
 use crate::rules::receive::HAND_OVER_GRACE;
@@ -122,9 +123,13 @@ impl Lot {
             let last_serial = self.messages.last().map_or(0, |message| message.entry.rank);
             claim.seat.handed_serial.fetch_max(last_serial, Ordering::SeqCst);
             let is_long_ago = |locked_at| handle.clock.steady() > locked_at + HAND_OVER_GRACE;
-            if claim.ask.delete || claim.locked_at.is_none_or(is_long_ago) {
-                let verdict = if claim.ask.delete { Verdict::End(Ending::TAKEN) } else { Verdict::Start };
-                handle.turn(|turn| turn.pass(verdict, &mut self.messages, claim.epoch))?;
+            if claim.ask.delete {
+                let (taken, messages) = (Verdict::End(Ending::TAKEN), &mut self.messages);
+                if let Err(error) = handle.turn(|turn| turn.pass(taken, messages, claim.epoch)) {
+                    handle.keep_taken(messages, claim.epoch, error)?;
+                }
+            } else if claim.locked_at.is_none_or(is_long_ago) {
+                handle.turn(|turn| turn.pass(Verdict::Start, &mut self.messages, claim.epoch))?;
             }
         }
         self.handed_over = true;
@@ -149,10 +154,36 @@ fn give_back(mut messages: Vec<StoredMessage>, Claim { seat, epoch, .. }: Claim)
     }));
 }
 
+/// `lost` is sorted.
+fn drop_lost(messages: &mut Vec<StoredMessage>, epoch: u64, lost: &[Token]) {
+    if !lost.is_empty() {
+        messages.retain(|message| lost.binary_search(&message.lock_token(epoch)).is_err());
+    }
+}
+
 /// Some messages, and where the next ones begin.
 type Shown = (Vec<StoredMessage>, Option<Bookmark>);
 
 impl Driver {
+    /// For a receive-and-delete that finds the store stopped or closed at the hand-over. Its locks are
+    /// durable, so the next open removes the messages whose locks last, and the caller must get those.
+    #[cold]
+    fn keep_taken(&self, messages: &mut Vec<StoredMessage>, epoch: u64, error: Error) -> Result<()> {
+        if let Ok(core) = self.core.lock() {
+            let tokens = messages.iter().map(|message| message.lock_token(epoch)).collect();
+            drop_lost(messages, epoch, &settle::lost(&core.state.held, tokens, self.clock.now()));
+            if !messages.is_empty() {
+                return Ok(());
+            }
+        }
+        // They were given back, which stands only if that has reached the disk.
+        Err(match (self.failure.get(), self.log.durable() < self.log.end()) {
+            (Some(failure), _) => Error::Unconfirmed(Arc::clone(failure)),
+            (None, true) => Error::Unconfirmed(Arc::new(error)),
+            (None, false) => error,
+        })
+    }
+
     /// Shows the first ready message from a bookmark on.
     pub(crate) fn peek(&self, queue: &QueueRef, from: Bookmark) -> Reply<Handout> {
         self.call(Urgency::Look, queue, move |turn, queue| {
@@ -168,10 +199,7 @@ impl Turn<'_> {
     /// Carries out a verdict on those of the messages whose locks last, and leaves only those in the list.
     pub(super) fn pass(&mut self, verdict: Verdict<'_>, messages: &mut Vec<StoredMessage>, epoch: u64) {
         let tokens = messages.iter().map(|message| message.lock_token(epoch)).collect();
-        let lost = settle::pass_lasting(&mut self.step(), tokens, verdict);
-        if !lost.is_empty() {
-            messages.retain(|message| lost.binary_search(&message.lock_token(epoch)).is_err());
-        }
+        drop_lost(messages, epoch, &settle::pass_lasting(&mut self.step(), tokens, verdict));
     }
 
     /// Gives each message its record, if the cache has it.

@@ -117,6 +117,12 @@ pub(crate) fn pass_lasting(step: &mut Step<'_>, mut tokens: Vec<Token>, verdict:
     lost
 }
 
+/// Those of the tokens whose locks have ended, sorted.
+pub(crate) fn lost(held: &Snapshot, mut tokens: Vec<Token>, now: Now) -> Vec<Token> {
+    sort(&mut tokens);
+    plan(held, &tokens, Verdict::Renew, now, &mut Moves::default())
+}
+
 /// Ends all of one receiver's locks in a queue.
 pub(crate) fn end_locks_of(step: &mut Step<'_>, queue: QueueId, holder: u32, ending: Ending<'_>) {
     let Some(hold) = step.state.held.families.view(queue).and_then(|view| view.contents().holds.get(&holder))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use restante::simulation::{self, Fault, SimulatedDisk};
-use restante::{Error, Message, QueueOptions, Store};
+use restante::{Error, Message, QueueOptions, Receive, Receiver, Store};
 
 use crate::support::*;
 use crate::watched::{Io, Watched};
@@ -53,6 +53,47 @@ fn every_ok_survives_one_failed_write_or_flush() {
         let confirmed = send_regardless(&store, 60);
         assert!(countdown.load(Relaxed) < 0);
         assert_survives(&disk, &confirmed);
+    }
+}
+
+/// A receive-and-delete of the only message is durable, `meanwhile` is called, and only then does its
+/// caller look. Gives whether that got the message, and whether it is there after a power cut.
+fn take_late(meanwhile: impl FnOnce(&Rig, &Receiver)) -> (restante::Result<bool>, bool) {
+    let rig = Rig::new();
+    let queue = rig.queue("orders");
+    rig.send(&queue, 1, 100);
+    let receiver = queue.receiver("test");
+    let pending = receiver.receive(Receive::new().delete());
+    queue.stats().wait().unwrap();
+    meanwhile(&rig, &receiver);
+    let answer = pending.wait().map(|delivery| delivery.is_some());
+    (answer, !contents(&rig.crash().queue("orders")).is_empty())
+}
+
+#[test]
+fn a_receive_and_delete_that_is_durable_is_handed_over_though_the_store_has_stopped() {
+    for closes in [false, true] {
+        let outcome = take_late(|rig, _| {
+            rig.disk.plan(0, Fault::PowerCut);
+            rig.store.keys().put("key", "value").wait().unwrap_err();
+            rig.store.keys().get("key").wait().unwrap_err();
+            drop(closes.then(|| rig.store.close()));
+        });
+        assert!(matches!(outcome, (Ok(true), false)), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_receive_and_delete_that_was_given_back_is_refused_only_if_that_is_durable() {
+    let outcome = take_late(|rig, _| rig.store.close().unwrap());
+    assert!(matches!(outcome, (Err(Error::Closed), true)), "{outcome:?}");
+    for closes_store in [false, true] {
+        let outcome = take_late(|rig, receiver| {
+            rig.disk.plan(0, Fault::PowerCut);
+            if closes_store { rig.store.close() } else { receiver.close().wait() }.unwrap_err();
+            rig.store.keys().put("key", "value").wait().unwrap_err();
+        });
+        assert!(matches!(outcome, (Err(Error::Unconfirmed(_)), _)), "{outcome:?}");
     }
 }
 
