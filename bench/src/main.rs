@@ -1,7 +1,6 @@
 //! Measures restante beside its peers, and beside the least that a durable log can do.
 
 mod bodies;
-mod chain;
 mod child;
 mod compare;
 mod contestants;
@@ -25,9 +24,6 @@ enum Command {
     Scale(scale::Options),
     /// Keeps up a steady load that leaves a few messages behind, and watches memory, disk and latency.
     Soak(soak::Options),
-    /// Moves messages along a chain of transactional consumers, for tests that cut the power under it.
-    #[command(subcommand)]
-    Chain(chain::Command),
     /// One phase of a row of `features`, which that starts as a child process.
     #[command(hide = true)]
     FeaturesPhase(features::Phase),
@@ -45,7 +41,6 @@ fn main() -> anyhow::Result<()> {
         Command::Features(options) => features::run(&options),
         Command::Scale(options) => scale::run(&options),
         Command::Soak(options) => soak::run(&options),
-        Command::Chain(command) => command.run(),
         Command::FeaturesPhase(phase) => phase.run(),
         Command::ScalePhase(phase) => phase.run(),
         Command::BacklogPhase(options) => compare::backlog::phases::run(&options),

@@ -6,6 +6,7 @@ mod figures;
 mod report;
 mod rows;
 mod run;
+mod slow_drive;
 mod targets;
 mod tasks;
 
@@ -20,7 +21,7 @@ use anyhow::{Context, Result, ensure};
 use self::backlog::Backlog;
 pub use self::figures::median;
 use self::figures::{Figure, Outcome, Sample};
-use self::rows::Work;
+use self::rows::{Row, Work};
 use crate::contestants::{self, Contestant, Open, Role, Workload};
 use crate::system::{self, flush_filesystem};
 
@@ -30,8 +31,9 @@ pub struct Options {
     #[arg(value_name = "NAME", value_parser = rows::names())]
     names: Vec<String>,
     /// A folder on the drive to measure. Each run makes a folder in it, and removes that afterwards.
-    #[arg(long, default_value_os_t = std::env::temp_dir())]
-    dir: PathBuf,
+    /// By default it is the temporary folder, and `slow-drive` mounts a drive of its own, which needs root.
+    #[arg(long)]
+    dir: Option<PathBuf>,
     /// Prints a line of JSON for each row, instead of tables.
     #[arg(long)]
     json: bool,
@@ -55,11 +57,20 @@ fn positive_seconds(text: &str) -> Result<Duration> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    fs::create_dir_all(&options.dir).with_context(|| format!("cannot create {}", options.dir.display()))?;
+    let folder = options.folder();
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let needs_drive = |row: &Row| row.name == rows::SLOW_DRIVE && options.dir.is_none();
+    if rows::chosen(&options.names).any(needs_drive) {
+        slow_drive::check_means()?;
+    }
     let print = if options.json { report::json } else { report::table };
     // One set of runs yields all the backlog rows.
     let mut backlog_runs = None;
     for row in rows::chosen(&options.names) {
+        if needs_drive(row) {
+            slow_drive::run(options)?;
+            continue;
+        }
         let outcome = match row.work {
             Work::Cycles(workload) => options.alternate(|entrant| options.cycles(entrant, workload))?,
             Work::Appends(workload) => options.alternate(|entrant| {
@@ -88,6 +99,10 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 impl Options {
+    fn folder(&self) -> PathBuf {
+        self.dir.clone().unwrap_or_else(std::env::temp_dir)
+    }
+
     fn entrants(&self) -> impl Iterator<Item = &'static Contestant> {
         let is_chosen = |name| self.only.is_empty() || self.only.iter().any(|only| only.name == name);
         contestants::ALL.iter().filter(move |contestant| is_chosen(contestant.name))
@@ -126,7 +141,7 @@ impl Options {
     }
 
     fn in_fresh_folder<T>(&self, name: &str, run: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let folder = system::fresh_folder(&self.dir)?;
+        let folder = system::fresh_folder(&self.folder())?;
         run(folder.path()).with_context(|| format!("the run of {name} failed"))
     }
 }

@@ -36,8 +36,8 @@ pub const BODY_BYTES: usize = 256;
 const MEBIBYTE: f64 = (1 << 20) as f64;
 const CACHES_MEBIBYTES: f64 = 64.0;
 
-/// Means something only with a `--dir` on such a drive, so it runs only when named.
-const SLOW_DRIVE: &str = "slow-drive";
+/// Needs root, or a `--dir` on such a drive, so it runs only when named.
+pub const SLOW_DRIVE: &str = "slow-drive";
 /// Stands for all the backlog rows.
 const BACKLOG: &str = "backlog";
 
