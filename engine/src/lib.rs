@@ -79,4 +79,5 @@ pub use self::model::transfer::{Envelope, Receipt, Verdict};
 #[doc = include_str!("../../docs/sessions.md")]
 #[doc = include_str!("../../docs/triggers.md")]
 #[doc = include_str!("../../docs/other-machines.md")]
+#[doc = include_str!("../../docs/durability.md")]
 struct Manual;
