@@ -1,13 +1,13 @@
 //! The rules of a topic's subscriptions.
 //!
-//! A rule that demands equalities is filed under a hash of their values, so a message costs a look-up
+//! A rule that demands equalities is filed under their values, so a message costs a look-up
 //! for each set of fields that rules use and it has, and not a test for each rule.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::evaluate::{Datum, INTEGERS_END};
@@ -25,8 +25,11 @@ pub(crate) struct Route {
 /// A subscription, and the name of one of its rules.
 type RuleId = (QueueId, Arc<str>);
 
-/// The rules that demand values of one set of fields, by the hash of those values.
-type Buckets = FxHashMap<u64, BTreeMap<RuleId, Filter>>;
+/// Values in a form that is the same just if they are equal.
+type Key = SmallVec<[u8; 32]>;
+
+/// The rules that demand values of one set of fields, each with its filter if that demands more.
+type Buckets = FxHashMap<Key, BTreeMap<RuleId, Option<Filter>>>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Router {
@@ -80,18 +83,18 @@ impl Router {
         }
         before.and_then(|before| self.unfile((subscription, Arc::clone(&name)), &before));
         if let Some(filter) = filter {
-            let (fields, hash) = demands(&filter);
+            let Demands { fields, key, are_all } = Demands::of(&filter);
             let buckets = self.filed.entry(shelf_of(&fields)).or_default().entry(fields).or_default();
-            buckets.entry(hash).or_default().insert((subscription, name), filter);
+            buckets.entry(key).or_default().insert((subscription, name), (!are_all).then_some(filter));
         }
     }
 
     fn unfile(&mut self, rule: RuleId, filter: &Filter) -> Option<()> {
-        let (fields, hash) = demands(filter);
+        let Demands { fields, key, .. } = Demands::of(filter);
         let shelf = self.filed.get_mut(&shelf_of(&fields))?;
         let buckets = shelf.get_mut(&fields)?;
-        buckets.get_mut(&hash)?.remove(&rule);
-        buckets.get(&hash)?.is_empty().then(|| buckets.remove(&hash))?;
+        buckets.get_mut(&key)?.remove(&rule);
+        buckets.get(&key)?.is_empty().then(|| buckets.remove(&key))?;
         buckets.is_empty().then(|| shelf.remove(&fields))?;
         shelf.is_empty().then(|| drop(self.filed.remove(&shelf_of(&fields))))
     }
@@ -104,10 +107,9 @@ impl Router {
         let names = facts.metadata.into_iter().flat_map(|metadata| metadata.properties.keys());
         let shelves = names.map(String::as_str).chain([""]).filter_map(|name| self.filed.get(name));
         for (fields, buckets) in shelves.flatten() {
-            let rules =
-                hash_of(fields.iter().map(|field| facts.get(field))).and_then(|hash| buckets.get(&hash));
+            let rules = key_of(fields.iter().map(|field| facts.get(field))).and_then(|key| buckets.get(&key));
             for ((queue, rule), filter) in rules.into_iter().flatten() {
-                let outcome = filter.matches(facts);
+                let outcome = filter.as_ref().map_or(Ok(true), |filter| filter.matches(facts));
                 let failure = outcome.err().map(|failure| (Arc::clone(rule), failure));
                 routes.extend((outcome != Ok(false)).then_some(Route { queue: *queue, failure }));
             }
@@ -122,49 +124,69 @@ fn shelf_of(fields: &[Field]) -> String {
     if let Some(Field::Property(name)) = fields.last() { name.clone() } else { String::new() }
 }
 
-/// The fields that a filter demands values of, in order, and the hash of those values.
-///
-/// One that can fail demands none, since it must be tried on every message to see whether it does.
-fn demands(filter: &Filter) -> (Vec<Field>, u64) {
-    let mut equalities = Vec::new();
-    if !filter.expression().any(&|part| matches!(part, Expression::Arithmetic(..) | Expression::Negative(_)))
-    {
-        collect_equalities(filter.expression(), &mut equalities);
-    }
-    equalities.sort_by_key(|(field, _)| *field);
-    let hash = hash_of(equalities.iter().map(|(_, datum)| Some(*datum))).unwrap_or_default();
-    (equalities.into_iter().map(|(field, _)| field.clone()).collect(), hash)
+/// The equalities that a filter demands.
+struct Demands {
+    /// In order.
+    fields: Vec<Field>,
+    key: Key,
+    /// Whether it demands nothing else. Among many rules, walking a filter costs a cache miss for each part.
+    are_all: bool,
 }
 
-fn collect_equalities<'a>(expression: &'a Expression, equalities: &mut Vec<(&'a Field, Datum<'a>)>) {
+impl Demands {
+    /// One that can fail demands none, since it must be tried on every message to see whether it does.
+    fn of(filter: &Filter) -> Demands {
+        let can_fail =
+            |part: &Expression| matches!(part, Expression::Arithmetic(..) | Expression::Negative(_));
+        let (expression, mut equalities) = (filter.expression(), Vec::new());
+        let are_all = !expression.any(&can_fail) && collect_equalities(expression, &mut equalities);
+        equalities.sort_by_key(|(field, _)| *field);
+        let key = key_of(equalities.iter().map(|(_, datum)| Some(*datum))).unwrap_or_default();
+        Demands { fields: equalities.into_iter().map(|(field, _)| field.clone()).collect(), key, are_all }
+    }
+}
+
+/// Says whether the expression has nothing but those.
+fn collect_equalities<'a>(expression: &'a Expression, equalities: &mut Vec<(&'a Field, Datum<'a>)>) -> bool {
     match expression {
-        Expression::All(parts) => parts.iter().for_each(|part| collect_equalities(part, equalities)),
-        Expression::Comparison(sides, Comparison::EQUAL) => {
-            if let [Expression::Field(field), Expression::Literal(Some(value))]
-            | [Expression::Literal(Some(value)), Expression::Field(field)] = &**sides
-            {
-                equalities.push((field, Datum::of(value)));
-            }
+        Expression::All(parts) => {
+            parts.iter().filter(|part| !collect_equalities(part, equalities)).count() == 0
         }
-        _ => {}
+        Expression::Comparison(sides, Comparison::EQUAL) => match &**sides {
+            [Expression::Field(field), Expression::Literal(Some(value))]
+            | [Expression::Literal(Some(value)), Expression::Field(field)] => {
+                equalities.push((field, Datum::of(value)));
+                true
+            }
+            _ => false,
+        },
+        _ => false,
     }
 }
 
-/// Values that are equal hash alike, as 1 and 1.0 do. `None` if one is missing.
-fn hash_of<'a>(data: impl Iterator<Item = Option<Datum<'a>>>) -> Option<u64> {
-    let mut hasher = FxHasher::default();
+/// 1 and 1.0 have the same. `None` if a value is missing.
+fn key_of<'a>(data: impl Iterator<Item = Option<Datum<'a>>>) -> Option<Key> {
+    let mut key = Key::new();
+    let mut push = |kind: u8, bytes: &[u8]| {
+        key.push(kind);
+        key.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+        key.extend_from_slice(bytes);
+    };
     for datum in data {
         match datum? {
-            Datum::Text(text) => text.hash(&mut hasher),
-            Datum::Integer(integer) => integer.hash(&mut hasher),
-            Datum::Float(float) if float.fract() == 0.0 && float < INTEGERS_END => {
-                (float as i64).hash(&mut hasher)
+            Datum::Text(text) => push(0, text.as_bytes()),
+            Datum::Integer(integer) => push(1, &integer.to_le_bytes()),
+            Datum::Float(float) if float.fract() == 0.0 && (-INTEGERS_END..INTEGERS_END).contains(&float) => {
+                push(1, &(float as i64).to_le_bytes())
             }
-            Datum::Float(float) => float.to_bits().hash(&mut hasher),
-            Datum::Boolean(boolean) => boolean.hash(&mut hasher),
-            Datum::Bytes(bytes) => bytes.hash(&mut hasher),
-            Datum::Time(time) => time.hash(&mut hasher),
+            Datum::Float(float) => push(2, &float.to_le_bytes()),
+            Datum::Boolean(boolean) => push(3, &[boolean.into()]),
+            Datum::Bytes(bytes) => push(4, bytes),
+            Datum::Time(time) => match time.duration_since(UNIX_EPOCH) {
+                Ok(after) => push(5, &after.as_nanos().to_le_bytes()),
+                Err(before) => push(6, &before.duration().as_nanos().to_le_bytes()),
+            },
         }
     }
-    Some(hasher.finish())
+    Some(key)
 }
