@@ -84,6 +84,16 @@ impl<'a> Input<'a> {
     }
 
     fn rest_of_varint(&mut self, mut value: u64) -> Decoded<u64> {
+        // Eight bytes at once, since a loop over bytes mispredicts the end of each random number.
+        let word = self.0.first_chunk().map_or(u64::MAX, |bytes| u64::from_le_bytes(*bytes));
+        let ends = !word & 0x8080_8080_8080_8080;
+        if ends != 0 {
+            self.0 = &self.0[ends.trailing_zeros() as usize / 8 + 1..];
+            let word = word & (ends ^ (ends - 1));
+            let word = word & 0x007F_007F_007F_007F | (word & 0x7F00_7F00_7F00_7F00) >> 1;
+            let word = word & 0x0000_3FFF_0000_3FFF | (word & 0x3FFF_0000_3FFF_0000) >> 2;
+            return Ok(value | (word & 0x0FFF_FFFF | word >> 32 << 28) << 7);
+        }
         for shift in (7..u64::BITS).step_by(7) {
             let byte = self.byte()?;
             value |= u64::from(byte & 0x7F) << shift;
@@ -363,6 +373,9 @@ mod tests {
             let bytes = value.to_bytes();
             assert_eq!(bytes.len() as u32, (64 - value.leading_zeros()).div_ceil(7).max(1), "{value}");
             assert_eq!(Input(&bytes).whole(), Ok(value));
+            let followed = [&bytes[..], &[0x55, 0xFF, 0, 0x7F, 0x80, 0xAA, 1, 0xFF]].concat();
+            let mut input = Input(&followed);
+            assert_eq!((input.varint(), input.0.len()), (Ok(value), 8));
         }
     }
 

@@ -181,7 +181,10 @@ impl Round<'_> {
         let bloated =
             upkeep.saved_bytes.iter().any(|saved| *saved > 2 * self.survey.state_bytes + 4 * small_bytes);
         let frees = bloated || !self.unnamed_segments().is_empty();
+        // A burst of traffic pays for catching up after it, however long the last checkpoint took.
+        let follows_burst = self.idle && log_bytes >= self.log.segment_bytes_max();
         let rested = self.urge != Urge::Routine
+            || follows_burst
             || (upkeep.checkpoint_rest.is_over() && upkeep.checkpointed_at.elapsed() >= CATCH_UP_INTERVAL);
         (frees || replay_is_long, rolled || (rested && (frees || (self.idle && replay_is_long))))
     }
