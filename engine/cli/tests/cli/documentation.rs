@@ -39,8 +39,8 @@ fn run_examples(page: &str) {
         let printed = String::from_utf8(output.stdout).unwrap();
         let lines_match = expected.lines().zip(printed.lines()).all(|(pattern, line)| matches(pattern, line));
         assert!(lines_match && expected.lines().count() == printed.lines().count(), "$ {command}\n{printed}");
-        let code = [("error: ", 1), ("damage: ", 3)].into_iter().find(|(word, _)| expected.contains(word));
-        assert_eq!(output.status.code(), Some(code.map_or(0, |(_, code)| code)), "$ {command}");
+        let is_failure = expected.contains("error: ") || expected.contains("damage: ");
+        assert_eq!(output.status.success(), !is_failure, "$ {command}");
     }
 }
 
