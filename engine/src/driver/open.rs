@@ -155,6 +155,10 @@ impl Handle {
         let mut running = lock(&self.threads);
         let Some(threads) = running.take() else { return Ok(()) };
         self.finish_waiting_calls(&threads);
+        // Locks that can no longer be given back on disk stay, so that what was taken for good is handed over.
+        if let Some(failure) = self.log.failure() {
+            self.stop(restante_wal::Error::Stopped(failure).into());
+        }
         let ended = self.begin().and_then(|mut turn| {
             if !self.settings.read_only {
                 turn.write_notes();
