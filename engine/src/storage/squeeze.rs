@@ -34,6 +34,10 @@ pub(super) fn decompress(block: &[u8]) -> Decoded<Bytes> {
     const BAD: Malformed = Malformed("a block does not decompress");
     let mut input = Input(block);
     let bytes = usize::try_from(input.varint()?).ok().filter(|bytes| *bytes <= BATCH_BYTES_MAX).ok_or(BAD)?;
+    // Bytes of another kind may begin with any number, so the frame must agree before memory is taken.
+    if zstd::zstd_safe::get_frame_content_size(input.0).ok() != Some(Some(bytes as u64)) {
+        return Err(BAD);
+    }
     let contents = zstd::bulk::decompress(input.0, bytes).map_err(|_| BAD)?;
     if contents.len() == bytes { Ok(contents.into()) } else { Err(BAD) }
 }
