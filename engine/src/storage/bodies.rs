@@ -106,6 +106,19 @@ impl Bodies {
         &mut self,
         log: &Log,
         locations: &Locations,
+        ids: (&[u64], Class),
+        need: Need,
+    ) -> Found {
+        let found = self.read_once(log, locations, ids, need);
+        // No message is set aside on the word of one read.
+        let is_doubtful = need == Need::Now && found.failures.iter().any(|(_, error)| error.is_damage());
+        if is_doubtful { self.read_once(log, locations, ids, need) } else { found }
+    }
+
+    fn read_once(
+        &mut self,
+        log: &Log,
+        locations: &Locations,
         (ids, class): (&[u64], Class),
         need: Need,
     ) -> Found {

@@ -8,6 +8,8 @@ use crate::Position;
 use crate::disk::BLOCK_BYTES;
 
 pub(crate) const FRAME_HEADER_BYTES: usize = size_of::<Stored>();
+/// A frame takes no more batches beyond this, so that one write cannot hold up the next for long.
+pub(crate) const FRAME_BYTES_MAX: u32 = 4 << 20;
 const MAGIC: [u8; 4] = *b"RSfr";
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::disk::{BLOCK_BYTES, Buffer, Directory, OpenFile};
-use crate::format::frame::FrameHeader;
+use crate::format::frame::{FRAME_BYTES_MAX, FrameHeader};
 use crate::format::manifest::Segment;
 use crate::{Error, Result};
 
@@ -79,6 +79,11 @@ impl Frames {
         self.file.damaged(offset.into(), problem)
     }
 
+    /// Has the next look read the disk again.
+    pub(crate) fn forget(&mut self) {
+        self.window_bytes = 0;
+    }
+
     /// The header at `offset` and its checksum, if there is one whose frame fits the segment.
     pub(crate) fn header(&mut self, offset: u32) -> Result<Option<(FrameHeader, u32)>> {
         let Segment { capacity, salt, .. } = self.segment;
@@ -88,6 +93,26 @@ impl Frames {
         let start = self.load(offset, BLOCK_BYTES)?;
         let decoded = FrameHeader::decode(&self.window[start..], self.segment.position(offset), salt);
         Ok(decoded.filter(|(header, _)| header.bytes() <= capacity - offset))
+    }
+
+    /// The first header past the block at `offset` that is `wanted`.
+    ///
+    /// Without one the log is cut there, so the stretch where the next frame would begin is read twice.
+    pub(crate) fn header_after(
+        &mut self,
+        offset: u32,
+        wanted: impl Fn(&FrameHeader) -> bool,
+    ) -> Result<Option<FrameHeader>> {
+        for reach in [u32::MAX, FRAME_BYTES_MAX] {
+            let last = offset.saturating_add(reach).min(self.segment.capacity);
+            for later in (offset..=last).step_by(BLOCK_BYTES).skip(1) {
+                if let Some((header, _)) = self.header(later)?.filter(|(header, _)| wanted(header)) {
+                    return Ok(Some(header));
+                }
+            }
+            self.forget();
+        }
+        Ok(None)
     }
 
     /// The offset of the nearest header, going back from a block boundary. Zero if there is none.

@@ -81,6 +81,7 @@ impl<'a> Scan<'a> {
         let may_have_grown = newest && !self.manifest.closed;
         let mut frames = Frames::open(self.directory, *segment)?;
         let mut end = self.first_offset(segment, &mut frames)?;
+        let mut read_again_at = None;
         loop {
             if end == segment.end && newest {
                 self.previous = Some(self.manifest.last_frame);
@@ -109,6 +110,11 @@ impl<'a> Scan<'a> {
                 }
                 _ => Break { offset, problem: BAD_HEADER, frame_bytes: 0 },
             };
+            // Nothing is cut on the word of one read. A writer next door is not chased beyond that.
+            if read_again_at.replace(offset).is_none_or(|before| before != offset && !self.shared) {
+                frames.forget();
+                continue;
+            }
             if end < segment.end
                 || found.position < self.from
                 || (was_confirmed(segment, &mut frames, offset)?
@@ -141,10 +147,5 @@ impl<'a> Scan<'a> {
 
 /// Whether a later frame says that the one at `offset` was durable.
 fn was_confirmed(segment: &Segment, frames: &mut Frames, offset: u32) -> Result<bool> {
-    for later in (offset..segment.capacity).step_by(BLOCK_BYTES).skip(1) {
-        if frames.header(later)?.is_some_and(|(header, _)| header.durable > segment.position(offset)) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    Ok(frames.header_after(offset, |header| header.durable > segment.position(offset))?.is_some())
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::inspection::Finding;
 use super::scan::{BAD_HEADER, BAD_RECORD, BROKEN_CHAIN, End};
-use crate::disk::{BLOCK_BYTES, Directory};
-use crate::format::frame::{FRAME_HEADER_BYTES, next_frame_offset};
+use crate::disk::Directory;
+use crate::format::frame::{FRAME_HEADER_BYTES, FrameHeader, next_frame_offset};
 use crate::format::manifest::{Manifest, Segment};
 use crate::format::record::{self, RECORD_HEADER_BYTES};
 use crate::read::frames::{Found, Frames};
@@ -37,7 +37,8 @@ pub(super) fn segment<E: From<Error>>(
         }
         Err(error) => return Err(error.into()),
     };
-    let (mut end, mut previous, mut cut_bytes, mut looked_twice_at) = (0, None, 0, None);
+    let (mut end, mut previous, mut cut_bytes) = (0, None, 0);
+    let (mut read_again_at, mut reopened_at) = (None, None);
     while end < known_end || may_have_grown {
         let offset = next_frame_offset(end);
         let is_current = |epoch| offset < segment.end || epoch == manifest.epoch;
@@ -53,13 +54,18 @@ pub(super) fn segment<E: From<Error>>(
             Found::BadRecords(header, _) if is_current(header.epoch) => Some(header),
             _ => None,
         };
+        // Nothing is cut on the word of one read.
+        if read_again_at.replace(offset) != Some(offset) {
+            sieve.frames.forget();
+            continue;
+        }
         let Some(confirmed) = sieve.confirmed_after(offset)?.or((end < known_end).then_some(known_end))
         else {
             cut_bytes = header.map_or(0, |header| header.bytes().into());
             break;
         };
-        // The owner may have written it since, or the read may have gone wrong.
-        if looked_twice_at.replace(offset) != Some(offset) {
+        // The owner may have written it since.
+        if reopened_at.replace(offset) != Some(offset) {
             sieve.frames = Frames::open(directory, segment)?.past_damage();
             continue;
         }
@@ -94,15 +100,12 @@ impl Sieve {
 
     /// Where the next whole header says that the frames before it end, if that is past `offset`.
     fn confirmed_after(&mut self, offset: u32) -> Result<Option<u32>> {
-        for later in (offset..self.segment.capacity).step_by(BLOCK_BYTES).skip(1) {
-            if let Some((header, _)) = self.frames.header(later)?
-                && (later < self.segment.end || header.epoch == self.epoch)
-                && (self.segment.position(offset + 1)..=header.position).contains(&header.durable)
-            {
-                return Ok(Some(header.durable.offset()));
-            }
-        }
-        Ok(None)
+        let Sieve { frames, segment, epoch } = self;
+        let vouches = |header: &FrameHeader| {
+            (header.position.offset() < segment.end || header.epoch == *epoch)
+                && (segment.position(offset + 1)..=header.position).contains(&header.durable)
+        };
+        Ok(frames.header_after(offset, vouches)?.map(|header| header.durable.offset()))
     }
 
     /// Picks the whole records out of a stretch that begins with a frame.

@@ -21,7 +21,11 @@ pub(crate) struct Found {
 impl Found {
     /// A killed writer may have left a copy in the drive's cache; `flush` makes what is read durable.
     pub(crate) fn read(directory: &Directory, flush: bool) -> Result<Found> {
-        let [first, second] = NAMES.map(|name| read_copy(directory, name, flush));
+        // The other copy may be older, so none is passed over on the word of one read.
+        let [first, second] = NAMES.map(|name| match read_copy(directory, name, flush) {
+            Ok(Err(Error::Damaged { .. })) => read_copy(directory, name, flush),
+            other => other,
+        });
         let (first, second) = (first?, second?);
         let generation = |copy: &Result<Manifest>| copy.as_ref().ok().map(|manifest| manifest.generation);
         let (best, order) = match generation(&first) > generation(&second) {
@@ -122,6 +126,17 @@ impl Copies {
 
     pub(super) fn write(&self, bytes: &[u8]) -> Result<()> {
         let buffer = Buffer::copy_of(bytes);
-        self.files.iter().try_for_each(|file| contain_panic(file.path(), || file.write_at(&buffer, 0)))
+        self.files.iter().try_for_each(|file| contain_panic(file.path(), || file.write_at(&buffer, 0)))?;
+        // A copy that missed its write would still pass its checksum, and hide segments once the other is lost.
+        self.files.iter().try_for_each(|file| match read_back(file, &buffer) {
+            Err(Error::Damaged { .. }) => read_back(file, &buffer),
+            other => other,
+        })
     }
+}
+
+fn read_back(file: &OpenFile, written: &[u8]) -> Result<()> {
+    let mut found = Buffer::new(written.len());
+    contain_panic(file.path(), || file.read_exactly(&mut found, 0))?;
+    if *found == *written { Ok(()) } else { Err(file.damaged(0, "it does not hold what was just written")) }
 }

@@ -6,12 +6,10 @@ use std::sync::Arc;
 
 use crate::disk::{BLOCK_BYTES, Buffer};
 use crate::format::Salt;
-use crate::format::frame::{FRAME_HEADER_BYTES, next_frame_offset};
+use crate::format::frame::{FRAME_BYTES_MAX, FRAME_HEADER_BYTES, next_frame_offset};
 use crate::segments::{Listing, Spare, Spares};
 use crate::{Batch, Options, Position};
 
-/// A frame takes no more batches beyond this, so that one write cannot hold up the next for long.
-const FRAME_BYTES_MAX: u32 = 4 << 20;
 const IDLE_FRAMES_MAX: usize = 4;
 
 pub(super) struct Frame {
