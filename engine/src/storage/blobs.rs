@@ -1,7 +1,5 @@
 //! Files of checksummed blobs, each written once. Checkpoints, id tables, packs and the history are made of them.
 
-use std::hash::{BuildHasher, RandomState};
-
 use restante_wal::disk::{Access, BLOCK_BYTES, Buffer, Directory, Extent, FileName, OpenFile};
 
 use crate::format::codec::{Malformed, codec_for_enum, codec_for_struct};
@@ -157,7 +155,7 @@ pub(super) struct BlobWriter {
 impl BlobWriter {
     pub(super) fn new(kind: FileKind, desk: &mut dyn Desk) -> BlobWriter {
         let number = desk.next_file_number();
-        let salt = RandomState::new().hash_one(number) as u32;
+        let salt = desk.directory().salt() as u32;
         BlobWriter { file: BlobFile { kind, number, salt, bytes: 0 }, open: None, gathered: Vec::new() }
     }
 

@@ -32,6 +32,26 @@ fn space_returns_with_no_more_traffic_after_a_backlog_has_expired() {
 }
 
 #[test]
+fn a_compaction_and_a_reopen_at_half_time_neither_end_nor_renew_a_time_to_live() {
+    let (rig, queue, clock) = expiring(QueueOptions::new(), SimulatedDisk::new(0));
+    let sent = rig.send(&queue, 3, 1000);
+    rig.pass_segments(5);
+    rig.compact();
+    assert!(rig.space().queue_packs > 0);
+    let disk = rig.close();
+    clock.advance(HOUR / 2);
+    let rig = Rig::open(disk, small().clock(clock.clone()), Threads::Without).unwrap();
+    let queue = rig.queue("orders");
+    clock.advance(HOUR / 2 - Duration::from_secs(1));
+    rig.breathe();
+    assert_same(&contents(&queue), &sent);
+    clock.advance(Duration::from_secs(2));
+    rig.breathe();
+    assert_same(&contents(&queue), &[]);
+    assert_same(&contents(&queue.dead_letters()), &sent);
+}
+
+#[test]
 fn a_full_disk_tells_of_its_refusals_and_is_emptied_by_expiry() {
     let disk = SimulatedDisk::new(0);
     disk.set_capacity(48 * SEGMENT_BYTES);

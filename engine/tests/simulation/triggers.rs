@@ -1,6 +1,6 @@
-//! Triggers beside a competing receiver, through stops, closes and power cuts.
+//! Triggers beside a competing receiver, through stops, closes and faults.
 //!
-//! They need threads, so a seed picks the calls but not their interleaving, and the checks hold for any.
+//! They need threads, so a seed picks the calls and the faults but not their interleaving, and the checks hold for any.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,15 +8,15 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use restante::simulation::{self, Fault, SimulatedDisk};
+use restante::simulation;
 use restante::{
-    Browse, Filter, Message, Options, Queue, QueueOptions, Receive, Receiver, Result, Store, StoredMessage,
-    Trigger, TriggerOptions,
+    Browse, Filter, Message, Queue, QueueOptions, Receive, Receiver, Result, Store, StoredMessage, Trigger,
+    TriggerOptions,
 };
+use restante_wal::disk::sim::{Simulation, Trial};
 
-use crate::run::is_failure;
-use crate::workload::one_in;
-use crate::{Trying, seeds};
+use crate::chance::one_in;
+use crate::machine::Machine;
 
 const LIVES: usize = 5;
 const STEPS: usize = 40;
@@ -72,9 +72,9 @@ fn peek(queue: &Queue, options: TriggerOptions, sightings: &Sightings) -> Result
 }
 
 impl Life {
-    fn begin(disk: &SimulatedDisk, world: &mut World) -> Result<Life> {
-        let options = Options::new().segment_bytes(256 << 10).on_error(|_| {});
-        let store = simulation::open_on(&options, disk.clone())?;
+    fn begin(machine: &Machine, world: &mut World) -> Result<Life> {
+        let store = simulation::open_on(&machine.options(&mut world.chance), machine.disk.clone())?;
+        machine.disk.end_recovery();
         let inputs = store.create_queue("inputs", QueueOptions::new().max_deliveries(None)).wait()?;
         let outputs = store.create_queue("outputs", QueueOptions::new()).wait()?;
         let mut life =
@@ -183,35 +183,41 @@ impl Life {
     }
 }
 
-fn live(seed: u64, crashes: bool) {
-    let _trying = Trying(format!("RESTANTE_SEED={seed}"));
-    let mut disk = SimulatedDisk::new(seed);
-    let (confirmed, sightings) = Default::default();
-    let mut world = World { chance: Rng::with_seed(seed), sent: 0, confirmed, sightings };
-    for _ in 0..LIVES {
-        let mut life = Life::begin(&disk, &mut world).unwrap();
-        let is_cut = crashes && !one_in(&mut world.chance, 4);
-        if is_cut {
-            disk.plan(world.chance.u64(..150), Fault::PowerCut);
+fn live(trial: &mut Trial, has_faults: bool) {
+    let (mut machine, (confirmed, sightings)) = (Machine::new(trial.disk()), Default::default());
+    let mut world = World { chance: trial.chance.fork(), sent: 0, confirmed, sightings };
+    machine.disk.crash_at_harm();
+    for _ in 0..if has_faults { 4 * LIVES } else { LIVES } {
+        let (is_endangered, mut life) = (has_faults && !one_in(&mut world.chance, 10), None);
+        if is_endangered {
+            machine.disk.endanger_recovery()
+        } else {
+            machine.disk.calm()
         }
-        if let Err(error) = (0..STEPS).try_for_each(|_| life.step(&mut world)) {
-            assert!(disk.has_crashed() && is_failure(&error), "{error}");
+        let outcome = Life::begin(&machine, &mut world).and_then(|begun| {
+            is_endangered.then(|| machine.disk.endanger_work());
+            let life = life.insert(begun);
+            (0..STEPS).try_for_each(|_| life.step(&mut world))
+        });
+        outcome.unwrap_or_else(|error| machine.explain(&error.into()));
+        if is_endangered {
+            machine.crash();
         }
-        if is_cut {
-            disk = disk.restart(Fault::PowerCut);
-        }
-        let closed = life.store.close();
-        assert!(is_cut || closed.is_ok(), "{closed:?}");
+        let closed = life.map(|life| life.store.close());
+        assert!(is_endangered || matches!(closed, Some(Ok(()))), "{closed:?}");
     }
-    Life::begin(&disk, &mut world).unwrap().check(&world, crashes);
+    machine.disk.calm();
+    Life::begin(&machine, &mut world).unwrap().check(&world, has_faults);
 }
 
 #[test]
 fn triggers_handle_each_message_exactly_once_through_stops_and_closes() {
-    seeds(6000, 6).for_each(|seed| live(seed, false));
+    Simulation { name: "triggers without faults", seeds: 6000..6006, per_mille: 0, has_threads: true }
+        .run(|trial| live(trial, false));
 }
 
 #[test]
-fn through_power_cuts_a_retrieve_trigger_acts_once_and_a_peek_trigger_misses_nothing() {
-    seeds(7000, 10).for_each(|seed| live(seed, true));
+fn seeded_faults_of_every_kind_let_a_retrieve_trigger_act_once_and_a_peek_trigger_miss_nothing() {
+    Simulation { name: "triggers", seeds: 7000..7010, per_mille: 2, has_threads: true }
+        .run(|trial| live(trial, true));
 }

@@ -8,5 +8,4 @@ mod destinations;
 mod managing;
 mod refusals;
 mod second_receipts;
-mod simulation;
 mod support;

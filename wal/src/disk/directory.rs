@@ -65,6 +65,17 @@ impl Directory {
         self.disk.io_path()
     }
 
+    /// A random number to mix into checksums, so that no bytes from elsewhere pass them.
+    pub fn salt(&self) -> u64 {
+        // Each half of a UUID has a few fixed bits, in different places.
+        let bits = self.disk.random();
+        (bits >> 64) as u64 ^ bits as u64
+    }
+
+    pub(crate) fn new_uuid(&self) -> [u8; 16] {
+        self.disk.random().to_be_bytes()
+    }
+
     /// The files of one kind, in order. A directory that does not exist has none.
     pub fn list(&self, kind: &'static str) -> Result<Vec<FileName>> {
         let names = match self.disk.list() {

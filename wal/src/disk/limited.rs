@@ -112,6 +112,10 @@ impl Disk for LimitedDisk {
     fn io_path(&self) -> IoPath {
         self.disk.io_path()
     }
+
+    fn random(&self) -> u128 {
+        self.disk.random()
+    }
 }
 
 struct LimitedFile {

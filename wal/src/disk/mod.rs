@@ -12,7 +12,8 @@ mod limited;
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod platform;
 #[cfg(feature = "simulation")]
-mod sim;
+#[doc(hidden)]
+pub mod sim;
 mod system;
 
 use std::fmt::Debug;
@@ -61,6 +62,16 @@ pub trait Disk: Debug + Send + Sync {
 
     /// Which of the fast paths are in use.
     fn io_path(&self) -> IoPath;
+
+    /// Bits for a salt or an identity. A simulation takes them from its seed.
+    #[doc(hidden)]
+    fn random(&self) -> u128 {
+        random()
+    }
+}
+
+fn random() -> u128 {
+    uuid::Uuid::new_v4().as_u128()
 }
 
 /// An open file.

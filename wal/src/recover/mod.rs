@@ -43,7 +43,7 @@ impl Recovery {
         let mut found = Found::read(&directory, !options.read_only)?;
         let manifest = match found.manifest.take() {
             Some(manifest) => manifest,
-            None if create => Manifest { uuid: *uuid::Uuid::new_v4().as_bytes(), ..Manifest::default() },
+            None if create => Manifest { uuid: directory.new_uuid(), ..Manifest::default() },
             None => return Err(not_found()),
         };
         let recovery = Recovery { directory, options, lock, found, manifest, end: None };
@@ -154,7 +154,7 @@ impl Recovery {
             let first = Segment {
                 number: 1,
                 file: spare.file,
-                salt: Salt::random(),
+                salt: Salt(directory.salt()),
                 capacity: spare.capacity,
                 end: 0,
             };

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use super::pool::{Chore, Pool, Spare};
 use crate::disk::{Access, BLOCK_BYTES, Buffer, Directory, FileName};
 use crate::error::contain_panic;
+use crate::format::Salt;
 use crate::format::manifest::{Manifest, SEGMENT_KIND, segment_file};
 use crate::sync::unpoisoned;
 use crate::{Error, Options, Result};
@@ -126,6 +127,10 @@ impl Spares {
             pool.adapt(full_bytes, log_bytes);
             pool.take(bytes)
         })
+    }
+
+    pub(crate) fn new_salt(&self) -> Salt {
+        Salt(self.directory.salt())
     }
 
     /// The file for a new log's first segment.

@@ -113,7 +113,7 @@ impl Tail {
             );
             position = Position::new(position.segment() + 1, 0);
             self.capacity = file.map_or_else(|capacity| capacity, |spare| spare.capacity);
-            self.salt = Salt::random();
+            self.salt = self.spares.new_salt();
             opens = Some(file);
         }
         let reused = if bytes <= self.frame_bytes_max { self.idle.pop() } else { None };

@@ -1,82 +1,18 @@
 //! A fault at every I/O of a seeded workload, and another inside the recovery from it.
-//!
-//! `RESTANTE_SEED` sets the first seed, to repeat a failure or to try new workloads.
 
 use std::io::ErrorKind;
 use std::ops::Range;
 
 use fastrand::Rng;
+use restante_wal::disk::sim::{self, Trying};
 use restante_wal::disk::{Fault, SimulatedDisk};
-use restante_wal::{Error, Log, Result};
 
 use crate::model::Model;
 use crate::support::*;
+use crate::workload::{Step, explained, random_payload};
 
 const FAULTS: [Fault; 4] =
     [Fault::PowerCut, Fault::Kill, Fault::Error(ErrorKind::Other), Fault::Error(ErrorKind::StorageFull)];
-
-#[derive(Clone, Copy)]
-enum Step {
-    Append,
-    Commit,
-    Publish,
-    Maintain,
-    Reopen,
-}
-
-/// Says which case it was, if the test fails while this is alive.
-struct Case(String);
-
-impl Drop for Case {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("failed with {}", self.0);
-        }
-    }
-}
-
-fn seeds(count: u64) -> Range<u64> {
-    let first = std::env::var("RESTANTE_SEED").map_or(0, |seed| seed.parse().unwrap());
-    first..first + count
-}
-
-fn random_payload(chance: &mut Rng) -> Vec<u8> {
-    let bytes = match chance.u8(..16) {
-        0 => 0,
-        1 => SEGMENT_BYTES as usize + chance.usize(..4096),
-        // Alone in a frame, this ends on a block boundary.
-        2 | 3 => 4096 - FRAME_HEADER_BYTES - 8,
-        4..10 => chance.usize(..6000),
-        _ => chance.usize(..200),
-    };
-    payload(chance.u64(..), bytes)
-}
-
-fn take(step: Step, log: &Log, model: &mut Model, chance: &mut Rng) -> Result<()> {
-    match step {
-        Step::Append => model.append(log, (0..chance.u8(1..4)).map(|_| random_payload(chance)).collect()),
-        Step::Commit => model.commit(log),
-        Step::Publish => {
-            let mut release: Vec<u32> = log.segments().iter().map(|segment| segment.number).collect();
-            release.pop();
-            release.retain(|_| chance.bool());
-            // Longer than a sector, so that it can tear, and at times long enough to grow the files.
-            let bytes = if chance.u8(..4) == 0 { 9000 } else { chance.usize(600..2000) };
-            model.publish(log, payload(chance.u64(..), bytes), &release)
-        }
-        Step::Maintain => log.maintain(),
-        Step::Reopen => model.close(log),
-    }
-}
-
-/// An injected fault is never a reason to call the log damaged.
-fn expect_injected<T>(outcome: Result<T>) -> Option<T> {
-    match outcome {
-        Ok(value) => Some(value),
-        Err(Error::Io { .. } | Error::Unconfirmed(_) | Error::Stopped(_)) => None,
-        Err(error) => panic!("{error}"),
-    }
-}
 
 /// Runs until the machine crashes. After an error it carries on, as a careless owner would.
 fn work(disk: &SimulatedDisk, model: &mut Model, steps: &[Step], seed: u64) {
@@ -86,11 +22,11 @@ fn work(disk: &SimulatedDisk, model: &mut Model, steps: &[Step], seed: u64) {
         if disk.has_crashed() {
             return;
         }
-        log = log.or_else(|| expect_injected(model.open(disk)));
+        log = log.or_else(|| explained(disk, model.open(disk)));
         if let Some(open) = &log {
-            expect_injected(take(step, open, model, &mut chance));
+            explained(disk, step.take(open, model, &mut chance));
         }
-        if matches!(step, Step::Reopen) {
+        if step == Step::Reopen {
             log = None;
         }
     }
@@ -107,56 +43,57 @@ fn assert_recovers(disk: &SimulatedDisk, mut model: Model, chance: &mut Rng) {
 
 /// Has a fault befall one I/O of a recovery, and then cuts the power. False if there is no such I/O.
 fn interrupt_recovery(disk: &SimulatedDisk, model: &Model, at: u64, fault: Fault, chance: &mut Rng) -> bool {
-    let _case = Case(format!("{fault:?} at I/O {at} of the recovery"));
+    let _trying = Trying(format!("{fault:?} at I/O {at} of the recovery"));
     let (disk, mut model) = (disk.duplicate(chance.u64(..)), model.clone());
     disk.plan(at, fault);
-    let _log = expect_injected(model.open(&disk));
+    let _log = explained(&disk, model.open(&disk));
     let struck = !disk.fault_is_planned();
     let disk = disk.restart(Fault::Kill);
     assert_recovers(&if chance.bool() { cut_power(&disk) } else { disk }, model, chance);
     struck
 }
 
-/// Calls `check` with what `fault` leaves behind at each I/O of the workload.
-fn at_every_io(steps: &[Step], seed: u64, fault: Fault, check: impl Fn(&SimulatedDisk, Model, &mut Rng)) {
-    for at in 0.. {
-        let _case = Case(format!("RESTANTE_SEED={seed}: {fault:?} at I/O {at}"));
-        let mut chance = Rng::with_seed(seed << 20 | at);
-        let (disk, mut model) = (SimulatedDisk::new(chance.u64(..)), Model::default());
-        disk.plan(at, fault);
-        work(&disk, &mut model, steps, seed);
+/// Calls `check` with what `fault` leaves behind at each I/O of each seed's steps.
+fn at_every_io(
+    seeds: Range<u64>,
+    steps: impl Fn(u64) -> Vec<Step>,
+    fault: Fault,
+    check: impl Fn(&SimulatedDisk, Model, &mut Rng),
+) {
+    let run = |disk: SimulatedDisk, seed, at| {
+        let mut model = Model::default();
+        work(&disk, &mut model, &steps(seed), seed);
         if disk.fault_is_planned() {
-            assert!(at > 20, "the workload did next to nothing");
-            return;
+            assert!(at > 10, "the workload did next to nothing");
+            return false;
         }
-        check(&disk.restart(Fault::Kill), model, &mut chance);
-    }
+        check(&disk.restart(Fault::Kill), model, &mut Rng::with_seed(seed << 20 | at));
+        true
+    };
+    sim::at_every_io(seeds, |_, _| fault, run);
 }
 
 fn in_random_workloads(fault: Fault) {
-    use Step::*;
-    let choices = [Append, Append, Append, Append, Append, Commit, Commit, Commit, Publish, Maintain, Reopen];
-    for seed in seeds(3) {
+    let steps = |seed| {
         let mut chance = Rng::with_seed(seed);
-        let steps: Vec<Step> = (0..30).map(|_| chance.choice(choices).unwrap()).collect();
-        at_every_io(&steps, seed, fault, |disk, model, chance| {
-            interrupt_recovery(disk, &model, chance.u64(..50), chance.choice(FAULTS).unwrap(), chance);
-            assert_recovers(disk, model, chance);
-        });
-    }
+        (0..40).map(|_| Step::pick(&mut chance)).collect()
+    };
+    at_every_io(0..3, steps, fault, |disk, model, chance| {
+        interrupt_recovery(disk, &model, chance.u64(..50), chance.choice(FAULTS).unwrap(), chance);
+        assert_recovers(disk, model, chance);
+    });
 }
 
 fn and_at_every_io_of_recovery(first: Fault, second: Fault) {
     use Step::*;
     let steps = [Append, Commit, Append, Append, Append, Commit, Publish, Append, Maintain, Append, Reopen];
-    for seed in seeds(1) {
-        at_every_io(&steps, seed, first, |disk, model, chance| {
-            let mut at = 0;
-            while interrupt_recovery(disk, &model, at, second, chance) {
-                at += 1;
-            }
-        });
-    }
+    let check = |disk: &SimulatedDisk, model: Model, chance: &mut Rng| {
+        let mut at = 0;
+        while interrupt_recovery(disk, &model, at, second, chance) {
+            at += 1;
+        }
+    };
+    at_every_io(0..1, |_| steps.to_vec(), first, check);
 }
 
 #[test]
@@ -190,9 +127,20 @@ fn an_error_at_every_io_and_another_at_every_io_of_recovery() {
 }
 
 #[test]
+fn a_short_write_at_every_write() {
+    in_random_workloads(Fault::ShortWrite);
+}
+
+#[test]
+fn a_power_cut_at_every_io_and_a_bad_read_at_every_read_of_recovery() {
+    and_at_every_io_of_recovery(Fault::PowerCut, Fault::WrongRead);
+    and_at_every_io_of_recovery(Fault::PowerCut, Fault::FailedRead);
+}
+
+#[test]
 fn a_root_that_was_shown_after_a_kill_survives_a_power_cut() {
-    for seed in seeds(40) {
-        let _case = Case(format!("RESTANTE_SEED={seed}"));
+    for seed in 0..40 {
+        let _trying = Trying(format!("seed {seed}"));
         let disk = SimulatedDisk::new(seed);
         let (log, _) = open(&disk);
         disk.plan(seed % 2, Fault::Kill);

@@ -1,6 +1,6 @@
 //! Confirmed bytes that change or vanish. Each case is reported, and leaves the directory as it was.
 
-use restante_wal::disk::{Disk, Fault, SimulatedDisk};
+use restante_wal::disk::{BLOCK_BYTES, Disk, Fault, SimulatedDisk};
 use restante_wal::{Error, Log, RECORD_HEADER_BYTES};
 
 use crate::support::*;
@@ -135,6 +135,21 @@ const HARMS: [fn(&SimulatedDisk, &str); 4] = [
     |disk, name| disk.edit(name, Vec::clear),
     |disk, name| disk.remove(name).unwrap(),
 ];
+
+#[test]
+fn a_frame_from_a_copy_of_the_log_that_went_its_own_way_is_reported() {
+    let (disk, log) = create(&small());
+    let name = file_of(&log, log.end());
+    let [own, other] = [0, 1].map(|seed| {
+        let disk = disk.duplicate(0);
+        let (log, _) = open(&disk);
+        (0..2).for_each(|_| drop(confirm(&log, payload(seed, 20))));
+        cut_power(&disk)
+    });
+    let foreign = bytes_of(&other, &name);
+    own.edit(&name, |bytes| bytes[..BLOCK_BYTES].copy_from_slice(&foreign[..BLOCK_BYTES]));
+    assert_eq!(damage(refusal(&own)), (name, BLOCK_BYTES));
+}
 
 #[test]
 fn either_copy_of_the_manifest_makes_up_for_the_other_and_mends_it() {

@@ -31,6 +31,7 @@ fn one_failed_write_or_flush_of_a_commit_stops_the_log_and_every_ok_survives() {
                 Ok(record) => records.push(record),
                 Err(error) => break error,
             }
+            assert!(disk.fault_is_planned(), "the failure at I/O {at} was passed over");
         };
         assert!(matches!(error, Error::Unconfirmed(cause) if cause.is_disk_full()), "at I/O {at}");
         assert!(log.failure().unwrap().is_disk_full());
@@ -52,6 +53,17 @@ fn a_failed_write_of_either_copy_of_the_manifest_stops_the_log() {
         assert!(matches!(log.publish(b"root", &[]), Err(Error::Unconfirmed(_))));
         assert_stopped(&disk, &log, &records);
         assert_same(&open(&disk).1, &records);
+    }
+}
+
+#[test]
+fn a_write_that_misses_a_copy_of_the_manifest_stops_the_log() {
+    for at in 0..2 {
+        let (disk, log) = create(&small());
+        disk.plan(at, Fault::MisdirectedWrite);
+        let Err(Error::Unconfirmed(cause)) = log.publish(b"root", &[]) else { panic!("it was confirmed") };
+        assert!(MANIFESTS.contains(&&*damage(Error::clone(&cause)).0));
+        assert_stopped(&disk, &log, &[]);
     }
 }
 

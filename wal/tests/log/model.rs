@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use fastrand::Rng;
 use restante_wal::disk::SimulatedDisk;
 use restante_wal::{Error, Log, Position, Recovery, Result};
 
@@ -59,6 +60,22 @@ impl Model {
         Ok(())
     }
 
+    /// Reads one of the records that must be there.
+    pub fn read(&self, log: &Log, chance: &mut Rng) -> Result<()> {
+        let Some(append) = chance.choice(Vec::from_iter(self.kept())) else { return Ok(()) };
+        let (position, payload) = chance.choice(&append.0).unwrap();
+        assert!(log.reader().read(*position)? == payload, "the record at {position} has changed");
+        Ok(())
+    }
+
+    /// Takes back the promises for what lies past `start`, and says whether there were any.
+    pub fn excuse_from(&mut self, start: Position) -> bool {
+        let is_lost = self.kept().any(|append| append.1 > start);
+        self.appends.retain(|append| append.1 <= start);
+        self.promised = self.appends.last().map_or(Position::ZERO, |append| append.1).min(self.promised);
+        is_lost
+    }
+
     /// Opens the log, checks all that it shows, and holds it to that from now on.
     pub fn open(&mut self, disk: &SimulatedDisk) -> Result<Log> {
         let mut recovery = recover(disk, &small())?;
@@ -74,9 +91,12 @@ impl Model {
 
     /// The records that must be there.
     pub fn records(&self) -> Vec<Record> {
+        self.kept().flat_map(|append| append.0.clone()).collect()
+    }
+
+    fn kept(&self) -> impl Iterator<Item = &Rc<(Vec<Record>, Position)>> {
         let promised = self.appends.iter().filter(|append| append.1 <= self.promised);
-        let kept = promised.filter(|append| !self.published.released.contains(&append.1.segment()));
-        kept.flat_map(|append| append.0.clone()).collect()
+        promised.filter(|append| !self.published.released.contains(&append.1.segment()))
     }
 
     fn check_root(&mut self, recovery: &Recovery) {

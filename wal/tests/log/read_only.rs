@@ -29,6 +29,22 @@ fn it_shows_what_was_confirmed_beside_the_owner_and_takes_no_changes() {
 }
 
 #[test]
+fn what_it_shows_of_a_killed_owners_last_write_survives_a_power_cut() {
+    let mut shown_records = 0;
+    for seed in 0..40 {
+        let disk = SimulatedDisk::new(seed);
+        let (log, _) = open(&disk);
+        disk.plan(0, Fault::Kill);
+        assert!(try_confirm(&log, payload(seed, 1000)).is_err());
+        let disk = disk.restart(Fault::Kill);
+        let (_view, shown) = try_open(&disk, &looking()).unwrap();
+        assert_same(&open(&cut_power(&disk)).1, &shown);
+        shown_records += shown.len();
+    }
+    assert!(shown_records > 0);
+}
+
+#[test]
 fn it_makes_no_log_where_there_is_none() {
     let disk = SimulatedDisk::new(0);
     assert!(matches!(try_open(&disk, &looking()), Err(Error::NotFound { .. })));

@@ -120,6 +120,14 @@ fn fallocate_refused() {
 }
 
 #[test]
+fn a_new_directory_is_not_used_unless_its_name_is_flushed() {
+    let folder = folder();
+    let disk = SystemDisk::new(folder.path().join("new/log"));
+    let made = refusing(libc::SYS_fsync, vec![], libc::EIO, || disk.make());
+    assert_eq!(made.unwrap_err().raw_os_error(), Some(libc::EIO));
+}
+
+#[test]
 fn a_real_write_or_flush_that_fails_in_a_roll_over_confirms_nothing() {
     for call in [libc::SYS_pwrite64, libc::SYS_fdatasync, libc::SYS_fsync] {
         let folder = folder();

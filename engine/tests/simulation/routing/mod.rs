@@ -11,18 +11,18 @@ mod workload;
 use std::collections::HashSet;
 use std::io::ErrorKind;
 
+use fastrand::Rng;
 use restante::Cause;
-use restante::simulation::{Fault, SimulatedDisk};
+use restante::simulation::Fault;
+use restante_wal::disk::sim::{self, Simulation};
 
-use self::run::{Outcome, Run};
-use crate::run::Struck;
-use crate::{Trying, seeds};
+use self::run::Run;
+use crate::lives::{self, Subject};
+use crate::machine::{Machine, Outcome};
 
 const SHORT_STEPS: usize = 120;
-const LONG_STEPS: usize = 600;
-const LONG_SEEDS: u64 = 16;
 
-/// What the long runs must have told in their stories.
+/// What the seeded runs must have told in their stories.
 const CAUSES: [Cause; 13] = {
     use Cause::*;
     [
@@ -50,73 +50,53 @@ const REASONS: [&str; 5] = [
     "refused-too-many-hops",
 ];
 
-fn work(run: &mut Run, steps: usize) -> Outcome {
-    (0..steps).try_for_each(|_| workload::step(run))
-}
-
 fn short_life(run: &mut Run) -> Outcome {
-    workload::begin(run)?;
-    work(run, SHORT_STEPS)?;
+    run.open()?;
+    run.furnish()?;
+    run.work(SHORT_STEPS)?;
     workload::compact(run)?;
     run.reopen()
 }
 
 #[test]
 fn a_fault_at_any_io_leaves_each_message_passed_on_whole_or_not_at_all() {
-    let faults = [Fault::PowerCut, Fault::Kill, Fault::Error(ErrorKind::Other)];
-    for seed in seeds(4000, 3) {
-        for operation in 0.. {
-            let fault = faults[(seed % 3) as usize];
-            let _trying = Trying(format!("RESTANTE_SEED={seed}, {fault:?} at I/O {operation}"));
-            let mut run = Run::new(seed, SimulatedDisk::new(seed << 32 | operation));
-            run.disk.plan(operation, fault);
-            let outcome = short_life(&mut run);
-            if run.disk.fault_is_planned() {
-                outcome.unwrap_or_else(|Struck(error)| panic!("a failure without a fault: {error}"));
-                println!("seed {seed}: {operation} faults");
-                break;
-            }
-            run.crash(Fault::PowerCut);
+    let fault = |seed, _| [Fault::PowerCut, Fault::Kill, Fault::Error(ErrorKind::Other)][(seed % 3) as usize];
+    sim::at_every_io(4000..4003, fault, |disk, seed, operation| {
+        let mut run = Run::new(Rng::with_seed(seed), Machine::new(disk.clone()));
+        short_life(&mut run).unwrap_or_else(|struck| run.machine.explain(&struck));
+        let has_struck = !disk.fault_is_planned();
+        run.crash();
+        run.stay_down();
+        run.open().unwrap();
+        if operation % 5 == 0 {
+            run.tick().and_then(|()| run.work(10)).unwrap();
+            run.crash();
             run.open().unwrap();
-            if operation % 5 == 0 {
-                run.tick().and_then(|()| work(&mut run, 10)).unwrap();
-                run.crash(Fault::PowerCut);
-                run.open().unwrap();
-            }
-            run.crash(Fault::Kill);
         }
-    }
+        run.switch_off();
+        has_struck
+    });
 }
 
 #[test]
-fn a_long_run_with_topics_and_sessions_follows_the_model_through_crashes() {
-    let (seeds, mut causes, mut reasons) = (seeds(5000, LONG_SEEDS), HashSet::new(), HashSet::new());
-    let (mut crashes, mut saw_twins, mut saw_hold_up) = (0, false, false);
-    for seed in seeds.clone() {
-        let _trying = Trying(format!("RESTANTE_SEED={seed}"));
-        let mut run = Run::new(seed, SimulatedDisk::new(seed));
+fn seeded_faults_of_every_kind_leave_topics_and_sessions_as_the_model_has_them() {
+    let (mut causes, mut reasons) = (HashSet::new(), HashSet::new());
+    let (mut saw_twins, mut saw_hold_up) = (false, false);
+    let simulation = Simulation { name: "routing", seeds: 5000..5060, per_mille: 248, has_threads: false };
+    let is_enough = simulation.run(|trial| {
+        let mut run = Run::new(trial.chance.fork(), Machine::new(trial.disk()));
         run.compares_replays = true;
-        workload::begin(&mut run).unwrap();
-        for _ in 0..LONG_STEPS / 30 {
-            run.disk.plan(run.chance.u64(..400), Fault::PowerCut);
-            if work(&mut run, 30).is_err() || run.disk.has_crashed() {
-                assert!(run.disk.has_crashed(), "a failure without a fault");
-                run.crash(Fault::PowerCut);
-                run.open().unwrap();
-                crashes += 1;
-            }
+        lives::live(trial, &mut run, |run| {
             for messages in run.model().queues.values().map(|queue| &queue.messages) {
                 reasons.extend(messages.iter().filter_map(|held| held.reason.clone()));
                 saw_twins |=
                     messages.iter().map(|held| held.id).collect::<HashSet<_>>().len() < messages.len();
                 saw_hold_up |= messages.iter().any(|held| held.holds_up);
             }
-        }
+        });
         causes.extend(run.model().stories.values().flat_map(|lines| lines.iter()).map(|line| line.2));
-        run.crash(Fault::Kill);
-    }
-    println!("{crashes} crashes");
-    if seeds.count() >= LONG_SEEDS as usize {
+    });
+    if is_enough {
         assert!(saw_twins && saw_hold_up);
         assert!(CAUSES.iter().all(|cause| causes.contains(cause)), "only {causes:?}");
         assert!(REASONS.iter().all(|reason| reasons.contains(*reason)), "only {reasons:?}");

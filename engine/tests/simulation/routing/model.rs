@@ -93,6 +93,16 @@ impl Model {
         self.counter
     }
 
+    /// Sessions and duplicate windows have as long to go as before.
+    pub fn step_clock(&mut self, to: u64) {
+        let from = std::mem::replace(&mut self.now, to);
+        for queue in self.queues.values_mut() {
+            queue.claims.retain(|_, (_, last)| *last >= from);
+            let lasts = queue.owners.values_mut().chain(queue.claims.values_mut());
+            lasts.for_each(|(_, last)| *last = *last + to - from);
+        }
+    }
+
     /// Ready ones in the order of delivery, then locked ones, then scheduled ones.
     pub fn in_order(&self, name: &str) -> Vec<Message> {
         let queue = &self.queues[name];

@@ -7,12 +7,17 @@ use restante::{
 };
 
 use super::model::{LIST, Line, Message, Model};
-use super::run::{Outcome, wait};
+use super::run::wait;
 use super::workload::{LABEL, SESSIONS};
-use crate::picture::since_start;
+use crate::clock::since_start;
+use crate::machine::Outcome;
 
-#[derive(Default, PartialEq)]
-pub struct Picture(BTreeMap<String, String>);
+#[derive(Default)]
+pub struct Picture {
+    facts: BTreeMap<String, String>,
+    /// Then the stories are not compared.
+    pub has_forgotten: bool,
+}
 
 /// The state, and the session of a ready message. The order between sessions is the store's choice.
 type Rank = (u8, Option<String>);
@@ -51,7 +56,7 @@ impl Picture {
     fn add_messages(&mut self, name: &str, mut messages: Vec<(Rank, String)>) {
         messages.sort_by(|one, other| one.0.cmp(&other.0));
         let messages = Vec::from_iter(messages.into_iter().map(|(_, message)| message));
-        self.0.insert(format!("messages of {name}"), messages.join(" | "));
+        self.facts.insert(format!("messages of {name}"), messages.join(" | "));
     }
 
     /// No rule orders what one step does in different queues. A purge takes all copies in one event.
@@ -60,7 +65,7 @@ impl Picture {
         lines.dedup_by(|one, other| one == other && matches!(one.2, Cause::Purged | Cause::QueueDeleted));
         places.sort();
         places.dedup();
-        self.0.insert(format!("story of {id:09}"), format!("{lines:?}, now in {places:?}"));
+        self.facts.insert(format!("story of {id:09}"), format!("{lines:?}, now in {places:?}"));
     }
 
     /// The states of sessions can be read only `at_open`, when nobody holds one.
@@ -78,10 +83,12 @@ impl Picture {
             let rules = if is_main && name.contains('/') { queue.rules()? } else { Vec::new() };
             let rules = Vec::from_iter(rules.iter().map(|(name, filter)| (name, filter.to_string())));
             let pauses = is_main.then_some((stats.sends_paused, stats.deliveries_paused));
-            picture.0.insert(format!("definition of {name}"), format!("{options:?} {rules:?} {pauses:?}"));
+            picture
+                .facts
+                .insert(format!("definition of {name}"), format!("{options:?} {rules:?} {pauses:?}"));
             let left = BTreeMap::from_iter(stats.left.counts().filter(|(_, count)| *count > 0));
             let counts = (stats.entered, stats.held.total(), left, stats.sessions);
-            picture.0.insert(format!("counts of {name}"), format!("{counts:?}"));
+            picture.facts.insert(format!("counts of {name}"), format!("{counts:?}"));
             let page = wait(store, queue.browse(Browse::new().max_messages(65_536)))??;
             let show =
                 |held: &StoredMessage| (rank(held.state(), held.session_id(), has_sessions), stored(held));
@@ -90,13 +97,15 @@ impl Picture {
                 let session = wait(store, queue.accept_session("reader", id, Receive::new()))??;
                 let state = wait(store, session.state())??;
                 picture
-                    .0
+                    .facts
                     .extend(state.map(|state| (format!("session {id} of {name}"), format!("{state:?}"))));
                 wait(store, session.close())??;
             }
         }
         let trace = wait(store, store.trace(Find::label(LABEL).limit(10_000)))??;
-        assert!(trace.damage.is_empty() && !trace.more && trace.history_since.is_none());
+        trace.damage.into_iter().try_for_each(Err)?;
+        assert!(!trace.more);
+        picture.has_forgotten = trace.history_since.is_some();
         for story in trace.stories {
             let Subject::Message(id) = story.subject else { continue };
             // A send that was a duplicate is a note, which a crash may lose.
@@ -121,16 +130,18 @@ impl Picture {
             let options = is_main.then_some(&queue.options);
             let rules = Vec::from_iter(queue.rules.iter().map(|(name, rule)| (name, rule.sql())));
             let pauses = is_main.then_some((queue.sends_paused, queue.deliveries_paused));
-            picture.0.insert(format!("definition of {name}"), format!("{options:?} {rules:?} {pauses:?}"));
+            picture
+                .facts
+                .insert(format!("definition of {name}"), format!("{options:?} {rules:?} {pauses:?}"));
             let is_used =
                 |id: &&str| has_sessions && queue.messages.iter().any(|held| held.session == Some(id));
             let sessions = SESSIONS.into_iter().filter(is_used).count();
             let counts = (queue.entered, queue.messages.len(), &queue.left, sessions);
-            picture.0.insert(format!("counts of {name}"), format!("{counts:?}"));
+            picture.facts.insert(format!("counts of {name}"), format!("{counts:?}"));
             let show = |held: &Message| (rank(state_of(held), held.session, has_sessions), modelled(held));
             picture.add_messages(name, model.in_order(name).iter().map(show).collect());
             for (id, state) in queue.states.iter().filter(|_| at_open) {
-                picture.0.insert(format!("session {id} of {name}"), format!("{state:?}"));
+                picture.facts.insert(format!("session {id} of {name}"), format!("{state:?}"));
             }
             queue.messages.iter().for_each(|held| places.entry(held.id).or_default().push(name.clone()));
         }
@@ -142,9 +153,11 @@ impl Picture {
 
     /// The first thing in which the store differs from the model.
     pub fn difference(&self, model: &Picture) -> Option<String> {
-        let name =
-            self.0.keys().chain(model.0.keys()).find(|name| self.0.get(*name) != model.0.get(*name))?;
-        let [found, told] = [self, model].map(|picture| picture.0.get(name).map_or("nothing", |fact| fact));
+        let names = self.facts.keys().chain(model.facts.keys());
+        let mut names = names.filter(|name| !(self.has_forgotten && name.starts_with("story")));
+        let name = names.find(|name| self.facts.get(*name) != model.facts.get(*name))?;
+        let [found, told] =
+            [self, model].map(|picture| picture.facts.get(name).map_or("nothing", |fact| fact));
         Some(format!("{name}\nstore: {found}\nmodel: {told}"))
     }
 }

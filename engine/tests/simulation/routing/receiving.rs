@@ -5,16 +5,17 @@ use std::time::Duration;
 use restante::{Bytes, Cause, Error, Receive, Receiver, Settlement};
 
 use super::model::Model;
-use super::run::{Outcome, Run, Tenant, wait};
+use super::run::{Run, Tenant, wait};
 use super::workload::{SESSIONS, queue_where};
-use crate::workload::one_in;
+use crate::chance::one_in;
+use crate::machine::Outcome;
 
 /// The holder of all locks outside sessions.
 const PLAIN: u64 = 0;
 
 fn take(run: &mut Run, receiver: &Receiver, name: &str, session: Option<&str>, holder: u64) -> Outcome {
     let count = run.chance.usize(1..4);
-    let expected = run.step(|model| model.receive(name, session, holder, count));
+    let expected = run.change(|model| model.receive(name, session, holder, count));
     let found = wait(&run.store(), receiver.receive_batch(count, Receive::new()))??;
     let ids = Vec::from_iter(found.iter().map(|delivery| delivery.id()));
     assert_eq!(ids, Vec::from_iter(expected.iter().map(|(id, _)| *id)), "from {name}, {session:?}");
@@ -71,7 +72,7 @@ pub fn accept(run: &mut Run) -> Outcome {
         session.zip(id)
     };
     let Some((session, id)) = accepted else { return Ok(()) };
-    let holder = run.step(|model| {
+    let holder = run.change(|model| {
         let (holder, last) = (model.count(), model.now + lease);
         model.queue(name).owners.insert(id, (holder, last));
         holder
@@ -116,13 +117,13 @@ pub fn use_session(run: &mut Run) -> Outcome {
     match run.chance.u32(..7) {
         0 => run.command(session.close(), |model| model.end_session(holder, Cause::ReceiverClosed))?,
         1 => {
-            run.step(|model| model.end_session(holder, Cause::ReceiverDropped));
+            run.change(|model| model.end_session(holder, Cause::ReceiverDropped));
             drop((session, run.tenants.swap_remove(index)));
             return run.command(store.stats(), |_| {});
         }
         2 => {
             let last = run.model().now + lease;
-            run.step(|model| model.queue(&name).owners.insert(id, (holder, last)));
+            run.change(|model| model.queue(&name).owners.insert(id, (holder, last)));
             return Ok(wait(&store, session.renew())??);
         }
         3 => {

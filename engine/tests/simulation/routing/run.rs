@@ -3,23 +3,24 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use restante::simulation::{self, Fault, SimulatedDisk};
-use restante::{Cause, Error, ManualClock, Options, Pending, Receiver, Session, Store, Token};
+use restante::{Cause, ManualClock, Pending, Receiver, Session, Store, Token, simulation};
 
 use super::model::{Answer, LIST, Model, Queue};
 use super::picture::Picture;
-use crate::picture::start;
-use crate::run::{Struck, is_failure};
+use super::workload;
+use crate::clock;
+use crate::lives::Subject;
+use crate::machine::{Machine, Outcome, Struck, is_failure};
 
-pub type Outcome<T = ()> = Result<T, Struck>;
+const STEP_SECONDS_MAX: u64 = 3;
 
 /// Gives the reply or the refusal. Only a fault makes a call wait in line.
 pub fn wait<T>(store: &Store, pending: Pending<T>) -> Outcome<restante::Result<T>> {
     if simulation::has_line(store) {
-        return Err(Struck(Error::Closed));
+        return Err(Struck::HeldUp);
     }
     match pending.wait() {
-        Err(error) if is_failure(&error) => Err(Struck(error)),
+        Err(error) if is_failure(&error) => Err(error.into()),
         reply => Ok(reply),
     }
 }
@@ -35,53 +36,30 @@ pub struct Tenant {
 
 pub struct Run {
     pub chance: Rng,
-    pub disk: SimulatedDisk,
+    pub machine: Machine,
     pub clock: ManualClock,
     pub tenants: Vec<Tenant>,
     pub receivers: Vec<Receiver>,
     /// Each with the model's number for its delivery, and whether it is a dead letter. Some have ended.
     pub tokens: Vec<(Token, u64, bool)>,
     pub compares_replays: bool,
+    /// Whether the wall clock has made a step that may not be on record.
+    is_stepping: bool,
     /// The model after each step, from the last confirmed one on.
     states: Vec<Model>,
     store: Option<Store>,
 }
 
-impl Run {
-    pub fn new(seed: u64, disk: SimulatedDisk) -> Run {
-        let mut model = Model::default();
-        model.queues.insert(LIST.to_owned(), Queue::default());
-        let (tenants, receivers, tokens, store) = Default::default();
-        let (chance, clock, states) = (Rng::with_seed(seed), ManualClock::new(start()), vec![model]);
-        Run { chance, disk, clock, tenants, receivers, tokens, compares_replays: false, states, store }
+impl Subject for Run {
+    fn machine(&mut self) -> &mut Machine {
+        &mut self.machine
     }
 
-    pub fn store(&self) -> Store {
-        self.store.clone().unwrap()
-    }
-
-    pub fn model(&self) -> &Model {
-        self.states.last().unwrap()
-    }
-
-    pub fn step<T>(&mut self, change: impl FnOnce(&mut Model) -> T) -> T {
-        self.states.push(self.model().clone());
-        change(self.states.last_mut().unwrap())
-    }
-
-    pub fn confirm(&mut self) {
-        self.states.drain(..self.states.len() - 1);
-    }
-
-    /// Opens the store, and checks that it is the model at some step since the last confirmed one.
-    pub fn open(&mut self) -> Outcome {
-        let options = Options::new()
-            .segment_bytes(64 << 10)
-            .cache_bytes([0, 16 << 10, 256 << 10][self.chance.usize(..3)])
-            .on_error(|error| assert!(is_failure(error), "{error}"))
-            .clock(self.clock.clone());
-        let store = self.store.insert(simulation::open(&options, &self.disk)?).clone();
-        let (found, now) = (Picture::of_store(&store, true)?, self.model().now);
+    fn open(&mut self) -> Outcome {
+        let options = self.machine.options(&mut self.chance).clock(self.clock.clone());
+        let store = self.store.insert(simulation::open(&options, &self.machine.disk)?).clone();
+        self.machine.disk.end_recovery();
+        let (found, now) = (self.picture(true)?, self.model().now);
         let mut differences = Vec::new();
         for mut model in self.states.iter().rev().cloned() {
             model.now = now;
@@ -99,21 +77,77 @@ impl Run {
         panic!("no prefix of the calls gives this store; the latest first:\n{}", differences.join("\n"));
     }
 
-    pub fn reopen(&mut self) -> Outcome {
-        self.step(|model| model.stop(Cause::StoreClosed));
-        self.store().close()?;
-        self.confirm();
-        self.forget();
-        self.open()
+    fn furnish(&mut self) -> Outcome {
+        workload::furnish(self)
     }
 
-    pub fn crash(&mut self, fault: Fault) {
-        self.disk = self.disk.restart(fault);
-        self.forget();
+    fn step(&mut self) -> Outcome {
+        workload::step(self)
     }
 
     fn forget(&mut self) {
         (self.tenants, self.receivers, self.tokens, self.store) = Default::default();
+    }
+
+    /// A step that is not on record passes for time, so it is open which duplicate windows have ended.
+    fn stay_down(&mut self) {
+        if std::mem::take(&mut self.is_stepping) {
+            self.clock.advance(Duration::from_secs(3 * STEP_SECONDS_MAX));
+            self.change(|model| model.now += 3 * STEP_SECONDS_MAX);
+        }
+    }
+}
+
+impl Run {
+    pub fn new(chance: Rng, machine: Machine) -> Run {
+        machine.disk.crash_at_harm();
+        let mut model = Model::default();
+        model.queues.insert(LIST.to_owned(), Queue::default());
+        let (tenants, receivers, tokens, compares_replays, is_stepping, store) = Default::default();
+        let (clock, states) = (ManualClock::new(clock::start()), vec![model]);
+        Run {
+            chance,
+            machine,
+            clock,
+            tenants,
+            receivers,
+            tokens,
+            compares_replays,
+            is_stepping,
+            states,
+            store,
+        }
+    }
+
+    pub fn store(&self) -> Store {
+        self.store.clone().unwrap()
+    }
+
+    pub fn model(&self) -> &Model {
+        self.states.last().unwrap()
+    }
+
+    pub fn change<T>(&mut self, change: impl FnOnce(&mut Model) -> T) -> T {
+        self.states.push(self.model().clone());
+        change(self.states.last_mut().unwrap())
+    }
+
+    pub fn confirm(&mut self) {
+        self.states.drain(..self.states.len() - 1);
+    }
+
+    fn picture(&self, at_open: bool) -> Outcome<Picture> {
+        let picture = Picture::of_store(&self.store(), at_open)?;
+        assert!(!picture.has_forgotten || self.machine.has_lacked_space(), "history was forgotten");
+        Ok(picture)
+    }
+
+    pub fn reopen(&mut self) -> Outcome {
+        self.change(|model| model.stop(Cause::StoreClosed));
+        self.store().close()?;
+        self.confirm();
+        self.forget();
+        self.open()
     }
 
     /// Makes a call of the store and of the model. A reply means that it is durable.
@@ -123,7 +157,7 @@ impl Run {
         words: impl FnOnce(T) -> Vec<String>,
         rule: impl FnOnce(&mut Model) -> Answer,
     ) -> Outcome {
-        let answer = self.step(rule);
+        let answer = self.change(rule);
         match (wait(&self.store(), pending)?.map(words), answer) {
             (Ok(found), Ok(answer)) if found == answer => self.confirm(),
             (Err(error), Err(name)) if format!("{error:?}").starts_with(name) => {}
@@ -146,7 +180,7 @@ impl Run {
 
     pub fn advance(&mut self) -> Outcome {
         self.clock.advance(Duration::from_secs(1));
-        self.step(|model| model.now += 1);
+        self.change(|model| model.now += 1);
         // The store ends each session in a record of its own, in an order of its own.
         let mut lapsed = Vec::new();
         let mut model = self.model().clone();
@@ -164,10 +198,22 @@ impl Run {
         self.command(self.store().stats(), Model::run_timers)
     }
 
+    pub fn step_clock(&mut self) -> Outcome {
+        let now = self.model().now;
+        let stepped = clock::stepped(&mut self.chance, now, STEP_SECONDS_MAX);
+        self.machine.disk.count("clock steps");
+        self.clock.set(clock::start() + Duration::from_secs(stepped));
+        self.change(|model| model.step_clock(stepped));
+        self.is_stepping = true;
+        self.command(self.store().stats(), Model::run_timers)?;
+        self.is_stepping = false;
+        Ok(())
+    }
+
     pub fn tick(&mut self) -> Outcome {
         for round in 0.. {
             assert!(round < 1000, "messages go round for ever");
-            if !self.step(Model::pump) {
+            if !self.change(Model::pump) {
                 break;
             }
         }
@@ -175,14 +221,13 @@ impl Run {
         simulation::tick(&store)?;
         self.command(store.stats(), |_| {})?;
         if self.compares_replays {
-            let replayed = simulation::describe_replayed(&self.disk).unwrap();
-            assert_eq!(replayed, simulation::describe(&store)?, "a replay differs from the live state");
+            self.machine.assert_replays_to(&store)?;
         }
         Ok(())
     }
 
     pub fn compare_live(&mut self) -> Outcome {
-        let found = Picture::of_store(&self.store(), false)?;
+        let found = self.picture(false)?;
         if let Some(difference) = found.difference(&Picture::of_model(self.model(), false)) {
             panic!("the live store differs in {difference}");
         }

@@ -9,8 +9,9 @@ use restante::{Filter, Queue, QueueOptions, Redrive, Sent, Unmatched, simulation
 use super::model::{self, LIST, Message};
 use super::passing::{Journey, Rule};
 use super::receiving;
-use super::run::{Outcome, Run};
-use crate::workload::{NOISE, one_in, pick};
+use super::run::Run;
+use crate::chance::{NOISE, one_in, pick};
+use crate::machine::Outcome;
 
 pub const LABEL: &str = "routed";
 pub const SESSIONS: [&str; 3] = ["ada", "bob", "cy"];
@@ -21,7 +22,7 @@ const TARGETS: [&str; 9] = ["a", "a", "b", "b", "c", "s", "t", "u", "nowhere"];
 
 type Action = fn(&mut Run) -> Outcome;
 
-const ACTIONS: [(u32, Action); 18] = [
+const ACTIONS: [(u32, Action); 19] = [
     (30, send),
     (10, receiving::receive),
     (7, receiving::accept),
@@ -35,6 +36,7 @@ const ACTIONS: [(u32, Action); 18] = [
     (2, purge),
     (1, delete),
     (6, Run::advance),
+    (1, Run::step_clock),
     (6, Run::tick),
     (4, upkeep),
     (1, compact),
@@ -42,8 +44,7 @@ const ACTIONS: [(u32, Action); 18] = [
     (2, Run::compare_live),
 ];
 
-pub fn begin(run: &mut Run) -> Outcome {
-    run.open()?;
+pub fn furnish(run: &mut Run) -> Outcome {
     NAMES.into_iter().try_for_each(|name| define_named(run, name))
 }
 

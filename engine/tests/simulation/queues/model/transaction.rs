@@ -2,6 +2,7 @@
 
 use restante::{Bytes, Cause};
 
+use super::message::Suspicion;
 use super::{Answer, Ending, Model, Send};
 
 #[derive(Clone, Debug)]
@@ -51,5 +52,15 @@ impl Model {
     /// Locks that have ended stay so, and those from outside stay valid.
     pub fn abort(&mut self, transaction: &Transaction) {
         self.end_locks(Cause::Aborted, |lock| transaction.received.contains(&lock.delivery));
+    }
+
+    /// A store that has no room for a commit counts no failed deliveries.
+    pub fn abort_blamelessly(&mut self, transaction: &Transaction) {
+        for (name, id, lock) in self.locks() {
+            if transaction.received.contains(&lock.delivery) {
+                self.message(&name, id).suspicion = Suspicion::None;
+                self.keep(&name, id, &Ending::by(Cause::Aborted), false);
+            }
+        }
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use crate::support::*;
+use super::support::*;
+use crate::chance::NOISE;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -20,10 +21,14 @@ pub enum Exit {
     ExpressDiscarded,
 }
 
+/// Where in the noise it is.
+pub type Body = std::ops::Range<usize>;
+
 #[derive(Debug)]
 pub struct Letter {
     pub kind: Kind,
     pub queue: &'static str,
+    pub body: Body,
     pub wants_journal: bool,
     pub reach_by: SystemTime,
     pub expires_at: Option<SystemTime>,
@@ -62,6 +67,7 @@ impl Model {
             (letter.queue, None),
             "{number} is astray or back: {letter:?}"
         );
+        assert!(*message.body() == NOISE[letter.body.clone()], "the body of {number} is wrong");
         if let Some(id) = letter.entered_as.replace(message.id()) {
             return assert_eq!(id, message.id(), "{number} entered twice: {letter:?}");
         }

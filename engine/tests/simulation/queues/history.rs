@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use restante::{Pending, Result};
 
-use crate::model::{Model, Notes};
-use crate::picture::Picture;
+use crate::queues::model::{Model, Notes};
+use crate::queues::picture::Picture;
 
 #[derive(Clone)]
 pub struct History {

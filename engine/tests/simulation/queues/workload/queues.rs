@@ -5,8 +5,8 @@ use std::time::Duration;
 use restante::{QueueOptions, Redrive, Transactions, WhenFull};
 
 use super::{NAMES, Outcome, lock_time, one_in, queue_where, queue_with_messages, seconds};
-use crate::model;
-use crate::run::{Promise, Run};
+use crate::queues::model;
+use crate::queues::run::{Promise, Run};
 
 pub fn define(run: &mut Run, name: &str) -> Outcome {
     let before = run.history.model().queues.get(name).and_then(|queue| queue.options.clone());

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use restante::{Cause, Find, Result, Store, Story, Subject, Trace, TraceEvent};
+use restante::{Cause, Find, Store, Story, Subject, Trace, TraceEvent};
 
-use crate::model::{LABEL, Line, Model, Noted, Place, receiver_name};
-use crate::picture::since_start;
-use crate::run::answer;
+use crate::clock::since_start;
+use crate::machine::{Outcome, answer};
+use crate::queues::model::{LABEL, Line, Model, Noted, Place, receiver_name};
 
 /// How many of those that the label finds are traced by id too.
 const SAMPLE: usize = 2;
@@ -18,10 +18,10 @@ pub struct Stories {
     horizon: Option<Duration>,
 }
 
-fn trace(store: &Store, find: Find) -> Result<Trace> {
+fn trace(store: &Store, find: Find) -> Outcome<Trace> {
     let trace = answer(store, store.trace(find))?;
-    assert!(trace.damage.is_empty() && !trace.more, "{:?}", trace.damage);
-    Ok(trace)
+    assert!(!trace.more);
+    trace.damage.first().cloned().map_or(Ok(trace), |damage| Err(damage.into()))
 }
 
 fn with_id(story: Story) -> Option<(u64, Story)> {
@@ -39,7 +39,7 @@ fn line_of(event: &TraceEvent) -> Line {
 }
 
 impl Stories {
-    pub fn of_store(store: &Store, latest: &Model) -> Result<Stories> {
+    pub fn of_store(store: &Store, latest: &Model) -> Outcome<Stories> {
         let labelled = trace(store, Find::label(LABEL).limit(10_000))?;
         let horizon = labelled.history_since.map(since_start);
         let mut by_id = BTreeMap::from_iter(labelled.stories.into_iter().filter_map(with_id));

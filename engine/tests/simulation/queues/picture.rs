@@ -2,22 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use restante::{Browse, Bytes, MessageState, QueueOptions, Result, Store, StoredMessage};
+use restante::{Browse, Bytes, MessageState, QueueOptions, Store, StoredMessage};
 
-use crate::model::{self, Counts, Model, Noted, Place};
-use crate::run::answer;
-use crate::stories::Stories;
-
-/// The wall clock when a run begins.
-pub fn start() -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000)
-}
-
-pub fn since_start(time: SystemTime) -> Duration {
-    time.duration_since(start()).unwrap()
-}
+use crate::clock::since_start;
+use crate::machine::{Outcome, Struck, answer};
+use crate::queues::model::{self, Counts, Model, Noted, Place};
+use crate::queues::stories::Stories;
 
 #[derive(PartialEq)]
 struct Body(Bytes);
@@ -116,7 +108,7 @@ pub struct Picture {
 
 impl Picture {
     /// `latest` says which ids there may be stories of.
-    pub fn of_store(store: &Store, latest: &Model) -> Result<Picture> {
+    pub fn of_store(store: &Store, latest: &Model) -> Outcome<Picture> {
         let (mut queues, mut notes) = (BTreeMap::new(), Counts::new());
         for stats in answer(store, store.stats())?.queues {
             let is_main = !stats.name.contains('$');
@@ -129,6 +121,9 @@ impl Picture {
                 let page = answer(store, queue.browse(browse))?;
                 messages.extend(page.messages.iter().map(Shown::stored));
                 next = page.next;
+            }
+            if messages.iter().any(|shown| shown.state == MessageState::Damaged) {
+                return Err(Struck::ShownDamaged);
             }
             assert_eq!(stats.entered, stats.held.total() + stats.left.total(), "{stats:?}");
             for (state, count) in stats.held.counts() {

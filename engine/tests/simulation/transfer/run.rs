@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use restante::simulation;
+use restante_wal::disk::sim::Trial;
 
 use super::model::{Exit, Kind, Letter, Model, number_of};
-use super::node::{Node, Wire, answer};
-use crate::support::*;
+use super::node::{Node, Wire};
+use super::support::*;
+use crate::chance::NOISE;
+use crate::machine::{Outcome, answer};
 
 const QUEUES: [&str; 3] = ["orders", "small", "strict"];
 const SMALL_TTL: Duration = Duration::from_secs(90);
@@ -30,10 +33,20 @@ pub struct Run {
     crashes_seen: u64,
 }
 
+fn held_in(depot: &Store) -> Outcome<Vec<StoredMessage>> {
+    let mut held = Vec::new();
+    for name in QUEUES {
+        let page = answer(depot, depot.queue(name)?.browse(Browse::new().max_messages(65_536)))?;
+        assert!(page.next.is_none());
+        held.extend(page.messages);
+    }
+    Ok(held)
+}
+
 impl Run {
-    pub fn new(seed: u64) -> Run {
-        let (mut chance, clock) = (Rng::with_seed(seed), new_clock());
-        let (mut shop, mut depot) = (Node::new(chance.fork(), &clock), Node::new(chance.fork(), &clock));
+    pub fn new(trial: &mut Trial) -> Run {
+        let (mut chance, clock) = (trial.chance.fork(), new_clock());
+        let (mut shop, mut depot) = (Node::new(trial, &clock), Node::new(trial, &clock));
         depot.store.set_transfer_options(TransferOptions::new().names(["depot"])).wait().unwrap();
         let options = [
             QueueOptions::new().journal(chance.bool()),
@@ -49,10 +62,6 @@ impl Run {
         Run { chance, clock, shop, depot, outgoing, incoming, there, back, trouble, model, crashes_seen: 0 }
     }
 
-    pub fn crashes(&self) -> u64 {
-        self.shop.crashes + self.depot.crashes
-    }
-
     pub fn step(&mut self) {
         match self.chance.u8(..100) {
             0..14 => self.send(),
@@ -65,7 +74,7 @@ impl Run {
             86 => (self.outgoing, self.incoming) = (None, None),
             87..90 => {
                 let node = if self.chance.bool() { &mut self.shop } else { &mut self.depot };
-                node.attempt(|store| simulation::upkeep(store, || {}));
+                node.attempt(|store| Ok(simulation::upkeep(store, || {})?));
                 self.look(&[]);
             }
             _ => {
@@ -78,8 +87,8 @@ impl Run {
 
     fn pass(&mut self, time: Duration) {
         self.clock.advance(time);
-        self.shop.attempt(simulation::tick);
-        self.depot.attempt(simulation::tick);
+        self.shop.tick();
+        self.depot.tick();
         self.look(&[]);
     }
 
@@ -104,15 +113,18 @@ impl Run {
         let queue = ["orders", "orders", "orders", "small", "small", "strict", "nowhere"][chance.usize(..7)];
         let [ttl, reach] = [(); 2].map(|()| (chance.u8(..5) == 0).then(|| chance.u32(1..120) * SECOND));
         let (wants_journal, now) = (chance.u8(..4) == 0, self.clock.now());
-        let body = vec![0; if chance.u8(..10) == 0 { 9000 } else { 20 }];
-        let mut message =
-            Message::new(body).label(self.model.letters.len().to_string()).priority(chance.u32(2..5));
+        let from = chance.usize(..100_000);
+        let body = from..from + if chance.u8(..10) == 0 { 9000 } else { 20 };
+        let mut message = Message::new(NOISE.slice(body.clone()))
+            .label(self.model.letters.len().to_string())
+            .priority(chance.u32(2..5));
         message = ttl.into_iter().fold(message, Message::ttl);
         message = reach.into_iter().fold(message, Message::time_to_reach);
         message = if wants_journal { message.journal() } else { message };
         self.model.letters.push(Letter {
             kind,
             queue,
+            body,
             wants_journal,
             reach_by: now + reach.unwrap_or(4 * DAY).min(ttl.unwrap_or(Duration::MAX)),
             expires_at: ttl.map(|ttl| now + ttl),
@@ -215,12 +227,8 @@ impl Run {
 
     /// Notes what has entered the depot's queues. What has left must have expired, or be among the `tried`.
     fn look(&mut self, tried: &[(usize, Exit)]) {
-        let (mut held, now) = (Vec::new(), self.clock.now());
-        let look = |store: &Store, held: &mut Vec<StoredMessage>| {
-            held.clear();
-            QUEUES.iter().try_for_each(|queue| browse(&store.queue(queue)?).map(|found| held.extend(found)))
-        };
-        while self.depot.attempt(|store| look(store, &mut held)).is_none() {}
+        let now = self.clock.now();
+        let mut held = std::iter::repeat_with(|| self.depot.attempt(held_in)).flatten().next().unwrap();
         held.sort_by_key(StoredMessage::id);
         held.iter().for_each(|message| self.model.see(message, now));
         let gone: Vec<_> =

@@ -1,5 +1,7 @@
 //! What happens because time has passed.
 
+use std::time::Duration;
+
 use restante::Cause;
 
 use super::{Answer, Message, Model, Place};
@@ -21,6 +23,17 @@ impl Model {
 
     fn is_due(&self, message: &Message) -> bool {
         message.lock.is_none() && matches!(message.place, Place::Scheduled(due) if due <= self.now)
+    }
+
+    /// Locks and duplicate windows have as long to go as before.
+    pub fn step_clock(&mut self, to: Duration) {
+        let from = std::mem::replace(&mut self.now, to);
+        for queue in self.queues.values_mut() {
+            let locks = queue.messages.iter_mut().filter_map(|held| Some(&mut held.lock.as_mut()?.until));
+            for until in locks.chain(queue.claims.values_mut().map(|claim| &mut claim.until)) {
+                *until = until.saturating_add(to).saturating_sub(from);
+            }
+        }
     }
 
     pub fn run_timers(&mut self) {

@@ -3,8 +3,8 @@
 use restante::Bytes;
 
 use super::{NOISE, Outcome, one_in};
-use crate::model::{Change, Transaction};
-use crate::run::{Promise, Run};
+use crate::queues::model::{Change, Transaction};
+use crate::queues::run::{Promise, Run};
 
 const KEYS: [&[u8]; 6] = [b"", b"user", b"user/ada", b"user/bob", b"\x00", b"\xff\xff"];
 

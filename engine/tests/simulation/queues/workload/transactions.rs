@@ -1,8 +1,8 @@
 //! Transactions, which stay open while other calls are made.
 
 use super::{Outcome, keys, one_in, queue_where, receiving, sending};
-use crate::model::{self, Change, Model};
-use crate::run::{Promise, Run};
+use crate::queues::model::{self, Change, Model};
+use crate::queues::run::{Promise, Run};
 
 const OPEN_MAX: usize = 2;
 
@@ -82,7 +82,11 @@ pub fn end(run: &mut Run) -> Outcome {
     let abort = |model: &mut Model| model.abort(&modelled);
     if !one_in(&mut run.chance, 4) {
         let reply = (real.commit(), sending::ids as fn(_) -> _);
-        return run.call_then(Promise::DurableIds, reply, |model| model.commit(&modelled), Some(&abort));
+        let sequel = |model: &mut Model, had_room: bool| match had_room {
+            true => model.abort(&modelled),
+            false => model.abort_blamelessly(&modelled),
+        };
+        return run.call_then(Promise::DurableIds, reply, |model| model.commit(&modelled), Some(&sequel));
     } else if run.chance.bool() {
         drop(real);
         run.history.change(abort);

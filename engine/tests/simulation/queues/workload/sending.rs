@@ -4,9 +4,9 @@ use fastrand::Rng;
 use restante::{Message, Queue, Sent};
 
 use super::{NOISE, Outcome, one_in, priority, queue_where, seconds};
-use crate::model::{DUPLICATE, Draft, Due, LABEL, Send};
-use crate::picture;
-use crate::run::{Promise, Run};
+use crate::clock;
+use crate::queues::model::{DUPLICATE, Draft, Due, LABEL, Send};
+use crate::queues::run::{Promise, Run};
 
 /// Few, so that they repeat.
 const MESSAGE_IDS: [&str; 5] = ["", "m1", "m2", "m3", "message-4"];
@@ -82,6 +82,6 @@ pub fn message_of(draft: &Draft) -> Message {
     match draft.due {
         Due::Now => message,
         Due::After(delay) => message.delay(delay),
-        Due::At(time) => message.at(picture::start() + time),
+        Due::At(time) => message.at(clock::start() + time),
     }
 }

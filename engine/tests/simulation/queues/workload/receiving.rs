@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use restante::{Cause, Delivery, Queue, Receive, Receiver, Settlement, Token, Transaction};
+use restante::{
+    Cause, Delivery, Error, MessageState, Queue, Receive, Receiver, Settlement, Token, Transaction,
+};
 
 use super::{Outcome, lock_time, one_in, priority, queue_with_messages, seconds};
-use crate::model::{Ending, receiver_name};
-use crate::picture::Shown;
-use crate::run::{Promise, Run};
+use crate::machine::{Struck, answer};
+use crate::queues::model::{Ending, receiver_name};
+use crate::queues::picture::Shown;
+use crate::queues::run::{Promise, Run};
 
 type HandOver = Box<dyn FnOnce() -> restante::Result<Vec<Delivery>>>;
 
@@ -68,6 +71,10 @@ fn deliver(
     let taken_at = run.history.model().step;
     let end = |run: &mut Run, cause| run.history.step(|model| model.settle(&numbers, &Ending::by(cause)));
     run.serve_line()?;
+    if run.machine.reported().iter().any(|error| matches!(error, Error::MessageDamaged { .. })) {
+        check_set_aside(run, queue, hand_over);
+        return Err(Struck::SetAside);
+    }
     run.receivers[receiver].unwatch(queue)?;
     // Whether a deleting receive had read its bodies is not known to one who gives it up.
     if !delete && one_in(&mut run.chance, 10) {
@@ -92,6 +99,23 @@ fn deliver(
     }
     run.tokens.extend(deliveries.iter().map(|delivery| delivery.token()).zip(numbers));
     Ok(())
+}
+
+/// What a receive has reported as damaged is kept as such, and what it delivers in its place is right.
+fn check_set_aside(run: &mut Run, queue: &Queue, hand_over: HandOver) {
+    run.machine.disk.calm();
+    let held = &run.history.model().queues[queue.name()].messages;
+    for delivery in hand_over().unwrap_or_default() {
+        let sent = &held.iter().find(|message| message.id == delivery.id()).unwrap().sent;
+        assert!(*delivery.body() == sent.body, "message {} is delivered wrong", delivery.id());
+    }
+    for error in run.machine.reported() {
+        if let Error::MessageDamaged { id, .. } = error
+            && let Ok(kept) = answer(&run.store(), queue.peek_id(id))
+        {
+            assert_eq!(kept.state(), MessageState::Damaged);
+        }
+    }
 }
 
 /// Mostly of locks that last.

@@ -8,19 +8,22 @@ mod receiving;
 mod sending;
 mod transactions;
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use fastrand::Rng;
-use restante::{Bytes, Queue, simulation};
+use restante::{Queue, simulation};
 
 pub use self::transactions::OpenTransaction;
-use crate::model;
-use crate::run::{Run, Struck};
+use crate::chance::{NOISE, one_in, pick};
+use crate::clock;
+use crate::lives::Subject;
+use crate::machine::Outcome;
+use crate::queues::model;
+use crate::queues::run::Run;
 
-type Outcome = Result<(), Struck>;
 type Action = fn(&mut Run) -> Outcome;
 
+pub const STEP_SECONDS_MAX: u64 = 20;
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 
 /// What callers do, each with its weight. It can also happen in the middle of upkeep.
@@ -44,17 +47,10 @@ const CALLS: [(u32, Action); 18] = [
     (6, Run::wait_for_all),
     (3, Run::tick),
 ];
-const CHORES: [(u32, Action); 5] =
-    [(100, call), (12, upkeep), (3, compact), (1, reopen), (1, Run::compare_live)];
+const CHORES: [(u32, Action); 6] =
+    [(100, call), (12, upkeep), (3, compact), (1, reopen), (1, step_clock), (1, Run::compare_live)];
 
-/// Bodies are slices of this. It compresses to about half.
-pub static NOISE: LazyLock<Bytes> = LazyLock::new(|| {
-    let mut chance = Rng::with_seed(0);
-    (0..256 << 10).map(|_| chance.u8(..16)).collect()
-});
-
-pub fn begin(run: &mut Run) -> Outcome {
-    run.open()?;
+pub fn furnish(run: &mut Run) -> Outcome {
     NAMES[..3].iter().try_for_each(|name| queues::define(run, name))
 }
 
@@ -65,15 +61,6 @@ pub fn step(run: &mut Run) -> Outcome {
 fn call(run: &mut Run) -> Outcome {
     pick(&mut run.chance, &CALLS)(run)?;
     run.catch_up()
-}
-
-pub fn pick<T: Copy>(chance: &mut Rng, actions: &[(u32, T)]) -> T {
-    let mut lot = chance.u32(..actions.iter().map(|(weight, _)| weight).sum::<u32>());
-    actions.iter().find(|(weight, _)| lot.checked_sub(*weight).map(|rest| lot = rest).is_none()).unwrap().1
-}
-
-pub fn one_in(chance: &mut Rng, odds: u32) -> bool {
-    chance.u32(..odds) == 0
 }
 
 fn priority(chance: &mut Rng) -> u32 {
@@ -88,14 +75,14 @@ fn lock_time(chance: &mut Rng) -> Duration {
     Duration::from_millis(500 + 1000 * chance.u64(..8))
 }
 
-fn queue_where(run: &mut Run, chosen: impl Fn(&str, &model::Queue) -> bool) -> Result<Option<Queue>, Struck> {
+fn queue_where(run: &mut Run, chosen: impl Fn(&str, &model::Queue) -> bool) -> Outcome<Option<Queue>> {
     let queues = run.history.model().queues.iter().filter(|(name, queue)| chosen(name, queue));
     let name = run.chance.choice(Vec::from_iter(queues.map(|(name, _)| name.clone())));
     Ok(name.map(|name| run.store().queue(&name)).transpose()?)
 }
 
 /// Mostly a queue that was created, so that journals and dead letters live long enough to be packed.
-fn queue_with_messages(run: &mut Run) -> Result<Option<Queue>, Struck> {
+fn queue_with_messages(run: &mut Run) -> Outcome<Option<Queue>> {
     let any = one_in(&mut run.chance, 5);
     queue_where(run, |_, queue| !queue.messages.is_empty() && (any || queue.options.is_some()))
 }
@@ -107,13 +94,21 @@ fn advance(run: &mut Run) -> Outcome {
     Ok(())
 }
 
+fn step_clock(run: &mut Run) -> Outcome {
+    let now = run.now().as_secs();
+    let stepped = clock::stepped(&mut run.chance, now, STEP_SECONDS_MAX);
+    run.step_clock(Duration::from_secs(stepped))
+}
+
 fn upkeep(run: &mut Run) -> Outcome {
     let mut interlude = Ok(());
+    run.is_in_upkeep = true;
     let kept = simulation::upkeep(&run.store(), || {
         if interlude.is_ok() && run.chance.bool() {
             interlude = call(run).and_then(|()| call(run));
         }
     });
+    run.is_in_upkeep = false;
     interlude.and_then(|()| run.survive(kept.map(drop)))
 }
 

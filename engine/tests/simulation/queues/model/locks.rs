@@ -128,7 +128,7 @@ impl Model {
         }
     }
 
-    fn keep(&mut self, name: &str, id: u64, ending: &Ending, failed: bool) {
+    pub(super) fn keep(&mut self, name: &str, id: u64, ending: &Ending, failed: bool) {
         let (options, now, step) = (self.queues[name].options.clone(), self.now, self.step);
         let (tail, is_last) = (self.count(), self.is_last_delivery(name, id));
         let message = self.message(name, id);
