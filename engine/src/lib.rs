@@ -40,6 +40,9 @@ pub use self::api::browse::{Browse, Page};
 pub use self::api::delivery::Delivery;
 pub use self::api::fanout::Fanout;
 pub use self::api::files::StoreFiles;
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub use self::api::fuzzing;
 pub use self::api::keys::{Keys, Scan};
 pub use self::api::options::Options;
 pub use self::api::pending::Pending;

@@ -4,6 +4,8 @@ pub(crate) mod browse;
 pub(crate) mod delivery;
 pub(crate) mod fanout;
 pub(crate) mod files;
+#[cfg(feature = "simulation")]
+pub mod fuzzing;
 pub(crate) mod keys;
 pub(crate) mod options;
 pub(crate) mod pending;

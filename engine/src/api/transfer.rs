@@ -93,7 +93,7 @@ impl Store {
 
     /// The machines that have an outgoing queue, in order.
     pub fn machines(&self) -> Result<Vec<String>> {
-        self.list(|kind| kind == Kind::Outgoing, |_, queue| queue.name[OUTGOING_PREFIX.len()..].to_owned())
+        self.list(|kind| kind == Kind::Outgoing, |_, queue| outgoing::machine_of(&queue.name).to_owned())
     }
 
     /// The receipts for the store with that UUID, in the queue `$incoming/UUID`. It is made if there is none.

@@ -8,7 +8,7 @@ use restante_wal::{Batch, Position};
 use super::reply::{Promise, Reply};
 use super::{Core, Driver};
 use crate::model::entry::Entry;
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::time::{Millis, Now};
 use crate::rules::{Step, timers};
 use crate::state::{IdRange, State, Timeline};
@@ -93,6 +93,11 @@ impl<'a> Turn<'a> {
 
     fn append_record(&mut self, bodies: &Batch) -> Result<Range<Position>> {
         let (core, log) = (&mut *self.core, &self.driver.log);
+        // The record stays, so that every later append of this turn fails too.
+        if let Some(misfit) = core.transcript.misfit {
+            let problem = format!("the state of the queues does not add up: {}", misfit.0);
+            return Err(self.driver.stop(Error::Internal { problem }));
+        }
         core.batch.clear();
         core.batch.push(&core.transcript.record);
         core.transcript.record.clear();

@@ -20,6 +20,8 @@ const FILTER_BLOCK_BYTES_MAX: usize = 2040;
 const ID_RANGES_MAX: usize = 4;
 /// A run of ids that is this long goes into the filter by the 64.
 const LONG_RUN_IDS: u64 = 32;
+/// A few bytes can mention billions of ids, which must not all go into a filter.
+const SPARSE_IDS_MAX: u64 = 1 << 24;
 
 /// Something that a chunk may mention.
 #[derive(Clone, Copy, Debug)]
@@ -181,7 +183,7 @@ impl Index {
             Told::Noted(note) => {
                 match &note.tags {
                     Some(tags) => self.add_tags(tags.borrowed()),
-                    None => self.gist.unlisted_sends += note.count,
+                    None => self.gist.unlisted_sends = self.gist.unlisted_sends.saturating_add(note.count),
                 }
                 if let Outcome::Duplicate(first_id @ 1..) = note.outcome {
                     self.add_run(first_id, 1);
@@ -222,7 +224,8 @@ impl Index {
         let covers = runs.chunk_by(|run, next| next.0 - run.1 <= bridged);
         self.gist.ids = covers.map(|runs| (runs[0].0, runs[runs.len() - 1].1 - 1)).collect();
         let covered: u64 = self.gist.ids.iter().map(|(first, last)| last - first + 1).sum();
-        self.gist.sparse = runs.iter().map(|(first, end)| end - first).sum::<u64>() < covered / 2;
+        let mentioned: u64 = runs.iter().map(|(first, end)| end - first).sum();
+        self.gist.sparse = mentioned < (covered / 2).min(SPARSE_IDS_MAX);
         for &(first, end) in runs.iter().filter(|_| self.gist.sparse) {
             if end - first < LONG_RUN_IDS {
                 self.probes.extend((first..end).map(|id| Clue::Id(id).probe()));
@@ -230,5 +233,19 @@ impl Index {
                 self.probes.extend((first >> 6..=(end - 1) >> 6).map(|group| Probe::of_id_group(group << 6)));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn billions_of_ids_do_not_go_into_a_filter() {
+        let runs = (0..8).map(|run| (run << 40, (run << 40) + SPARSE_IDS_MAX)).collect();
+        let mut index = Index { runs, ..Index::default() };
+        index.cover_ids();
+        assert_eq!(index.probes.len(), 0);
+        assert!(matches!(index.gist.lead(&[Clue::Id(1 << 40)]), Lead::Read));
     }
 }

@@ -16,6 +16,7 @@ use crate::model::entry::{Flags, Key, Place};
 use crate::model::event::{
     Amendment, Clear, Define, Epoch, Event, Failures, Fate, Lock, Move, Run, Setting, Store, To,
 };
+use crate::model::limits::ID_MAX;
 use crate::model::message::{Due, Terms};
 use crate::model::note::{Note, Outcome};
 use crate::model::remark::{DeadLetterReason, Remark, SessionTag};
@@ -42,6 +43,11 @@ pub(crate) fn decode(record: &[u8]) -> Decoded<Option<(Millis, impl Iterator<Ite
     let mut input = Input(record);
     let time = input.word()? >> 8;
     Ok(Some((time, std::iter::from_fn(move || (!input.is_empty()).then(|| input.get())))))
+}
+
+#[inline]
+pub(crate) fn checked_id(id: u64) -> Decoded<u64> {
+    if (1..ID_MAX).contains(&id) { Ok(id) } else { Err(Malformed("an id is out of range")) }
 }
 
 impl Codec for Event<'_> {
@@ -77,7 +83,7 @@ impl Codec for Event<'_> {
         Ok(match input.byte()? {
             0 => Event::Store(Store {
                 queue: input.get()?,
-                first_id: input.get()?,
+                first_id: checked_id(input.get()?)?,
                 terms: input.get()?,
                 ttl: input.get()?,
                 remark: input.get()?,
@@ -246,7 +252,7 @@ impl Codec for SmallVec<[Run; 1]> {
         let mut run = Run::default();
         (0..input.count()?)
             .map(|_| {
-                let (count, id) = (input.varint()?, input.delta(run.id)?);
+                let (count, id) = (input.varint()?, checked_id(input.delta(run.id)?)?);
                 let (rank, arrival) = (input.delta(run.key.rank)?, input.delta(run.key.arrival)?);
                 let key = Key { rank, tie: if count & 1 == 1 { id } else { 0 }, arrival };
                 run = Run { key, id, count: (count >> 1).try_into().map_err(|_| OUT_OF_RANGE)? };

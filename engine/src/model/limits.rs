@@ -18,6 +18,8 @@ pub(crate) const HOPS_MAX: u32 = 4;
 /// How many entries one send or commit may make in subscriptions and the queues of a list.
 pub(crate) const COPIES_MAX: usize = 4 << 20;
 pub(crate) const QUEUES_MAX: usize = 1_000_000;
+/// No store gets this far, and sums of ids and counts below it cannot overflow.
+pub(crate) const ID_MAX: u64 = 1 << 62;
 
 const _: () = assert!(MESSAGE_BYTES_MAX <= BATCH_BYTES_MAX);
 

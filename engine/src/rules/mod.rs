@@ -31,6 +31,7 @@ pub(crate) mod watch;
 use std::sync::Arc;
 
 use crate::format;
+use crate::format::codec::Malformed;
 use crate::format::history::Teller;
 use crate::model::event::Event;
 use crate::model::note::Note;
@@ -46,6 +47,8 @@ pub(crate) struct Transcript {
     /// The record for the log.
     pub(crate) record: Vec<u8>,
     pub(crate) history: Teller,
+    /// Why an event did not fit the state. That is then half changed, and nothing more may be written.
+    pub(crate) misfit: Option<Malformed>,
 }
 
 /// One command's hold on the state.
@@ -58,13 +61,18 @@ pub(crate) struct Step<'a> {
 }
 
 impl Step<'_> {
+    /// The rules emit only events that fit a sound state, but a checkpoint may have given another.
     #[inline]
     fn emit(&mut self, event: &Event<'_>) {
+        if self.transcript.misfit.is_some() {
+            return;
+        }
         let (by, time) = (self.by.map(|by| &**by), self.now.wall);
         format::event::encode(event, by, time, &mut self.transcript.record);
         self.transcript.history.tell(event, by, time);
-        self.state.apply(event, self.by, time).expect("the rules emit only events that fit the state");
-        if !self.state.effects.owed.is_empty() || self.state.effects.written_off {
+        if let Err(misfit) = self.state.apply(event, self.by, time) {
+            self.transcript.misfit = Some(misfit);
+        } else if !self.state.effects.owed.is_empty() || self.state.effects.written_off {
             transfer::debts::follow_up(self);
         }
     }

@@ -8,14 +8,15 @@ use super::edit::Edit;
 use super::{Family, State, Timeline};
 use crate::filter::Filter;
 use crate::format::codec::{Decoded, Malformed};
+use crate::format::event::checked_id;
 use crate::model::cause::{Cause, Refusal};
 use crate::model::event::{Clear, Epoch, Event, Move, Setting, Store, To};
+use crate::model::limits::ID_MAX;
 use crate::model::note::{Note, Outcome};
 use crate::model::queue::{Definition, Kind, QueueId, Role};
 use crate::model::time::{Millis, NEVER, Now};
 
 const NO_QUEUE: Malformed = Malformed("an event names a queue that does not exist");
-const ID_MAX: u64 = 1 << 62;
 const MOVING_CAPACITY_KEPT: usize = 4096;
 
 impl State {
@@ -57,10 +58,7 @@ impl State {
 
     #[inline]
     fn store(&mut self, store: &Store<'_>, time: Millis) -> Decoded<()> {
-        if !(1..ID_MAX).contains(&store.first_id) {
-            return Err(Malformed("an id is out of range"));
-        }
-        self.held.next_id = self.held.next_id.max(store.first_id + store.sizes.len() as u64);
+        self.held.next_id = self.held.next_id.max(checked_id(store.first_id)? + store.sizes.len() as u64);
         self.edit(store.queue, |edit| edit.store(store, time))
     }
 

@@ -4,6 +4,7 @@
 //! event would destroy, but may have left in the gap, goes to the store's dead letters instead.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use smallvec::smallvec;
@@ -220,7 +221,8 @@ impl Mender {
         if matches!(fate.to, To::Locked(_)) {
             return Ok(());
         }
-        for id in runs.iter().flat_map(|run| (run.id..).take(run.count as usize)) {
+        let Some(view) = state.held.families.view(*queue) else { return Ok(()) };
+        for id in Vec::from_iter(runs.iter().flat_map(|run| ids_to_look_for(view, run))) {
             let found = state.held.families.view(*queue).and_then(|view| view.contents().find(id));
             let Some((from, entry)) = found else { continue };
             let (target, mut fate) = (fate.to.target().unwrap_or(*queue), fate.clone());
@@ -283,6 +285,16 @@ impl Mender {
         }
         Ok(())
     }
+}
+
+/// A run may claim billions, so the work is bounded by what the queue holds.
+fn ids_to_look_for(view: View<'_>, run: &Run) -> Vec<u64> {
+    let ids = run.id..run.id + u64::from(run.count);
+    if u64::from(run.count) <= view.contents().totals().rows {
+        return ids.collect();
+    }
+    let held = Place::ALL.into_iter().flat_map(|place| view.place(place).rows()).map(|entry| entry.id);
+    BTreeSet::from_iter(held.filter(|id| ids.contains(id))).into_iter().collect()
 }
 
 /// A session whose end was lost keeps its number, and its later messages must join it.

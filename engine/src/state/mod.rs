@@ -11,6 +11,7 @@ mod queue;
 mod relays;
 mod rows;
 mod sessions;
+mod soundness;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

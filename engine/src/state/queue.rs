@@ -108,7 +108,7 @@ impl Contents {
     pub(crate) fn find(&self, id: u64) -> Option<(Place, Entry)> {
         let indexed = self.index.from((id, 0)).row().filter(|locator| locator.id == id).and_then(|locator| {
             let (place, key) = locator.target();
-            Some((place, self.place(place).from(key).next()?))
+            Some((place, self.place(place).from(key).next().filter(|entry| entry.id == id)?))
         });
         let searched = [Place::Ready, Place::Locked].into_iter().filter_map(|place| {
             let mut search = IdSearch { id, place, found: None };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use restante_wal::Position;
+use restante_wal::disk::BLOCK_BYTES;
 
 use super::blobs::{Blob, BlobFile, FileKind};
 use super::blocks::BlockFile;
@@ -11,6 +12,9 @@ use super::pack::Pack;
 use crate::format::codec::{Codec, Decoded, Input, Malformed, codec_for_enum, codec_for_struct};
 use crate::model::queue::{QueueId, Role};
 use crate::state::IdRange;
+
+/// More than any one file holds, and little enough to be added up.
+const CONTENTS_MAX: u64 = 1 << 40;
 
 /// Kinds of messages that leave at different times, and so are packed apart. One that is held in
 /// several ways belongs to the first.
@@ -122,11 +126,19 @@ impl Root {
         }
         let root: Root = Input(bytes).whole()?;
         let in_order = root.catalog.spans.is_sorted_by(|one, next| one.ids.last < next.ids.first);
-        if in_order && !root.checkpoints.is_empty() {
-            Ok(root)
-        } else {
-            Err(Malformed("the catalog is out of order"))
+        let are_ranges = root.catalog.spans.iter().all(|span| span.ids.first <= span.ids.last);
+        if !in_order || !are_ranges || root.checkpoints.is_empty() {
+            return Err(Malformed("the catalog is out of order"));
         }
+        root.has_possible_sizes().then_some(root).ok_or(Malformed("the catalog has a size that cannot be"))
+    }
+
+    fn has_possible_sizes(&self) -> bool {
+        let used = self.checkpoints.iter().flat_map(|checkpoint| &checkpoint.files).map(|(_, used)| *used);
+        let packs = self.catalog.spans.iter().flat_map(Span::packs);
+        let packed = packs.flat_map(|pack| [pack.contents.messages, pack.contents.bytes]);
+        self.files().all(|file| file.bytes.is_multiple_of(BLOCK_BYTES as u64) && file.bytes <= 1 << u32::BITS)
+            && used.chain(packed).all(|size| size <= CONTENTS_MAX)
     }
 
     pub(super) fn body_files(&self) -> impl Iterator<Item = &BlobFile> {
@@ -142,6 +154,12 @@ impl Root {
             .chain(self.body_files())
             .chain(self.catalog.history.files())
     }
+}
+
+/// Whether a root is the same once encoded and decoded again. `None` if the bytes are no root.
+#[cfg(feature = "simulation")]
+pub fn root_round_trips(bytes: &[u8]) -> Option<bool> {
+    Root::from_bytes(bytes).ok().map(|root| Root::from_bytes(&root.to_bytes()) == Ok(root))
 }
 
 codec_for_struct!(Root { next_file_number, checkpoints, catalog });

@@ -15,7 +15,7 @@ use super::history::Recent;
 use super::ledger::{Ledger, SegmentLedger};
 use crate::format::codec::{Codec, Input, Malformed, codec_for_struct, put_delta, put_varint};
 use crate::model::error::{Error, Result};
-use crate::model::queue::{QueueId, Role};
+use crate::model::queue::Role;
 use crate::model::time::Now;
 use crate::state::{Families, Family, Hold, Queue, Snapshot};
 use crate::table::{Row, Table};
@@ -175,7 +175,8 @@ pub(super) fn load(directory: &Directory, checkpoint: &Checkpoint) -> Result<Loa
     }
     let loader = Loader { files };
     let outline = loader.blob(u64::from(last.number) << 32 | u64::from(checkpoint.outline.offset));
-    outline.and_then(|outline| loader.outline(&mut Input(outline))).map_err(|unloadable| match unloadable {
+    let loaded = outline.and_then(|outline| loader.outline(&mut Input(outline), checkpoint.position));
+    loaded.map_err(|unloadable| match unloadable {
         Unloadable::Failed(error) => error,
         Unloadable::Malformed(bad) => {
             directory.damaged(last.name(), checkpoint.outline.offset.into(), bad.0).into()
@@ -193,7 +194,7 @@ impl Loader<'_> {
         image.blob(address as u32).map_err(Unloadable::Failed)
     }
 
-    fn outline(&self, input: &mut Input<'_>) -> Result<Loaded, Unloadable> {
+    fn outline(&self, input: &mut Input<'_>, position: Position) -> Result<Loaded, Unloadable> {
         let mut held = Snapshot {
             families: Families::default(),
             epoch: input.get()?,
@@ -217,7 +218,8 @@ impl Loader<'_> {
             }
             held.families.insert(id, family);
         }
-        held.families.get(QueueId::STORE).ok_or(Malformed("the store's own queues are missing"))?;
+        held.check()?;
+        ledger.check(position.segment(), held.next_id)?;
         Ok(Loaded { held, ledger, recent })
     }
 

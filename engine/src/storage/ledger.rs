@@ -2,7 +2,7 @@
 
 use restante_wal::{Position, RECORD_HEADER_BYTES};
 
-use crate::format::codec::{Codec, Decoded, Input, put_delta};
+use crate::format::codec::{Codec, Decoded, Input, Malformed, put_delta};
 use crate::format::message::KIND_BYTES;
 use crate::state::IdRange;
 use crate::table::{Row, Table};
@@ -144,6 +144,18 @@ impl Ledger {
     pub(super) fn last_id(&self) -> u64 {
         let settled = || self.segments.last()?.table.last();
         self.noted.last().or_else(settled).map_or(0, |location| location.id)
+    }
+
+    /// Whether one that was loaded is in order, and has nothing beyond that segment or from that id on.
+    pub(super) fn check(&self, newest_segment: u32, next_id: u64) -> Decoded<()> {
+        let follows = |one: &SegmentLedger, next: &SegmentLedger| {
+            one.segment < next.segment && one.ids().last < next.ids().first
+        };
+        let fits = |ledger: &SegmentLedger| {
+            !ledger.table.is_empty() && ledger.segment <= newest_segment && ledger.ids().last < next_id
+        };
+        let is_sound = self.segments.is_sorted_by(follows) && self.segments.iter().all(fits);
+        is_sound.then_some(()).ok_or(Malformed("the ledger is out of order"))
     }
 
     /// Makes the tables complete.

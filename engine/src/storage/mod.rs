@@ -28,6 +28,8 @@ use std::sync::Arc;
 
 use self::catalog::Catalog;
 pub(crate) use self::catalog::Class;
+#[cfg(feature = "simulation")]
+pub use self::catalog::root_round_trips;
 use self::history::{Horizon, Recent};
 use self::ledger::Ledger;
 
@@ -49,6 +51,12 @@ impl Locations {
     /// Where the history ends, unless it has all since the store was made.
     pub(crate) fn horizon(&self) -> Option<Horizon> {
         self.catalog.history.horizon
+    }
+
+    /// Whether the catalog's ids come before the ledger's, and before those that are yet to be given.
+    fn is_in_order(&self, next_id: u64) -> bool {
+        let first_unsealed = self.ledger.segments.first().map_or(next_id, |ledger| ledger.ids().first);
+        self.catalog.spans.last().is_none_or(|span| span.ids.last < first_unsealed)
     }
 
     fn switch_to(&mut self, catalog: Arc<Catalog>) {

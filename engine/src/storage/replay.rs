@@ -20,6 +20,8 @@ use crate::model::note::Tags;
 use crate::model::time::Millis;
 use crate::state::State;
 
+pub(super) const MISMATCH: Malformed = Malformed("bodies and their events do not match");
+
 pub(super) struct Replay {
     pub(super) state: State,
     ledger: Ledger,
@@ -87,7 +89,6 @@ impl Replay {
         events: impl Iterator<Item = Decoded<Signed>>,
         apply: &mut Apply<'_>,
     ) -> Decoded<()> {
-        const MISMATCH: Malformed = Malformed("bodies and their events do not match");
         let (mut bodies, mut tags) = (&self.bodies[..], Input(&self.tags));
         let is_new = extent.start >= self.catalog.history.saved;
         for event in events {
@@ -124,6 +125,11 @@ impl Replay {
         }
         self.state.effects.clear();
         Ok(())
+    }
+
+    /// Where the bodies begin that no record of events has followed.
+    pub(super) fn loose_end(&self) -> Option<Position> {
+        self.bodies.first().map(|(position, _)| *position)
     }
 
     pub(super) fn finish(mut self) -> (State, Locations) {

@@ -1,14 +1,15 @@
 //! Rebuilding the state at open: the newest checkpoint that loads, and the log after it.
 
 use restante_wal::disk::{Access, Directory, FileName};
-use restante_wal::{Inspection, Position, Recovery};
+use restante_wal::{Inspection, Position, Recovery, SegmentInfo};
 
 use super::catalog::Root;
 use super::checkpoint::Loaded;
-use super::replay::Replay;
+use super::replay::{MISMATCH, Replay};
 use super::tape::{self, Passage};
 use super::upkeep::Upkeep;
 use super::{Locations, checkpoint};
+use crate::format::codec::Malformed;
 use crate::model::error::{Error, Result};
 use crate::state::State;
 
@@ -44,6 +45,7 @@ pub(crate) fn restart(recovery: &mut Recovery) -> Result<Restarted> {
         (None, damage) => Err(damage.into_iter().next().expect("a root lists a checkpoint")),
     };
     let (mut index, mut replay, mut damage) = begin()?;
+    check_listed(&directory, &recovery.segments(), root.checkpoints[index].position)?;
     let replayed = replay_whole(recovery, &mut replay, root.checkpoints[index].position);
     let has_met_damage = matches!(replayed, Err(Error::Damaged { .. }));
     if has_met_damage && !recovery.is_outdated() {
@@ -57,18 +59,22 @@ pub(crate) fn restart(recovery: &mut Recovery) -> Result<Restarted> {
         replayed?;
     }
     let (state, locations) = replay.finish();
+    check_order(&directory, &state, &locations)?;
     Ok(Restarted { state, locations, upkeep: Upkeep::new(root, index, has_met_damage), damage })
 }
 
 fn replay_whole(recovery: &mut Recovery, replay: &mut Replay, from: Position) -> Result<()> {
     let (directory, segments) = (recovery.directory().clone(), recovery.segments());
+    let damaged = |position: Position, bad: Malformed| {
+        let segment = segments.iter().find(|segment| segment.number == position.segment());
+        let file = segment.map_or(MANIFEST, |segment| segment.file);
+        Error::from(directory.damaged(file, position.offset().into(), bad.0))
+    };
     recovery.replay(from, |position, record| {
-        replay.record(position, record).map_err(|bad| {
-            let segment = segments.iter().find(|segment| segment.number == position.segment());
-            let file = segment.map_or(MANIFEST, |segment| segment.file);
-            Error::from(directory.damaged(file, position.offset().into(), bad.0))
-        })
-    })
+        replay.record(position, record).map_err(|bad| damaged(position, bad))
+    })?;
+    // Otherwise this open would pass, and the next take them for the bodies of a later record.
+    replay.loose_end().map_or(Ok(()), |position| Err(damaged(position, MISMATCH)))
 }
 
 /// Damage to bodies alone leaves the state whole, and their messages are set aside when a receive meets them.
@@ -92,6 +98,24 @@ fn replay_past_bodies(
         })?;
     }
     Ok(())
+}
+
+/// Whether the manifest has every segment that a replay from there needs.
+pub(super) fn check_listed(directory: &Directory, segments: &[SegmentInfo], from: Position) -> Result<()> {
+    let newest = segments.last().map_or(0, |newest| newest.number);
+    let needed = segments.iter().map(|segment| segment.number).filter(|number| *number >= from.segment());
+    match from.segment() <= newest && needed.eq(from.segment().max(1)..=newest) {
+        true => Ok(()),
+        false => Err(directory.damaged(MANIFEST, 0, "a segment after the checkpoint is not listed").into()),
+    }
+}
+
+/// Whether the catalog fits the state that a whole log has led to.
+pub(super) fn check_order(directory: &Directory, state: &State, locations: &Locations) -> Result<()> {
+    match locations.is_in_order(state.held.next_id) {
+        true => Ok(()),
+        false => Err(directory.damaged(MANIFEST, 0, "the catalog has ids that came later").into()),
+    }
 }
 
 pub(super) fn root_of(directory: &Directory, bytes: &[u8]) -> Result<Root> {

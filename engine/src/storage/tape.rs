@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use restante_wal::{Finding, Inspection, Position, RECORD_HEADER_BYTES, SegmentInfo};
 
-use super::replay::extent_of;
+use super::replay::{MISMATCH, extent_of};
 use crate::format::codec::{Decoded, Malformed};
 use crate::format::event::{self, Signed};
 use crate::format::message::{self, KIND_BYTES};
@@ -51,13 +51,17 @@ pub(super) fn play(
     from: Position,
     mut visit: impl FnMut(Passage<'_>) -> Result<()>,
 ) -> Result<()> {
-    let (directory, mut tape) = (inspection.directory().clone(), Tape::default());
+    let directory = inspection.directory().clone();
+    let damage = |position: Position, bad: Malformed| {
+        Passage::Damage(directory.damaged(file, position.offset().into(), bad.0).into())
+    };
+    let mut tape = Tape { bodies: Vec::new(), records: Vec::new(), lost: Vec::new(), damage: &damage };
     inspection.scan(from.max(Position::new(number, 0)), |finding| match finding {
         Finding::Record(position, record) => match tape.record(position, record, &mut visit) {
             Ok(visited) => visited,
             Err(bad) => {
                 tape.lost.push(extent_of(position, record));
-                visit(Passage::Damage(directory.damaged(file, position.offset().into(), bad.0).into()))
+                visit(damage(position, bad))
             }
         },
         Finding::Damage { error, lost } if lost.is_empty() => visit(Passage::Flaw(error.into())),
@@ -70,14 +74,14 @@ pub(super) fn play(
 }
 
 /// What has come since the last record of events.
-#[derive(Default)]
-struct Tape {
+struct Tape<'a> {
     bodies: Vec<(Position, Range<usize>)>,
     records: Vec<u8>,
     lost: Vec<Range<Position>>,
+    damage: &'a dyn Fn(Position, Malformed) -> Passage<'static>,
 }
 
-impl Tape {
+impl Tape<'_> {
     fn record(
         &mut self,
         position: Position,
@@ -110,9 +114,7 @@ impl Tape {
         });
         let total: u64 =
             sizes.clone().map(|(_, bytes)| u64::from(bytes) + u64::from(BODY_OVERHEAD_BYTES)).sum();
-        let start = u64::from(end.offset())
-            .checked_sub(total)
-            .ok_or(Malformed("bodies and their events do not match"))?;
+        let start = u64::from(end.offset()).checked_sub(total).ok_or(MISMATCH)?;
         let mut next = Position::new(end.segment(), start as u32);
         let mut seen = self.bodies.iter().peekable();
         let body = |(id, bytes)| {
@@ -131,6 +133,9 @@ impl Tape {
         let lost = self.lost.iter().filter(|lost| lost.start < end);
         let bytes: u64 = lost.map(|lost| u64::from(lost.end) - u64::from(lost.start)).sum();
         let mut orphans = self.bodies.iter().take_while(|(position, _)| *position < end).peekable();
+        if let Some((position, _)) = orphans.peek().filter(|_| bytes == 0) {
+            visit((self.damage)(*position, MISMATCH))?;
+        }
         if bytes > 0 || orphans.peek().is_some() {
             visit(Passage::Gap(bytes))?;
         }

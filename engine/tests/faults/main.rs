@@ -8,6 +8,7 @@ mod compaction;
 mod crowding;
 mod damage;
 mod failures;
+mod forgeries;
 mod full_disk;
 mod harm;
 mod history;

@@ -78,7 +78,7 @@ impl Gather {
 
     /// Reads one extent.
     pub fn read_one(&mut self, extent: Extent) -> Result<&[u8]> {
-        let file = self.directory.reader(extent.file)?;
+        let file = self.file_with(extent)?;
         let blocks = extent.blocks();
         let bytes = (blocks.end - blocks.start) as usize;
         self.fit_buffer(bytes);
@@ -100,13 +100,23 @@ impl Gather {
                     break;
                 }
                 files += usize::from(wave.is_empty() || extents[next].file != extents[next - 1].file);
-                wave_bytes += request.bytes();
-                let file = self.directory.reader(extents[next].file);
+                let file = self.file_with(extents[next]);
+                wave_bytes += if file.is_ok() { request.bytes() } else { 0 };
                 next = request.extents.end;
                 wave.push((request, file));
             }
             self.fit_buffer(wave_bytes);
             self.read_wave(&wave, extents, &mut visit);
+        }
+    }
+
+    /// An outsized extent may come from a bad length, and gets no buffer unless the file has that much.
+    fn file_with(&self, extent: Extent) -> Result<Arc<OpenFile>> {
+        let file = self.directory.reader(extent.file)?;
+        let size = (extent.bytes as usize > WAVE_BYTES_MAX).then(|| file.size()).transpose()?;
+        match size.filter(|size| *size < extent.offset + u64::from(extent.bytes)) {
+            Some(size) => Err(file.shortened(size)),
+            None => Ok(file),
         }
     }
 
@@ -161,4 +171,21 @@ fn cut_out<'a>(file: &OpenFile, bytes: &'a [u8], bytes_offset: u64, extent: &Ext
     bytes
         .get(start..start + extent.bytes as usize)
         .ok_or_else(|| file.shortened(bytes_offset + bytes.len() as u64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::SimulatedDisk;
+
+    #[test]
+    fn a_length_beyond_the_file_gets_no_buffer() {
+        let (disk, file) = (SimulatedDisk::new(0), FileName { kind: "data", number: 1 });
+        disk.edit(&file.to_string(), |bytes| bytes.resize(BLOCK_BYTES, 0));
+        let mut gather = Gather::new(Directory::new(Arc::new(disk)));
+        let extent = Extent { file, offset: 0, bytes: u32::MAX };
+        assert!(matches!(gather.read_one(extent), Err(Error::Damaged { .. })));
+        gather.read(&[extent], |_, read| assert!(matches!(read, Err(Error::Damaged { .. }))));
+        assert_eq!(gather.buffer.len(), BLOCK_BYTES);
+    }
 }

@@ -95,19 +95,17 @@ impl Frames {
         Ok(decoded.filter(|(header, _)| header.bytes() <= capacity - offset))
     }
 
-    /// The first header past the block at `offset` that is `wanted`.
+    /// How far a later frame says that the log was durable, if that is past `offset`.
     ///
     /// Without one the log is cut there, so the stretch where the next frame would begin is read twice.
-    pub(crate) fn header_after(
-        &mut self,
-        offset: u32,
-        wanted: impl Fn(&FrameHeader) -> bool,
-    ) -> Result<Option<FrameHeader>> {
+    pub(crate) fn confirmed_after(&mut self, offset: u32) -> Result<Option<u32>> {
         for reach in [u32::MAX, FRAME_BYTES_MAX] {
             let last = offset.saturating_add(reach).min(self.segment.capacity);
             for later in (offset..=last).step_by(BLOCK_BYTES).skip(1) {
-                if let Some((header, _)) = self.header(later)?.filter(|(header, _)| wanted(header)) {
-                    return Ok(Some(header));
+                if let Some((header, _)) = self.header(later)?
+                    && header.durable > self.segment.position(offset)
+                {
+                    return Ok(Some(header.durable.min(header.position).offset()));
                 }
             }
             self.forget();

@@ -117,8 +117,7 @@ impl<'a> Scan<'a> {
             }
             if end < segment.end
                 || found.position < self.from
-                || (was_confirmed(segment, &mut frames, offset)?
-                    && !self.was_written_since(segment, offset)?)
+                || (frames.confirmed_after(offset)?.is_some() && !self.was_written_since(segment, offset)?)
             {
                 return Err(frames.damaged(broken.offset, broken.problem).into());
             }
@@ -143,9 +142,4 @@ impl<'a> Scan<'a> {
         let block = BLOCK_BYTES as u32;
         frames.header_at_or_before((self.from.offset().min(segment.capacity).max(1) - 1) / block * block)
     }
-}
-
-/// Whether a later frame says that the one at `offset` was durable.
-fn was_confirmed(segment: &Segment, frames: &mut Frames, offset: u32) -> Result<bool> {
-    Ok(frames.header_after(offset, |header| header.durable > segment.position(offset))?.is_some())
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::inspection::Finding;
 use super::scan::{BAD_HEADER, BAD_RECORD, BROKEN_CHAIN, End};
 use crate::disk::Directory;
-use crate::format::frame::{FRAME_HEADER_BYTES, FrameHeader, next_frame_offset};
+use crate::format::frame::{FRAME_HEADER_BYTES, next_frame_offset};
 use crate::format::manifest::{Manifest, Segment};
 use crate::format::record::{self, RECORD_HEADER_BYTES};
 use crate::read::frames::{Found, Frames};
@@ -21,7 +21,8 @@ pub(super) fn segment<E: From<Error>>(
     from: Position,
     visit: &mut impl FnMut(Finding<'_>) -> Result<(), E>,
 ) -> Result<End, E> {
-    let may_have_grown = !manifest.closed && manifest.segments.last() == Some(&segment);
+    let is_newest = manifest.segments.last() == Some(&segment);
+    let may_have_grown = is_newest && !manifest.closed;
     let known_end = segment.end.max(from.offset()).min(segment.capacity);
     let mut visit = |finding: Finding<'_>| match &finding {
         Finding::Record(position, _) if *position < from => Ok(()),
@@ -29,7 +30,7 @@ pub(super) fn segment<E: From<Error>>(
         _ => visit(finding),
     };
     let mut sieve = match Frames::open(directory, segment) {
-        Ok(frames) => Sieve { frames: frames.past_damage(), segment, epoch: manifest.epoch },
+        Ok(frames) => Sieve { frames: frames.past_damage(), segment },
         Err(error @ Error::Missing { .. }) => {
             let end = segment.position(if may_have_grown { segment.capacity } else { known_end });
             visit(Finding::Damage { error, lost: from..end })?;
@@ -40,6 +41,9 @@ pub(super) fn segment<E: From<Error>>(
     let (mut end, mut previous, mut cut_bytes) = (0, None, 0);
     let (mut read_again_at, mut reopened_at) = (None, None);
     while end < known_end || may_have_grown {
+        if is_newest && end == segment.end {
+            previous = Some(manifest.last_frame);
+        }
         let offset = next_frame_offset(end);
         let is_current = |epoch| offset < segment.end || epoch == manifest.epoch;
         let header = match sieve.frames.frame(offset)? {
@@ -59,7 +63,8 @@ pub(super) fn segment<E: From<Error>>(
             sieve.frames.forget();
             continue;
         }
-        let Some(confirmed) = sieve.confirmed_after(offset)?.or((end < known_end).then_some(known_end))
+        let Some(confirmed) =
+            sieve.frames.confirmed_after(offset)?.or((end < known_end).then_some(known_end))
         else {
             cut_bytes = header.map_or(0, |header| header.bytes().into());
             break;
@@ -89,23 +94,12 @@ pub(super) fn segment<E: From<Error>>(
 struct Sieve {
     frames: Frames,
     segment: Segment,
-    epoch: u64,
 }
 
 impl Sieve {
     fn damage(&self, lost: Range<u32>, problem: &'static str) -> Finding<'static> {
         let error = self.frames.fault_in(&lost).unwrap_or_else(|| self.frames.damaged(lost.start, problem));
         Finding::Damage { error, lost: self.segment.position(lost.start)..self.segment.position(lost.end) }
-    }
-
-    /// Where the next whole header says that the frames before it end, if that is past `offset`.
-    fn confirmed_after(&mut self, offset: u32) -> Result<Option<u32>> {
-        let Sieve { frames, segment, epoch } = self;
-        let vouches = |header: &FrameHeader| {
-            (header.position.offset() < segment.end || header.epoch == *epoch)
-                && (segment.position(offset + 1)..=header.position).contains(&header.durable)
-        };
-        Ok(frames.header_after(offset, vouches)?.map(|header| header.durable.offset()))
     }
 
     /// Picks the whole records out of a stretch that begins with a frame.
@@ -161,4 +155,54 @@ fn search(bytes: &[u8], verifies: &impl Fn(usize) -> bool) -> usize {
         effort = left;
     }
     bytes.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::disk::SimulatedDisk;
+    use crate::format::Salt;
+    use crate::format::frame::FrameHeader;
+
+    const SEGMENT: Segment = Segment { number: 1, file: 1, salt: Salt(9), capacity: 16 << 10, end: 0 };
+    const FIRST: FrameHeader = FrameHeader {
+        position: Position::new(1, 0),
+        epoch: 2,
+        durable: Position::new(1, 0),
+        records_bytes: 0,
+        records_crc: 0,
+        previous: 0,
+    };
+
+    /// What it finds wrong with a segment that has only this frame.
+    fn problems(header: FrameHeader) -> Vec<&'static str> {
+        let (disk, mut problems) = (SimulatedDisk::new(0), Vec::new());
+        disk.edit(&SEGMENT.file_name().to_string(), |bytes| {
+            bytes.resize(SEGMENT.capacity as usize, 0);
+            header.encode(SEGMENT.salt, &mut bytes[header.position.offset() as usize..]);
+        });
+        let manifest = Manifest { epoch: 2, segments: vec![SEGMENT], ..Manifest::default() };
+        let mut visit = |finding: Finding<'_>| {
+            if let Finding::Damage { error: Error::Damaged { problem, .. }, .. } = finding {
+                problems.push(problem);
+            }
+            Ok::<_, Error>(())
+        };
+        segment(&Directory::new(Arc::new(disk)), (&manifest, SEGMENT), FIRST.position, &mut visit).unwrap();
+        problems
+    }
+
+    #[test]
+    fn it_finds_all_that_would_stop_an_open() {
+        assert_eq!(problems(FIRST), [""; 0]);
+        assert_eq!(problems(FrameHeader { previous: 7, ..FIRST }), [BROKEN_CHAIN]);
+        let later = FrameHeader { position: Position::new(1, 8192), durable: Position::new(1, 44), ..FIRST };
+        for header in
+            [FrameHeader { epoch: 1, ..later }, FrameHeader { durable: Position::new(7, 0), ..later }]
+        {
+            assert_eq!(problems(header).first(), Some(&BAD_HEADER));
+        }
+    }
 }

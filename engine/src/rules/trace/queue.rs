@@ -54,14 +54,14 @@ pub(super) fn story(held: &Snapshot, archive: Archive<'_>, name: &str, find: &Fi
         };
         let likeness = likeness.map(|likeness| (likeness, item.time / MINUTE));
         match in_chunk.join(likeness, picked.len()) {
-            Some(index) => picked[index].draft.event.count += count,
+            Some(index) => picked[index].draft.event.count_in(count),
             None => picked.extend(Draft::of(order, item).map(|draft| Line { likeness, draft })),
         }
     };
     search(archive, &Query { clues, times: find.times.clone() }, pick, |Line { likeness, mut draft }| {
         match across.join(likeness, lines.len()) {
             Some(index) => {
-                draft.event.count += lines[index].event.count;
+                draft.event.count_in(lines[index].event.count);
                 lines[index] = draft;
             }
             None => lines.push(draft),
@@ -120,6 +120,12 @@ fn concerns(queues: &BTreeSet<QueueId>, item: &Item<'_>) -> Option<(Option<u64>,
         }
     };
     queues.contains(&queue).then(|| (Some(FxBuildHasher.hash_one((queue, what, item.by))), count))
+}
+
+impl TraceEvent {
+    fn count_in(&mut self, more: u64) {
+        self.count = self.count.saturating_add(more);
+    }
 }
 
 /// Leaves what holds for all of a line's messages.

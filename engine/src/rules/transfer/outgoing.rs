@@ -25,7 +25,7 @@ pub(crate) fn queue(step: &mut Step<'_>, machine: &str) -> Result<QueueRef> {
     super::queue(step, &name, Kind::Outgoing, Some(TIME_TO_REACH))
 }
 
-fn machine_of(queue: &str) -> &str {
+pub(crate) fn machine_of(queue: &str) -> &str {
     queue.strip_prefix(OUTGOING_PREFIX).unwrap_or_default()
 }
 

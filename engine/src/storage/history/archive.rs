@@ -78,7 +78,10 @@ impl<'a> Archive<'a> {
         for index in 0..self.directories.len() {
             gists.extend(self.directory(index).iter().map(|chunk| chunk.gist.clone()));
         }
-        gists.iter().filter(|gist| gist.overlaps(times)).map(|gist| gist.unlisted_sends).sum()
+        gists
+            .iter()
+            .filter(|gist| gist.overlaps(times))
+            .fold(0, |sum, gist| gist.unlisted_sends.saturating_add(sum))
     }
 
     fn directory(&mut self, volume: usize) -> &[Chunk] {

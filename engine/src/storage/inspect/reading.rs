@@ -66,8 +66,11 @@ impl Reading {
         let as_of = (site.wall)();
         let mut inspection = Inspection::begin(Arc::clone(site.disk))?;
         let root = restart::root_of(inspection.directory(), inspection.root())?;
-        let (newest, damage) = restart::load_newest(inspection.directory(), &root)?;
+        let (newest, mut damage) = restart::load_newest(inspection.directory(), &root)?;
         let from = newest.as_ref().map(|(index, _)| root.checkpoints[*index].position);
+        let listed =
+            from.map(|from| restart::check_listed(inspection.directory(), &inspection.segments(), from));
+        damage.extend(listed.and_then(Result::err));
         let loaded = newest.map_or_else(Loaded::default, |(_, loaded)| loaded);
         let mut rerun = Rerun {
             replay: Replay::new(loaded, from.unwrap_or_default(), &root.catalog),
@@ -101,6 +104,8 @@ impl Reading {
             if from.is_none() {
                 reading.adopt_packs(&stored)?;
             }
+        } else {
+            restart::check_order(reading.log.directory(), &reading.state, &reading.locations)?;
         }
         Ok(reading)
     }
@@ -112,13 +117,13 @@ impl Reading {
         let unused_id = gaps.unused_id(held).max(packed_id.saturating_add(1));
         (self.losses, self.horizon) = (gaps.losses(unused_id).collect(), gaps.horizon(unused_id, self.as_of));
         held.next_id = unused_id;
+        let sizes = Vec::from_iter(orphans.iter().map(|(_, bytes)| *bytes));
+        self.mender.adopt(&mut self.state, unused_id, &sizes)?;
         let mut ledger = Ledger::default();
         for (id, (position, bytes)) in (unused_id..).zip(orphans) {
             ledger.record(id, *position, &[*bytes]);
         }
         self.locations.ledger.take_in(ledger);
-        let sizes = Vec::from_iter(orphans.iter().map(|(_, bytes)| *bytes));
-        self.mender.adopt(&mut self.state, unused_id, &sizes)?;
         self.state.held.reserved_id = self.state.held.next_id;
         Ok(())
     }
