@@ -23,7 +23,7 @@ pub struct Log {
     directory: Directory,
     listing: Arc<Listing>,
     spares: Arc<Spares>,
-    group: Arc<Group>,
+    pub(crate) group: Arc<Group>,
     cut_bytes: u64,
     segment_bytes_max: u32,
     read_only: bool,

@@ -25,7 +25,7 @@ use crate::{
 /// until it and every queue, receiver and delivery from it have been dropped.
 #[derive(Clone)]
 pub struct Store {
-    pub(super) handle: Arc<Handle>,
+    pub(crate) handle: Arc<Handle>,
     pub(super) by: Option<Arc<str>>,
 }
 

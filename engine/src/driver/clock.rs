@@ -1,10 +1,10 @@
 //! The two clocks, real or driven by a test.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::lock;
+use super::sync::{Mutex, lock};
 use super::timer::Bell;
 use crate::model::time::{Millis, Now};
 

@@ -5,8 +5,10 @@
 //! seldom meets another only spins for a moment.
 
 use std::cell::Cell;
-use std::sync::{LockResult, Mutex, MutexGuard};
+use std::sync::LockResult;
 use std::time::{Duration, Instant};
+
+use super::sync::{Mutex, MutexGuard};
 
 const SPIN: Duration = Duration::from_micros(2);
 const NAP: Duration = Duration::from_micros(100);
@@ -20,7 +22,8 @@ thread_local! {
 
 #[inline]
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> LockResult<MutexGuard<'_, T>> {
-    mutex.try_lock().or_else(|_| wait_for(mutex))
+    // A model must repeat exactly, and spinning goes by the real time.
+    if cfg!(test) { mutex.lock() } else { mutex.try_lock().or_else(|_| wait_for(mutex)) }
 }
 
 #[cold]

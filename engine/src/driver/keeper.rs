@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crossbeam_utils::sync::Parker;
 use restante_wal::Position;
 
 use super::reply::{Promise, Reply};
+use super::sync::Parker;
 use super::timer::Bell;
 use super::{Driver, lock};
 use crate::model::error::{Error, Result};

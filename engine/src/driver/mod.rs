@@ -12,6 +12,8 @@ mod jobs;
 mod keeper;
 mod line;
 mod lookout;
+#[cfg(test)]
+mod models;
 mod notes;
 mod open;
 pub(crate) mod parcel;
@@ -22,6 +24,7 @@ pub(crate) mod receivers;
 pub(crate) mod reply;
 pub(crate) mod send;
 mod session;
+mod sync;
 mod timer;
 mod tracer;
 pub(crate) mod transaction;
@@ -125,7 +128,7 @@ impl Core {
 }
 
 pub(crate) struct Driver {
-    core: Mutex<Core>,
+    core: sync::Mutex<Core>,
     pub(crate) log: Log,
     pub(crate) settings: Settings,
     pub(crate) clock: Clock,
@@ -144,7 +147,7 @@ pub(crate) struct Driver {
 impl Driver {
     /// Takes the lock, unless the store has stopped or closed.
     #[inline]
-    fn core(&self) -> Result<MutexGuard<'_, Core>> {
+    fn core(&self) -> Result<sync::MutexGuard<'_, Core>> {
         let core = contention::lock(&self.core)
             .map_err(|_| self.stop(Error::Internal { problem: "a call panicked".to_owned() }))?;
         match self.failure.get() {
@@ -155,8 +158,8 @@ impl Driver {
     }
 
     /// Takes the lock for what must go on whatever has happened: failing the waiters, and closing.
-    fn core_regardless(&self) -> MutexGuard<'_, Core> {
-        self.core.lock().unwrap_or_else(PoisonError::into_inner)
+    fn core_regardless(&self) -> sync::MutexGuard<'_, Core> {
+        sync::lock(&self.core)
     }
 
     /// Stops the store, and gives the error that calls get from now on. It may be called under the lock.

@@ -16,7 +16,7 @@ use super::read_ahead::ReadAhead;
 use super::reply::Reply;
 use super::timer::Bell;
 use super::tracer::Tracer;
-use super::{Core, Driver, Settings, Urgency, lock};
+use super::{Core, Driver, Settings, Urgency, lock, sync};
 use crate::model::error::{Error, Result};
 use crate::model::time::{Millis, Now};
 use crate::rules::lifecycle;
@@ -87,7 +87,7 @@ impl Handle {
             closed: false,
         };
         let driver = Arc::new(Driver {
-            core: Mutex::new(core),
+            core: sync::Mutex::new(core),
             clock,
             tracer: Tracer::new(),
             pump,

@@ -4,9 +4,8 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use crossbeam_utils::sync::Parker;
-
 use super::reply::Reply;
+use super::sync::Parker;
 use super::timer::BREATH;
 use super::{Driver, Urgency};
 use crate::model::entry::{MessageState, Place};

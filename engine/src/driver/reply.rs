@@ -1,12 +1,12 @@
 //! The answer to a call: known and waiting for the log, or yet to come from another thread.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 
 use restante_wal::{Commit, Log, Position};
 
-use super::lock;
+use super::sync::{Mutex, lock};
 use super::timer::Bell;
 use crate::model::error::{Error, Result};
 

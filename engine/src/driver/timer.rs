@@ -5,10 +5,9 @@ use std::sync::atomic::Ordering;
 use std::task::Wake;
 use std::time::Duration;
 
-use crossbeam_utils::sync::{Parker, Unparker};
-
 use super::Driver;
 use super::reply::Reply;
+use super::sync::{Parker, Unparker};
 use super::turn::Turn;
 use crate::model::error::Error;
 use crate::model::time::{NEVER, Now};
@@ -23,7 +22,7 @@ const FULL_INTERVAL: Duration = Duration::from_millis(500);
 const WALL_INTERVAL_MILLIS: u64 = 500;
 
 /// Wakes a parked thread.
-pub(super) struct Bell(Unparker);
+pub(super) struct Bell(pub(super) Unparker);
 
 impl Bell {
     pub(super) fn new() -> (Parker, Arc<Bell>) {

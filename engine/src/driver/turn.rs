@@ -1,11 +1,12 @@
 //! One hold of the lock: a command, its events on their way to the log, and what follows from them.
 
 use std::ops::Range;
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 
 use restante_wal::{Batch, Position};
 
 use super::reply::{Promise, Reply};
+use super::sync::MutexGuard;
 use super::{Core, Driver};
 use crate::model::entry::Entry;
 use crate::model::error::{Error, Result};

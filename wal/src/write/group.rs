@@ -6,18 +6,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
-use std::time::Instant;
 
 use super::flusher::Flusher;
 use super::hold::Hold;
 use super::{Tail, Writer};
 use crate::sync::{
-    AtomicBool, AtomicI64, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, unpoisoned, yield_now,
+    AtomicBool, AtomicI64, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, now, unpoisoned, yield_now,
 };
 use crate::{BATCH_BYTES_MAX, Batch, Error, Position, Result};
 
-/// A waiter that is still runnable when its frame lands costs the leader no wake-up.
-const YIELDS_BEFORE_SLEEP: u32 = 6;
+/// A waiter that is still runnable when its frame lands costs the leader no wake-up. In a model, more
+/// than one yield would only repeat the same states.
+const YIELDS_BEFORE_SLEEP: u32 = if cfg!(test) { 1 } else { 6 };
 /// With this much waiting and more arriving, the drive should not stand idle until someone waits.
 pub(super) const EAGER_BYTES: u32 = 256 << 10;
 
@@ -251,7 +251,7 @@ impl Group {
         state.in_flight = frame.end();
         drop(state);
 
-        let began = Instant::now();
+        let began = now();
         let written = writer.write(&mut frame);
 
         let mut state = self.state();

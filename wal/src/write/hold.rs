@@ -6,6 +6,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::sync::now;
+
 const FLUSH_SHARE: u32 = 4;
 const HOLD_MAX: Duration = Duration::from_millis(2);
 const PAUSE_MAX: u32 = 256;
@@ -24,7 +26,7 @@ pub(super) struct Hold {
 
 impl Hold {
     pub(super) fn note_write(&mut self, began: Instant, callers: u32) {
-        let now = Instant::now();
+        let now = now();
         let took = now - began;
         let flush_time = self.flush_time.map_or(took, |before| took.min(before + before / 64));
         self.flush_time = Some(flush_time);
@@ -38,7 +40,7 @@ impl Hold {
         let Some(until) = self.until else { return false };
         if callers >= self.expected {
             self.pause /= 2;
-        } else if Instant::now() < until {
+        } else if now() < until {
             return true;
         } else {
             self.pause = (2 * self.pause + 1).min(PAUSE_MAX);

@@ -5,6 +5,8 @@ mod commit;
 mod flusher;
 mod group;
 mod hold;
+#[cfg(test)]
+pub(crate) mod models;
 mod tail;
 mod writer;
 
