@@ -47,16 +47,17 @@ fn lines(found: &Report) -> impl Iterator<Item = String> {
     let damage = found.damage.iter().map(|error| format!("found: {error}"));
     let losses = found.losses.iter().map(|loss| format!("lost: {loss}"));
     let names = found
-        .made_up_names
+        .stand_ins
         .iter()
-        .map(|name| format!("lost: the name and options of a queue, which is {name} in a salvage"));
+        .map(|name| format!("lost: the definition of a queue or topic, for which {name} stands in"));
     let doubtful = (found.dead_lettered > 0).then(|| {
         format!(
             "in doubt: {}, which a salvage puts into $deadletter",
             units::show_messages(found.dead_lettered)
         )
     });
-    let cut = (found.cut_bytes > 0)
-        .then(|| format!("left out: an unconfirmed last write of {}", ByteSize(found.cut_bytes)));
+    let cut = (found.cut_bytes > 0).then(|| {
+        format!("left out: a last write of {}, which a crash has torn, or damage", ByteSize(found.cut_bytes))
+    });
     damage.chain(losses).chain(names).chain(doubtful).chain(cut)
 }

@@ -229,7 +229,7 @@ pub enum Error {
         path: PathBuf,
     },
     /// The directory for a backup or a salvage has files of a store already.
-    #[error("{} has files of a store already; choose a new directory", path.display())]
+    #[error("{} has files of a store already; choose a new directory, or empty it if a copy to it was cut short", path.display())]
     #[non_exhaustive]
     StoreExists {
         /// The directory.
@@ -265,7 +265,7 @@ pub enum Error {
         problem: &'static str,
     },
     /// A file of the store is gone.
-    #[error("{} is missing; put it back, restore a backup, or salvage the store", path.display())]
+    #[error("{} is missing; put it back, restore a backup, or if a manifest is left, salvage the store", path.display())]
     #[non_exhaustive]
     Missing {
         /// The file.

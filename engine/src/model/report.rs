@@ -26,9 +26,9 @@ pub struct Report {
     /// How many messages a salvage has put into the store's own dead-letter queue, or would, since
     /// it cannot tell where they belong.
     pub dead_lettered: u64,
-    /// The names that a salvage has made up, or would, for queues whose definitions are lost.
-    pub made_up_names: Vec<String>,
-    /// The size of a last write that was never confirmed, and is left out.
+    /// The queues and topics that a salvage has made up, or would, for those whose definitions are lost.
+    pub stand_ins: Vec<String>,
+    /// The size of a last write that is left out. A crash has torn it, unless it was damaged just before one.
     pub cut_bytes: u64,
 }
 

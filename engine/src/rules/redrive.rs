@@ -120,6 +120,11 @@ impl Job {
         let target = match self.selection.target.as_ref().or(remark.and_then(|remark| remark.origin.as_ref()))
         {
             Some(name) => state.find(name).ok_or_else(|| Error::QueueNotFound { name: name.clone() })?,
+            None if view.id.with(Role::Main) == QueueId::STORE => {
+                return Err(self
+                    .source
+                    .not_allowed("a dead letter here does not know its queue; name a target"));
+            }
             None => QueueRef { id: view.id.with(Role::Main), name: Arc::clone(&view.definition.name) },
         };
         if *slice.target.get_or_insert(target.id) != target.id {

@@ -27,7 +27,7 @@ pub(crate) struct Mender {
     /// Messages below this id may have moved in a gap. `None` before the first.
     doubtful_below: Option<u64>,
     /// The families whose definitions were lost.
-    stand_ins: Vec<QueueId>,
+    stand_ins: BTreeSet<QueueId>,
     pub(crate) dead_lettered: u64,
     /// What it has done on its own account.
     pub(crate) history: Teller,
@@ -55,8 +55,8 @@ impl Mender {
         self.doubtful_below.is_some()
     }
 
-    /// The names that it had to make up, for queues that are still there.
-    pub(crate) fn made_up_names(&self, state: &State) -> Vec<String> {
+    /// The names of those whose definitions it had to make up, if they are still there.
+    pub(crate) fn stand_ins(&self, state: &State) -> Vec<String> {
         let families = self.stand_ins.iter().filter_map(|id| state.held.families.get(*id));
         families.map(|family| family.definition.name.to_string()).collect()
     }
@@ -139,8 +139,23 @@ impl Mender {
         while state.names.contains_key(name.as_str()) {
             name.push('+');
         }
-        self.stand_ins.push(queue.with(Role::Main));
+        self.stand_ins.insert(queue.with(Role::Main));
         self.create(state, queue.with(Role::Main), Definition { name: name.into(), ..Definition::default() })
+    }
+
+    /// Makes a topic whose definition was lost, by the name of a subscription. Says whether it is there.
+    fn provide_topic(&mut self, state: &mut State, topic: QueueId, subscription: &str) -> Decoded<bool> {
+        let name = subscription.rsplit_once('/').map(|(name, _)| name);
+        let name = name.filter(|name| !name.is_empty() && !state.names.contains_key(*name));
+        if let Some(name) = name.filter(|_| state.held.families.get(topic).is_none()) {
+            self.stand_ins.insert(topic);
+            self.create(
+                state,
+                topic,
+                Definition { name: name.into(), kind: Kind::Topic, ..Definition::default() },
+            )?;
+        }
+        Ok(state.relays.router(topic).is_some())
     }
 
     fn create(&self, state: &mut State, queue: QueueId, definition: Definition) -> Decoded<()> {
@@ -152,8 +167,11 @@ impl Mender {
 
     fn define(&mut self, state: &mut State, Define { queue, definition, .. }: &Define) -> Decoded<()> {
         let (queue, mut definition) = (*queue, Definition::clone(definition));
-        if matches!(definition.kind, Kind::Subscription(topic) if state.relays.router(topic).is_none()) {
+        if let Kind::Subscription(topic) = definition.kind
+            && !self.provide_topic(state, topic, &definition.name)?
+        {
             definition.kind = Kind::Queue;
+            self.stand_ins.insert(queue);
         }
         if let Some(namesake) = state.names.get(&definition.name).copied().filter(|other| *other != queue) {
             self.clear(state, &Clear { queue: namesake, messages: 0, deletes: Some("".into()) }, u64::MAX)?;
@@ -170,7 +188,7 @@ impl Mender {
             let moved = state.names.remove(&before.name).map(|id| (Arc::clone(&definition.name), id));
             state.names.extend(moved);
             state.totals = state.held.totals();
-            self.stand_ins.retain(|stand_in| *stand_in != queue);
+            self.stand_ins.remove(&queue);
         }
         let (old, new) = (&before.options, &definition.options);
         if old.sessions != new.sessions || (old.order_by_id && !new.order_by_id) {

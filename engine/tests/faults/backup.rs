@@ -87,7 +87,7 @@ fn a_check_and_a_dump_take_nothing_that_the_owner_frees_for_damage() {
         let (_owner, files) = busy(seed);
         let report = files.verify().unwrap();
         assert!(report.is_sound(), "seed {seed}: {:?}", report.damage);
-        files.dump(|entry| std::ops::ControlFlow::Continue(drop(entry.unwrap()))).unwrap();
+        files.dump(|entry| entry.map(|_| std::ops::ControlFlow::Continue(())).unwrap()).unwrap();
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a salvage makes of each kind of loss.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use restante::simulation::{self, Disk, SimulatedDisk};
@@ -7,6 +8,7 @@ use restante::{Cause, DeadLetterReason, Error, Loss, Message, QueueOptions, Redr
 
 use crate::harm::specimen::{Specimen, holdings};
 use crate::support::*;
+use crate::watched::Watched;
 
 /// Flips a bit in the record of the last event whose words have that text.
 fn damage_event(disk: &SimulatedDisk, text: &str) {
@@ -87,6 +89,10 @@ fn bodies_whose_send_is_lost_become_dead_letters_that_can_be_redriven() {
     );
     let first = rig.store.dead_letters().peek().wait().unwrap().unwrap();
     assert_eq!(first.dead_lettered().unwrap().reason, &DeadLetterReason::Salvaged);
+    assert!(matches!(
+        rig.wait(rig.store.dead_letters().redrive(Redrive::all())),
+        Err(Error::NotAllowed { .. })
+    ));
     assert_eq!(rig.wait(rig.store.dead_letters().redrive(Redrive::all().to("orders"))).unwrap(), 2);
     let bodies = |contents: Contents| Vec::from_iter(contents.into_iter().map(|(_, body)| body));
     assert!(bodies(rig.drain(&rig.queue("orders"), 9)) == bodies([later, lost].concat()));
@@ -117,15 +123,63 @@ fn a_queue_whose_creation_is_lost_keeps_its_messages_under_another_name() {
     damage_event(&disk, "created");
 
     let (report, rig) = salvage(&disk);
-    assert_eq!(report.made_up_names, ["salvaged-1"]);
+    assert_eq!(report.stand_ins, ["salvaged-1"]);
     assert_same(&contents(&rig.queue("salvaged-1")), &sent);
 }
 
 #[test]
+fn a_topic_whose_creation_is_lost_comes_back_with_its_subscriptions() {
+    let rig = unsaved();
+    let topic = rig.store.create_topic("news", QueueOptions::new()).wait().unwrap();
+    topic.subscribe("all", None, QueueOptions::new()).wait().unwrap();
+    let sent = rig.send(&rig.queue("news"), 2, 50);
+    let disk = rig.close();
+    damage_event(&disk, "\"news\" created");
+
+    let (report, rig) = salvage(&disk);
+    assert_eq!(report.stand_ins, ["news"]);
+    let later = rig.send(&rig.queue("news"), 1, 50);
+    assert_same(&contents(&rig.queue("news/all")), &[sent, later].concat());
+}
+
+#[test]
+fn a_damaged_length_costs_one_message_even_among_bodies_that_look_like_records() {
+    let rig = unsaved();
+    let body = |_| Vec::from_iter((0..4096).flat_map(|_| fastrand::u32(..20_000).to_le_bytes()));
+    let bodies = Vec::from_iter((0..10).map(body));
+    rig.queue("orders").send_batch(bodies.iter().cloned().map(Message::new)).wait().unwrap();
+    let disk = rig.close();
+    for name in names(&disk, "segment") {
+        disk.edit(&name, |bytes| find(bytes, &bodies[3]).into_iter().for_each(|body| bytes[body - 9] ^= 1));
+    }
+    let (report, _) = salvage(&disk);
+    assert_eq!(Vec::from_iter(report.losses.iter().map(Loss::to_string)), ["message 4 of orders"]);
+}
+
+#[test]
+fn a_lost_pack_takes_few_reads_however_many_messages_it_had() {
+    let (rig, backup) = (unsaved(), SimulatedDisk::new(0));
+    rig.send(&rig.queue("orders"), 2000, 10);
+    assert!(simulation::backup(&simulation::files(rig.close()), &backup).unwrap().is_sound());
+    names(&backup, "queued").iter().for_each(|name| backup.remove(name).unwrap());
+    let reads = AtomicU32::new(0);
+    let files = simulation::files(Watched::new(&backup, move |_, _| {
+        assert!(reads.fetch_add(1, Relaxed) < 500);
+        Ok(())
+    }));
+    assert_eq!(files.verify().unwrap().losses[0].to_string(), "messages 1 to 2000 of orders");
+}
+
+#[test]
 fn without_an_id_table_or_without_any_checkpoint_no_body_is_lost() {
-    let specimen = Specimen::grow(1);
-    for extension in ["ids", "checkpoint"] {
-        let disk = specimen.disk.duplicate(0);
+    let (specimen, backup) = (Specimen::grow(1), SimulatedDisk::new(0));
+    assert!(simulation::backup(&simulation::files(specimen.disk.clone()), &backup).unwrap().is_sound());
+    let used_backup = Rig::open(backup.duplicate(0), small(), Threads::Without).unwrap().close();
+    let (original, checkpoint) = (&specimen.disk, "checkpoint");
+    for (disk, extension) in
+        [(original, "ids"), (original, checkpoint), (&backup, checkpoint), (&used_backup, checkpoint)]
+    {
+        let disk = disk.duplicate(0);
         names(&disk, extension).iter().for_each(|name| disk.remove(name).unwrap());
         let (report, rig) = salvage(&disk);
         assert!(!report.is_sound() && report.losses.is_empty() == (extension == "ids"));

@@ -12,7 +12,7 @@ use crate::format::record::{self, RECORD_HEADER_BYTES};
 use crate::read::frames::{Found, Frames};
 use crate::{Error, Position, Result};
 
-/// How many times over a search for the next record may checksum what it searches. Past that, all of it is lost.
+/// How many times over a search for the next record may checksum what it searches.
 const SEARCH_EFFORT_MAX: usize = 256;
 
 pub(super) fn segment<E: From<Error>>(
@@ -134,27 +134,24 @@ impl Sieve {
 /// How far after the bad record that `bytes` starts with the next whole one lies, or else their length.
 fn next_record(bytes: &[u8], verifies: impl Fn(usize) -> bool) -> usize {
     let claimed = record::payload(bytes).map(|payload| RECORD_HEADER_BYTES + payload.len());
-    if let Some(next) = claimed.filter(|next| verifies(*next)) {
-        // A damaged length can point at a later record by chance, and then the search finds an earlier one.
-        return search(&bytes[..next], &verifies);
-    }
-    search(bytes, &verifies)
-}
+    // A damaged length can point at a later record by chance, and then the search finds an earlier one.
+    let bytes = &bytes[..claimed.filter(|next| verifies(*next)).unwrap_or(bytes.len())];
+    // Zeros would pass for an empty record now and then.
+    let length_at =
+        |start: usize| record::payload(&bytes[start..]).map(<[u8]>::len).filter(|length| *length > 0);
+    let candidates = (RECORD_HEADER_BYTES..bytes.len()).filter_map(|start| Some((start, length_at(start)?)));
+    let spend = |effort: &mut usize, length| effort.checked_sub(length).map(|left| *effort = left).is_some();
 
-fn search(bytes: &[u8], verifies: &impl Fn(usize) -> bool) -> usize {
     let mut effort = SEARCH_EFFORT_MAX * bytes.len();
-    for skipped in RECORD_HEADER_BYTES..bytes.len() {
-        // Zeros would pass for an empty record now and then.
-        let Some(payload) = record::payload(&bytes[skipped..]).filter(|payload| !payload.is_empty()) else {
-            continue;
-        };
-        let Some(left) = effort.checked_sub(payload.len()) else { break };
-        if verifies(skipped) {
-            return skipped;
-        }
-        effort = left;
-    }
-    bytes.len()
+    let mut affordable = candidates.clone().take_while(|(_, length)| spend(&mut effort, *length));
+    affordable.find(|(start, _)| verifies(*start)).map(|(start, _)| start).unwrap_or_else(|| {
+        // A body of small numbers is all candidates. Few of them end just where a whole record begins.
+        let mut effort = SEARCH_EFFORT_MAX * bytes.len();
+        candidates.rev().fold(bytes.len(), |next, (start, length)| {
+            let abuts = start + RECORD_HEADER_BYTES + length == next;
+            if abuts && spend(&mut effort, length) && verifies(start) { start } else { next }
+        })
+    })
 }
 
 #[cfg(test)]

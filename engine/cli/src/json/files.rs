@@ -15,7 +15,7 @@ pub fn report(report: &Report) -> Value {
         "damage": Value::from_iter(report.damage.iter().map(of_damage)),
         "losses": Value::from_iter(report.losses.iter().map(of_loss)),
         "dead_lettered": report.dead_lettered,
-        "made_up_names": report.made_up_names,
+        "stand_ins": report.stand_ins,
         "cut_bytes": report.cut_bytes,
     })
 }

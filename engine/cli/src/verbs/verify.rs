@@ -31,7 +31,11 @@ impl Verify {
         let found = findings::gather(&self.store.directory, "checking", StoreFiles::verify)?;
         let summary =
             format!("{}: {}", if found.is_sound() { "sound" } else { "whole" }, findings::contents(&found));
-        let advice = "the store is damaged; restore a backup, or save the rest with `restante salvage`";
+        let advice = if found.losses.is_empty() {
+            "nothing is lost; look at the drive, and if the store does not open, use `restante salvage`"
+        } else {
+            "the store is damaged; restore a backup, or save the rest with `restante salvage`"
+        };
         findings::show(&found, self.json, &summary, advice)
     }
 }

@@ -66,6 +66,16 @@ fn a_damaged_body_in_a_small_store_fails_the_run_and_the_others_flow() {
 }
 
 #[test]
+fn each_verb_tells_of_a_damaged_copy_of_the_manifest() {
+    let folder = Folder::with_queue("");
+    fs::write(folder.store_path().join("00000002.manifest"), [0; 4096]).unwrap();
+    folder.run("verify store").meets_damage("nothing is lost");
+    folder.run("dump store").meets_damage("00000002.manifest");
+    folder.run("backup store a").meets_damage("lacks nothing");
+    folder.run("salvage store b").meets_damage("lacks nothing");
+}
+
+#[test]
 fn a_copy_needs_a_store_to_copy_and_none_in_its_way() {
     let folder = Folder::with_queue("");
     for verb in ["backup", "salvage"] {

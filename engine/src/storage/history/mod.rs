@@ -67,6 +67,11 @@ impl Shelf {
     pub(super) fn files(&self) -> impl Iterator<Item = &BlobFile> {
         self.volumes.iter().map(|volume| &volume.file)
     }
+
+    pub(super) fn highest_id(&self) -> u64 {
+        let ends = self.volumes.iter().map(|volume| volume.last).chain(self.horizon);
+        ends.map(|end| end.id).max().unwrap_or(0)
+    }
 }
 
 impl Horizon {

@@ -25,12 +25,19 @@ use crate::storage::tape::{Command, Passage};
 pub(crate) fn dump(site: Site<'_>, visit: &mut dyn FnMut(Result<LogEntry>) -> ControlFlow<()>) -> Result<()> {
     let mut inspection = Inspection::begin(Arc::clone(site.disk))?;
     let directory = inspection.directory().clone();
-    let (newest, _) = restart::load_newest(&directory, &restart::root_of(&directory, inspection.root())?)?;
+    let (newest, mut damage) =
+        restart::load_newest(&directory, &restart::root_of(&directory, inspection.root())?)?;
+    // The owner may have freed those checkpoints.
+    damage.retain(|_| !inspection.is_outdated());
+    damage.extend(inspection.check_manifest()?.map(Error::from));
     let families = newest.iter().flat_map(|(_, loaded)| loaded.held.families.iter());
     let mut names =
         Names(families.map(|(id, family)| (id.family(), Arc::clone(&family.definition.name))).collect());
     drop(newest);
     let mut show = |entry| if visit(entry).is_break() { Err(Error::Closed) } else { Ok(()) };
+    if damage.into_iter().try_for_each(|error| show(Err(error))).is_err() {
+        return Ok(());
+    }
     let played = inspection.segments().into_iter().try_for_each(|segment| {
         let file = directory.path_of(segment.file);
         let entry = |position: Position, at: Option<Millis>, (kind, text), body| {

@@ -54,10 +54,10 @@ impl Gaps {
     }
 
     /// An id above all that may have been given out, although a reservation may be lost.
-    pub(super) fn unused_id(&self, held: &Snapshot) -> u64 {
+    pub(super) fn unused_id(&self, known_id: u64) -> u64 {
         let open = self.gaps.iter().filter(|gap| gap.end_id.is_none());
         let hidden: u64 = open.map(|gap| gap.bytes * IDS_PER_BYTE).sum();
-        held.reserved_id.max(held.next_id) + hidden + IDS_PER_GAP
+        known_id.saturating_add(hidden + IDS_PER_GAP)
     }
 
     pub(super) fn losses(&self, unused_id: u64) -> impl Iterator<Item = Loss> {

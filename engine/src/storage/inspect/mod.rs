@@ -39,8 +39,9 @@ pub(crate) fn verify(site: Site<'_>) -> Result<Report> {
 }
 
 pub(crate) fn backup(site: Site<'_>, to: Arc<dyn Disk>) -> Result<Report> {
-    restante_wal::Inspection::begin(Arc::clone(site.disk))?;
-    Twin::make(to, |twin| Pass::new(site, Some(twin), false).run(Damage::default()))
+    let mut damage = Damage::default();
+    damage.extend(restante_wal::Inspection::begin(Arc::clone(site.disk))?.check_manifest()?.map(Error::from));
+    Twin::make(to, |twin| Pass::new(site, Some(twin), false).run(damage))
 }
 
 pub(crate) fn salvage(site: Site<'_>, to: Arc<dyn Disk>) -> Result<Report> {

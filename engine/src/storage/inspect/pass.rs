@@ -37,12 +37,14 @@ pub(super) struct Pass<'a> {
     /// The failures of a body and of the history that made it take a newer reading. If that fails in
     /// the same way, the damage is real.
     suspected: [Option<String>; 2],
+    /// Whether the owner has changed nothing since the last read, once that was asked.
+    is_current: Option<bool>,
 }
 
 impl<'a> Pass<'a> {
     pub(super) fn new(site: Site<'a>, twin: Option<&'a mut Twin>, tolerates_loss: bool) -> Pass<'a> {
-        let (lost, settled, history, suspected) = Default::default();
-        Pass { site, twin, tolerates_loss, next_id: 0, lost, settled, history, suspected }
+        let (lost, settled, history, suspected, is_current) = Default::default();
+        Pass { site, twin, tolerates_loss, next_id: 0, lost, settled, history, suspected, is_current }
     }
 
     pub(super) fn run(mut self, mut damage: Damage) -> Result<Report> {
@@ -86,6 +88,7 @@ impl<'a> Pass<'a> {
                     .count();
                 let slice = rest.split_off(..count).expect("a slice lies within its list");
                 let found = read(reading, &mut bodies, slice, self.suspected[BODY].is_some())?;
+                self.is_current = None;
                 damage.extend(found.got_round.clone());
                 slice.iter().try_for_each(|survivor| self.body(reading, survivor, &found, damage))?;
                 (self.site.progress)(slice.iter().map(|survivor| u64::from(survivor.bytes)).sum());
@@ -149,7 +152,9 @@ impl<'a> Pass<'a> {
         let text = Some(failure.to_string());
         if !failure.is_damage() && !matches!(failure, Error::Internal { .. }) {
             Err(failure)
-        } else if self.suspected[part] != text && reading.log.is_outdated() {
+        } else if self.suspected[part] != text
+            && !*self.is_current.get_or_insert_with(|| !reading.log.is_outdated())
+        {
             self.suspected[part] = text;
             Err(Error::Outdated)
         } else if is_loss && !self.tolerates_loss {
@@ -165,7 +170,7 @@ impl<'a> Pass<'a> {
         let found =
             history.follow(&reading.root.catalog.history, reading.log.directory(), desk, self.site.progress);
         let is_loss = history.whole_since().is_some();
-        self.history = history;
+        (self.history, self.is_current) = (history, None);
         let found = found?;
         // Only the first need come twice: an owner that is quick would outrun a second look at each.
         found.first().cloned().map(|first| self.judge(reading, (HISTORY, first), is_loss)).transpose()?;
@@ -193,7 +198,7 @@ impl<'a> Pass<'a> {
             damage: damage.errors,
             losses: std::mem::take(losses),
             dead_lettered: mender.dead_lettered,
-            made_up_names: mender.made_up_names(state),
+            stand_ins: mender.stand_ins(state),
             cut_bytes: reading.log.cut_bytes(),
         };
         if let Some(twin) = self.twin {

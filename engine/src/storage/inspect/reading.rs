@@ -10,6 +10,7 @@ use super::gaps::Gaps;
 use crate::format::codec::{Decoded, Malformed};
 use crate::format::message::KIND_BYTES;
 use crate::model::error::{Error, Result};
+use crate::model::event::Event;
 use crate::model::report::Loss;
 use crate::model::time::Millis;
 use crate::state::{Mender, State};
@@ -80,6 +81,7 @@ impl Reading {
             stored: Vec::new(),
             damage,
             misfit,
+            lacks_base: from.is_none(),
         };
         rerun.play(&mut inspection, from.unwrap_or_default())?;
         let Rerun { replay, mender, gaps, orphans, stored, damage, .. } = rerun;
@@ -114,7 +116,8 @@ impl Reading {
     fn close_gaps(&mut self, gaps: &Gaps, orphans: &[(Position, u32)]) -> Decoded<()> {
         let held = &mut self.state.held;
         let packed_id = self.root.catalog.spans.last().map_or(0, |span| span.ids.last);
-        let unused_id = gaps.unused_id(held).max(packed_id.saturating_add(1));
+        let known_id = packed_id.max(self.root.catalog.history.highest_id());
+        let unused_id = gaps.unused_id(held.reserved_id.max(held.next_id).max(known_id));
         (self.losses, self.horizon) = (gaps.losses(unused_id).collect(), gaps.horizon(unused_id, self.as_of));
         held.next_id = unused_id;
         let sizes = Vec::from_iter(orphans.iter().map(|(_, bytes)| *bytes));
@@ -194,6 +197,9 @@ struct Rerun<'a> {
     damage: Vec<Error>,
     /// A command that an earlier try could not apply, and why. From there on the mender takes over.
     misfit: &'a mut Option<(Position, Malformed)>,
+    /// No checkpoint has loaded, and the log has yet to show that it goes back to the store's first open.
+    /// That of a backup never does.
+    lacks_base: bool,
 }
 
 impl Rerun<'_> {
@@ -219,7 +225,7 @@ impl Rerun<'_> {
                 Ok(())
             })?;
         }
-        Ok(())
+        if self.lacks_base { self.open_gap(0) } else { Ok(()) }
     }
 
     fn open_gap(&mut self, bytes: u64) -> Result<()> {
@@ -235,6 +241,10 @@ impl Rerun<'_> {
         let (position, bodies) = (command.extent.start, &command.bodies);
         if let Some((_, bad)) = self.misfit.filter(|(at, _)| *at == position) {
             self.damage.push(damaged(position, bad));
+            self.open_gap(0)?;
+        }
+        let is_first_open = matches!(&command.events[..], [(Event::Epoch(epoch), _), ..] if epoch.epoch == 1);
+        if std::mem::take(&mut self.lacks_base) && !is_first_open {
             self.open_gap(0)?;
         }
         self.gaps.note_command(command.time, &command.events);

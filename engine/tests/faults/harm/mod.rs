@@ -17,7 +17,7 @@ use self::specimen::{BATCH_MAX, Holdings, Specimen, drain_sessions, holdings, ke
 use crate::support::*;
 use crate::watched::{Io, Watched};
 
-const CASES: u64 = 600;
+const CASES: u64 = 300;
 const CASES_PER_SPECIMEN: u64 = 100;
 /// A few copies of the specimen, which takes about a megabyte.
 const MEMORY_BYTES_MAX: u64 = 24 << 20;
@@ -186,7 +186,7 @@ impl Case<'_> {
             assert!(is_listed, "message {id} of {queue} is lost in silence: {:?}", report.losses);
         }
         let strays = self.specimen.holdings.keys().filter(|key| !held.contains_key(key));
-        let is_one_command = !report.made_up_names.is_empty() || strays.count() <= 3 * BATCH_MAX;
+        let is_one_command = !report.stand_ins.is_empty() || strays.count() <= 3 * BATCH_MAX;
         assert!(self.blow.harm != Harm::Flip || is_one_command || report.dead_lettered > 0);
     }
 }

@@ -122,7 +122,7 @@ impl Grower {
             16 | 17 => self.pass_on(&orders, &temporary),
             _ if step < 180 => {
                 // Few enough of these stay for compaction to be worth it, or else a segment's worth.
-                let queue = rig.queue(if step % 7 == 0 { "kept" } else { "passing" });
+                let queue = rig.queue(if step.is_multiple_of(7) { "kept" } else { "passing" });
                 self.bodies.extend(rig.send(&queue, 5, 9000));
                 rig.drain(&rig.queue("passing"), 10);
             }
