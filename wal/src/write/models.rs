@@ -124,6 +124,23 @@ fn a_task_behind_a_leading_thread_is_written_for() {
 }
 
 #[test]
+fn the_flusher_writes_frames_that_pile_up_though_nobody_waits() {
+    explore(|rig| {
+        let mut batch = Batch::new();
+        batch.push(&[0; 12 << 10]);
+        let append = || rig.log.append(&batch).unwrap().end;
+        rig.with_flusher(|| {
+            // The flusher falls asleep first, or loom puts it off.
+            loom::thread::yield_now();
+            let [first, ..] = [append(), append(), append()];
+            while rig.log.durable() < first {
+                loom::thread::yield_now();
+            }
+        });
+    });
+}
+
+#[test]
 fn a_failed_write_reaches_every_thread() {
     explore(|rig| {
         rig.disk.plan(0, Fault::Error(ErrorKind::Other));

@@ -15,7 +15,7 @@ use loom::thread::{Builder, JoinHandle};
 use crate::simulation::{self, SimulatedDisk};
 use crate::{ManualClock, Options, Queue, QueueOptions, Store};
 
-const PREEMPTIONS_MAX: usize = 2;
+const PREEMPTIONS_MAX: usize = 3;
 const STACK_WORDS: usize = 1 << 15;
 
 thread_local! {

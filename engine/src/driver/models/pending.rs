@@ -1,12 +1,13 @@
 //! A `Pending` whose answer comes from another thread.
 
 use std::pin::Pin;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use loom::future::block_on;
 
 use super::{explore, open, spawn};
+use crate::driver::reply::Reply;
 use crate::{Delivery, Error, Message, Pending, Result};
 
 type Received = Option<Delivery>;
@@ -37,8 +38,8 @@ fn a_task_that_has_moved_is_woken_by_its_latest_waker() {
     explore(|| {
         gets_what_another_thread_sends(|mut pending| {
             match Pin::new(&mut pending).poll(&mut Context::from_waker(Waker::noop())) {
-                std::task::Poll::Ready(received) => received,
-                std::task::Poll::Pending => block_on(pending),
+                Poll::Ready(received) => received,
+                Poll::Pending => block_on(pending),
             }
         })
     });
@@ -47,7 +48,7 @@ fn a_task_that_has_moved_is_woken_by_its_latest_waker() {
 #[test]
 fn a_promise_that_is_dropped_ends_the_wait() {
     explore(|| {
-        let (promise, reply) = crate::driver::reply::Reply::<()>::later();
+        let (promise, reply) = Reply::<()>::later();
         let other = spawn(move || drop(promise));
         assert!(matches!(reply.wait(), Err(Error::Closed)));
         other.join().unwrap();

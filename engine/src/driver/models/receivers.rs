@@ -1,6 +1,7 @@
 //! Receives that wait, and all that can end their wait.
 
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -12,8 +13,8 @@ use crate::{Error, Message, Queue, Receive, Result};
 /// A body, and how often it was delivered.
 type Received = Option<(Vec<u8>, u32)>;
 
-fn start_receive(queue: &Queue, receive: impl Into<Receive>) -> JoinHandle<Result<Received>> {
-    let (receiver, receive) = (queue.receiver("worker"), receive.into().delete());
+fn start_receive(queue: &Queue) -> JoinHandle<Result<Received>> {
+    let (receiver, receive) = (queue.receiver("worker"), Receive::new().wait(Duration::MAX).delete());
     spawn(move || {
         let delivery = receiver.receive(receive).wait()?;
         Ok(delivery.map(|delivery| (delivery.body().to_vec(), delivery.delivery_count())))
@@ -28,7 +29,7 @@ fn first_delivery(body: &str) -> Received {
 fn two_receivers_get_one_message_each() {
     explore(|| {
         let (_store, queue) = open();
-        let receives = [(); 2].map(|()| start_receive(&queue, Duration::MAX));
+        let receives = [(); 2].map(|()| start_receive(&queue));
         queue.send_batch(["a", "b"].map(Message::new)).wait().unwrap();
         let mut received = receives.map(|receive| receive.join().unwrap().unwrap());
         received.sort();
@@ -42,7 +43,7 @@ fn the_message_of_a_receive_that_is_dropped_goes_to_the_next_uncounted() {
         let (_store, queue) = open();
         let fickle = queue.receiver("fickle");
         let mut dropped = fickle.receive(Duration::MAX);
-        let next = start_receive(&queue, Duration::MAX);
+        let next = start_receive(&queue);
         let sender = spawn(move || queue.send(Message::new("a")).wait().unwrap());
         // A drop alone is no step for loom, which would then try it at only one moment.
         match Pin::new(&mut dropped).poll(&mut Context::from_waker(Waker::noop())) {
@@ -81,23 +82,27 @@ fn a_time_out_wakes_a_timer_that_sleeps() {
 
 #[test]
 fn a_message_that_meets_a_time_out_is_delivered_or_stays() {
+    static OUTCOMES: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
     explore(|| {
         let (store, queue) = open();
         let waiting = queue.receiver("worker").receive(Receive::new().wait(Duration::from_secs(5)).delete());
-        let timer = start_timer(&store);
-        queue.send(Message::new("a")).wait().unwrap();
-        let (delivered, left) = (waiting.wait().unwrap(), queue.peek().wait().unwrap());
-        assert_ne!(delivered.is_some(), left.is_some());
+        let (timer, sent_to) = (start_timer(&store), queue.clone());
+        let sender = spawn(move || sent_to.send(Message::new("a")).wait().unwrap());
+        let is_delivered = waiting.wait().unwrap().is_some();
+        sender.join().unwrap();
+        assert_eq!(is_delivered, queue.peek().wait().unwrap().is_none());
+        OUTCOMES[usize::from(is_delivered)].store(true, Relaxed);
         store.close().unwrap();
         timer.join().unwrap();
     });
+    assert!(OUTCOMES.iter().all(|outcome| outcome.load(Relaxed)), "one of the two always came first");
 }
 
 #[test]
 fn a_close_ends_the_wait() {
     explore(|| {
         let (store, queue) = open();
-        let receive = start_receive(&queue, Duration::MAX);
+        let receive = start_receive(&queue);
         store.close().unwrap();
         assert!(matches!(receive.join().unwrap(), Err(Error::Closed)));
     });
@@ -107,9 +112,10 @@ fn a_close_ends_the_wait() {
 fn a_failure_ends_the_wait() {
     explore(|| {
         let (store, queue) = open();
-        let (timer, receive) = (start_timer(&store), start_receive(&queue, Duration::MAX));
-        store.handle.stop(Error::Internal { problem: "on purpose".to_owned() });
-        assert!(matches!(receive.join().unwrap(), Err(Error::Stopped(_))));
+        let (waiting, timer) = (queue.receiver("worker").receive(Duration::MAX), start_timer(&store));
+        let failure = spawn(move || store.handle.stop(Error::Internal { problem: "on purpose".to_owned() }));
+        assert!(matches!(waiting.wait(), Err(Error::Stopped(_))));
+        failure.join().unwrap();
         timer.join().unwrap();
     });
 }
