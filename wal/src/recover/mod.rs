@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 pub use self::inspection::{Finding, Inspection};
 use self::scan::{End, Scan};
-use crate::disk::{Access, Directory};
+use crate::disk::{Access, Buffer, Directory};
 use crate::format::Salt;
+use crate::format::frame::{FRAME_BYTES_MAX, next_frame_offset};
 use crate::format::manifest::{Manifest, Segment};
 use crate::segments::{Found, Listing, MANIFEST_KIND, SegmentInfo, Spares};
 use crate::{Error, Log, Options, Position, Result};
@@ -143,11 +144,14 @@ impl Recovery {
         // A copy that was just made must keep its name before the other is overwritten. This also
         // covers the names of spares whose maker was killed.
         directory.sync()?;
-        listing.update(|manifest| {
+        let was_closed = listing.update(|manifest| {
             manifest.epoch += 1;
-            manifest.closed = false;
             manifest.note_durable(end.position, end.last_frame);
+            std::mem::take(&mut manifest.closed)
         })?;
+        if let Some(newest) = listing.current().segments.last().filter(|_| !was_closed) {
+            wipe_tail(&directory, newest, end.cut_bytes as u32)?;
+        }
         let spares = Spares::adopt(&directory, &listing.current(), &options)?;
         if listing.current().segments.is_empty() {
             let spare = spares.first()?;
@@ -162,6 +166,18 @@ impl Recovery {
         }
         Log::start(directory, Arc::new(listing), Arc::new(spares), lock, end.cut_bytes, &options)
     }
+}
+
+/// Writes zeros where a torn frame may lie. Its whole records would pass for the next ones at their
+/// places, if the drive were to lose the write of those.
+fn wipe_tail(directory: &Directory, segment: &Segment, cut_bytes: u32) -> Result<()> {
+    let start = next_frame_offset(segment.end);
+    let bytes = next_frame_offset(cut_bytes).max(FRAME_BYTES_MAX).min(segment.capacity.saturating_sub(start));
+    let file = directory.open(segment.file_name(), Access::Durable)?;
+    let zeros = Buffer::new(bytes.min(FRAME_BYTES_MAX) as usize);
+    (0..bytes).step_by(zeros.len()).try_for_each(|done| {
+        file.write_at(&zeros[..zeros.len().min((bytes - done) as usize)], (start + done).into())
+    })
 }
 
 /// Gives a log that ends where a scan did, and changes nothing.

@@ -67,14 +67,13 @@ fn a_frame_that_was_cut_stays_cut_even_if_it_is_whole_again() {
     let (disk, log) = create(&small());
     let records = confirm_blocks(&log, 2);
     let (name, in_last) = (file_of(&log, log.end()), records[1].0.offset() as usize + 600);
-    let disk = cut_power(&disk);
+    let (disk, whole) = (cut_power(&disk), bytes_of(&disk, &name));
     disk.edit(&name, |bytes| bytes[in_last] ^= 1);
     let (_log, replayed) = open(&disk);
     assert_same(&replayed, &records[..1]);
 
-    // So it goes if the owner appends the same again, and only the sector that was lacking lands.
     let disk = cut_power(&disk);
-    disk.edit(&name, |bytes| bytes[in_last] ^= 1);
+    disk.edit(&name, |bytes| *bytes = whole);
     assert_same(&open(&disk).1, &records[..1]);
 }
 
@@ -86,11 +85,34 @@ fn records_of_a_cut_write_do_not_mix_with_those_of_the_next() {
         vec![payload(seed, bytes - FRAME_HEADER_BYTES), payload(seed + 1, bytes), payload(seed + 2, bytes)]
     };
     let (disk, log) = create(&small());
+    let name = file_of(&log, log.end());
     each_tear(&disk, &log, payloads(0), |disk, _, _| {
+        let torn = bytes_of(&disk, &name);
         let (log, earlier) = open(&disk);
+        // As if the drive had lost the zeros that the open wrote.
+        disk.edit(&name, |bytes| *bytes = torn);
         each_tear(&disk, &log, payloads(10), |disk, last, _| {
             assert_same(&open(&disk).1, &[&earlier, last].concat());
         });
+    });
+}
+
+#[test]
+fn a_record_of_a_cut_write_is_not_read_in_place_of_one_whose_write_was_lost() {
+    // The second record lies alone in the second sector.
+    let payloads = |seed| {
+        let first = SECTOR_BYTES - FRAME_HEADER_BYTES - RECORD_HEADER_BYTES;
+        vec![payload(seed, first), payload(seed, 100), payload(seed, SECTOR_BYTES)]
+    };
+    let (disk, log) = create(&small());
+    let name = file_of(&log, log.end());
+    each_tear(&disk, &log, payloads(0), |disk, _, _| {
+        let (log, _) = open(&disk);
+        let before = bytes_of(&disk, &name);
+        let (records, end) = append(&log, payloads(1)).unwrap();
+        log.commit(end).wait().unwrap();
+        disk.edit(&name, |bytes| *bytes = before);
+        assert!(records.iter().all(|(position, _)| log.reader().read(*position).is_err()));
     });
 }
 
