@@ -125,6 +125,17 @@ fn a_history_of_no_bytes_keeps_no_files() {
 }
 
 #[test]
+fn the_history_does_not_claim_what_it_has_forgotten_after_a_step_back_of_the_clock() {
+    let (rig, clock, _) = clocked();
+    rig.wait(rig.store.set_history(Retention::new().max_bytes(0))).unwrap();
+    let (id, sent_at) = (rig.send(&rig.queue("kept"), 1, 10)[0].0, clock.now());
+    clock.set(sent_at - DAY);
+    pass(&rig);
+    let forgotten = trace(&rig, id);
+    assert!(causes(&forgotten).is_empty() && forgotten.history_since >= Some(sent_at), "{forgotten}");
+}
+
+#[test]
 fn a_damaged_or_missing_history_file_stops_nothing_and_is_reported() {
     let (rig, clock, options) = clocked();
     let kept = rig.send(&rig.queue("kept"), 3, 100);

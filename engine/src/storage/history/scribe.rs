@@ -78,7 +78,7 @@ impl Scribe<'_> {
         if recent.bytes() < CHUNKS_WAITING_MAX * self.bounds.chunk_bytes() {
             return false;
         } else if self.shelf.volumes.is_empty() {
-            self.forget_all();
+            self.forget_all(recent);
             self.shelf.saved = end;
         }
         self.drop_oldest(self.shelf.volumes.len().div_ceil(2));
@@ -87,7 +87,7 @@ impl Scribe<'_> {
 
     fn append(&mut self, recent: &Recent, may_resume: bool, desk: &mut dyn Desk) -> Result<()> {
         if self.bounds.bytes == 0 {
-            self.forget_all();
+            self.forget_all(recent);
             return Ok(());
         }
         let (mut pieces, mut squeezer) = (recent.pieces().peekable(), Squeezer::new()?);
@@ -157,9 +157,12 @@ impl Scribe<'_> {
     }
 
     /// The history has no gaps, so what is older than a piece that cannot be saved goes with it.
-    fn forget_all(&mut self) {
+    fn forget_all(&mut self, recent: &Recent) {
         self.drop_oldest(self.shelf.volumes.len());
-        self.shelf.horizon = Some(self.shelf.horizon.unwrap_or_default().max(self.now));
+        // After a step back of the clock, the pieces tell of times that are yet to come.
+        let times = recent.pieces().filter_map(|piece| Some(clue::index(piece).ok()?.0.last_time));
+        let end = Horizon { time: times.fold(self.now.time, Millis::max), ..self.now };
+        self.shelf.horizon = Some(self.shelf.horizon.unwrap_or_default().max(end));
     }
 
     fn drop_oldest(&mut self, count: usize) {
