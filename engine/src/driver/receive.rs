@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::handout::{Claim, Extra, Handout, Lot, Supply};
 use super::reply::Reply;
 use super::turn::Turn;
-use crate::model::entry::Flags;
+use crate::model::entry::{Flags, Place};
 use crate::model::stored::StoredMessage;
 use crate::model::time::{Lease, Millis};
 use crate::rules::receive::{self};
@@ -97,7 +97,11 @@ impl Turn<'_> {
         lot: &mut Lot,
         (ask, by_id): (Ask, bool),
     ) -> Supply {
-        let supply = self.attach_records(&mut lot.messages);
+        let mut supply = self.attach_records(&mut lot.messages);
+        if by_id && lot.messages.iter().any(|message| message.place == Place::Parked) {
+            // The delivery shows what the settlement that parked it has done, so it must not overtake that.
+            supply.position = self.driver.log.end();
+        }
         if supply.cold && !by_id {
             self.read_ahead(&lot.messages);
         }

@@ -3,9 +3,10 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
 
 use restante::simulation::{self, Fault, SimulatedDisk};
-use restante::{Error, Message, QueueOptions, Receive, Receiver, Store};
+use restante::{Error, Message, QueueOptions, Receive, Receiver, Settlement, Store};
 
 use crate::support::*;
 use crate::watched::{Io, Watched};
@@ -95,6 +96,18 @@ fn a_receive_and_delete_that_was_given_back_is_refused_only_if_that_is_durable()
         });
         assert!(matches!(outcome, (Err(Error::Unconfirmed(_)), _)), "{outcome:?}");
     }
+}
+
+#[test]
+fn a_receive_by_id_shows_no_failed_delivery_that_a_power_cut_takes_back() {
+    let rig = Rig::new();
+    let queue = rig.queue("orders");
+    let id = rig.send(&queue, 1, 100)[0].0;
+    let first = rig.lock(&queue, 1);
+    let _unconfirmed = first[0].settle(Settlement::abandon().delay(Duration::from_secs(3600)));
+    let second = queue.receiver("test").receive_id(&queue, id, Receive::new()).wait().unwrap();
+    assert_eq!(second.failed_deliveries(), 1);
+    assert!(rig.crash().queue("orders").peek_id(id).wait().unwrap().failed_deliveries() >= 1);
 }
 
 #[test]
