@@ -48,6 +48,21 @@ fn an_open_that_passes_a_damaged_body_cuts_nothing_for_one_bad_read() {
 }
 
 #[test]
+fn a_last_frame_is_not_cut_as_torn_where_a_damaged_checkpoint_vouches_for_it() {
+    let rig = Rig::new();
+    rig.pass_segments(3);
+    let sent = rig.send(&rig.queue("orders"), 1, 30_000);
+    let before = names(&rig.disk, "checkpoint");
+    eventually(|| simulation::upkeep(&rig.store, || ()).is_ok() && names(&rig.disk, "checkpoint") != before);
+    let disk = rig.disk.restart(Fault::PowerCut);
+    disk.edit(&names(&disk, "checkpoint").pop().unwrap(), |bytes| bytes.fill(0));
+    let wipe = |bytes: &mut Vec<u8>| find(bytes, &sent[0].1).map(|at| bytes[at / 4096 * 4096..].fill(0));
+    let name = names(&disk, "segment").into_iter().find(|name| disk.edit(name, wipe).is_some()).unwrap();
+    let error = simulation::open(&small(), &disk).unwrap_err().to_string();
+    assert!(error.contains(&name) && error.contains("before its latest checkpoint"), "{error}");
+}
+
+#[test]
 fn no_body_is_delivered_from_another_stores_pack_of_the_same_name_and_shape() {
     let [own, other] = [(); 2].map(|()| {
         let rig = Rig::new();

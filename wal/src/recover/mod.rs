@@ -109,6 +109,11 @@ impl Recovery {
         Ok(())
     }
 
+    /// Where the log ends, once a replay or an inspection has found that out.
+    pub fn end(&self) -> Option<Position> {
+        self.end.map(|end| end.position)
+    }
+
     /// In place of a replay that has met damage: for an owner that can tell whether it may go on.
     /// If `work` has scanned the newest segment and succeeds, the log goes on where that ends.
     pub fn inspect<E>(&mut self, work: impl FnOnce(&mut Inspection) -> Result<(), E>) -> Result<(), E> {
