@@ -71,12 +71,14 @@ pub fn live<S: Subject>(trial: &mut Trial, subject: &mut S, mut observe: impl Fn
         }
         observe(subject);
         subject.crash();
-        if matches!(outcome, Err(Struck::SetAside)) {
-            return disk.count("runs that a damaged message ended");
+        match outcome {
+            Err(Struck::SetAside) => return disk.count("runs that a damaged message ended"),
+            Err(Struck::Undecidable) => return disk.count("runs that a forgotten history ended"),
+            _ => subject.stay_down(),
         }
-        subject.stay_down();
     }
     subject.machine().disk.calm();
-    subject.open().unwrap();
+    let opened = subject.open();
+    assert!(matches!(opened, Ok(()) | Err(Struck::Undecidable)), "{opened:?}");
     subject.switch_off();
 }

@@ -22,6 +22,8 @@ pub enum Struck {
     ShownDamaged,
     /// A receive has set a message aside. The model knows no such state, so the seed's run is over too.
     SetAside,
+    /// With its history gone, the store looks like several states of the model. That too ends the run.
+    Undecidable,
 }
 
 pub type Outcome<T = ()> = Result<T, Struck>;
@@ -118,6 +120,7 @@ impl Machine {
         let is_explained = match struck {
             Struck::Failed(error) => symptom(error).is_some_and(|symptom| self.explains(symptom)),
             Struck::HeldUp => self.explains(Symptom::Failure) || self.explains(Symptom::NoSpace),
+            Struck::Undecidable => self.has_lacked_space(),
             Struck::ShownDamaged | Struck::SetAside => self.explains(Symptom::LostBody),
         };
         assert!(is_explained, "no fault explains {struck:?}");

@@ -150,3 +150,16 @@ fn a_root_that_was_shown_after_a_kill_survives_a_power_cut() {
         assert_eq!(recover(&cut_power(&disk), &small()).unwrap().root(), shown);
     }
 }
+
+#[test]
+fn one_bad_read_does_not_bring_back_the_older_copy_of_the_manifest() {
+    let (disk, log) = create(&small());
+    let older = MANIFESTS.map(|name| bytes_of(&disk, name));
+    log.publish(b"root", &[]).unwrap();
+    for seed in 0..40 {
+        let (disk, copy) = (disk.duplicate(seed), seed as usize % 2);
+        disk.edit(MANIFESTS[copy], |bytes| bytes.clone_from(&older[copy]));
+        disk.plan(seed / 2 % 2, if seed < 4 { Fault::FailedRead } else { Fault::WrongRead });
+        assert_eq!(recover(&disk, &small()).unwrap().root(), b"root");
+    }
+}

@@ -25,6 +25,10 @@ pub fn wait<T>(store: &Store, pending: Pending<T>) -> Outcome<restante::Result<T
     }
 }
 
+fn crashes(model: &Model) -> Vec<u32> {
+    model.queues.values().flat_map(|queue| &queue.messages).map(|held| held.crashes).collect()
+}
+
 pub struct Tenant {
     pub session: Session,
     pub queue: String,
@@ -61,13 +65,24 @@ impl Subject for Run {
         self.machine.disk.end_recovery();
         let (found, now) = (self.picture(true)?, self.model().now);
         let mut differences = Vec::new();
-        for mut model in self.states.iter().rev().cloned() {
+        let mut candidates = self.states.iter().rev().cloned().map(|mut model| {
             model.now = now;
             model.stop(Cause::Crash);
             model.run_timers();
+            model
+        });
+        while let Some(mut model) = candidates.next() {
             if let Some(difference) = found.difference(&Picture::of_model(&model, true)) {
                 differences.push(difference);
                 continue;
+            }
+            // Only its story tells a delivery that was abandoned from one that the crash has ended.
+            let is_rival = |other: Model| {
+                crashes(&other) != crashes(&model)
+                    && found.difference(&Picture::of_model(&other, true)).is_none()
+            };
+            if found.has_forgotten && candidates.any(is_rival) {
+                return Err(Struck::Undecidable);
             }
             model.next_id = simulation::next_id(&store)?;
             assert!(model.stories.keys().all(|id| *id < model.next_id), "an id is used twice");

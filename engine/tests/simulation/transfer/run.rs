@@ -111,7 +111,9 @@ impl Run {
     fn compose(&mut self, kind: Kind) -> (&'static str, Message) {
         let chance = &mut self.chance;
         let queue = ["orders", "orders", "orders", "small", "small", "strict", "nowhere"][chance.usize(..7)];
-        let [ttl, reach] = [(); 2].map(|()| (chance.u8(..5) == 0).then(|| chance.u32(1..120) * SECOND));
+        // Only a short time is likely to run out while the envelope is on its way.
+        let most = [8, 8, 120][chance.usize(..3)];
+        let [ttl, reach] = [(); 2].map(|()| (chance.u8(..4) == 0).then(|| chance.u32(1..most) * SECOND));
         let (wants_journal, now) = (chance.u8(..4) == 0, self.clock.now());
         let from = chance.usize(..100_000);
         let body = from..from + if chance.u8(..10) == 0 { 9000 } else { 20 };
