@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use restante::{Pending, Result};
 
+use crate::machine::{Outcome, Struck};
 use crate::queues::model::{Model, Notes};
 use crate::queues::picture::Picture;
 
@@ -61,22 +62,27 @@ impl History {
     }
 
     /// Goes on from the state that an open at `now` has turned into `found`. There must be one.
-    pub fn resume(&mut self, found: &Picture, now: Duration) {
+    pub fn resume(&mut self, found: &Picture, now: Duration) -> Outcome {
         let opened = |model: &Model| {
             let mut model = model.clone();
             model.open(now);
             model
         };
-        let Some(mut model) =
-            self.states.iter().rev().map(opened).find(|model| found.difference(model).is_none())
-        else {
+        let mut fitting =
+            self.states.iter().rev().map(opened).filter(|model| found.difference(model).is_none());
+        let Some(mut model) = fitting.next() else {
             let differences = self.states.iter().map(|model| (model.step, found.difference(&opened(model))));
             let lines =
                 differences.map(|(step, difference)| format!("step {step}: {}\n", difference.unwrap()));
             panic!("no prefix of the calls gives this store\n{}", String::from_iter(lines));
         };
+        // Only its story tells whether a crash has found a message locked.
+        if !found.stories.is_whole() && fitting.any(|other| other.suspicions() != model.suspicions()) {
+            return Err(Struck::Undecidable);
+        }
         model.notes = Notes::exactly(&found.notes);
         (self.states, self.owes_timers) = (vec![model], false);
+        Ok(())
     }
 }
 

@@ -67,7 +67,7 @@ impl Subject for Run {
         // After a crash the model may give their numbers to other deliveries.
         self.tokens.iter_mut().for_each(|(_, number)| *number = 0);
         let found = self.picture()?;
-        self.history.resume(&found, self.now());
+        self.history.resume(&found, self.now())?;
         let next_id = simulation::next_id(&store)?;
         assert!(next_id > self.history.shown_id, "id {next_id} is used twice");
         self.history.step(|model| model.next_id = next_id);

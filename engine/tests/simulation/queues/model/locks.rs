@@ -1,5 +1,6 @@
 //! Deliveries, and all the ways in which they end.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use restante::Cause;
@@ -110,6 +111,12 @@ impl Model {
             message.suspicion = if is_suspect { Suspicion::Suspect } else { Suspicion::Crashed };
             self.keep(name, *id, &Ending::by(Cause::Crash), !is_spared);
         }
+    }
+
+    /// Whether a crash has found each message locked, and whether it is a suspect.
+    pub fn suspicions(&self) -> BTreeMap<u64, [bool; 2]> {
+        let held = self.queues.values().flat_map(|queue| &queue.messages);
+        held.map(|held| (held.id, [held.suspicion != Suspicion::None, held.is_suspect()])).collect()
     }
 
     fn is_last_delivery(&mut self, name: &str, id: u64) -> bool {
