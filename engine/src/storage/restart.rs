@@ -58,20 +58,24 @@ pub(crate) fn restart(recovery: &mut Recovery) -> Result<Restarted> {
     } else {
         replayed?;
     }
-    refuse_shortened_log(recovery, &root)?;
+    recovery.end().map_or(Ok(()), |end| check_end(&directory, &recovery.segments(), end, &root))?;
     let (state, locations) = replay.finish();
     check_order(&directory, &state, &locations)?;
     Ok(Restarted { state, locations, upkeep: Upkeep::new(root, index, has_met_damage), damage })
 }
 
 /// A checkpoint that does not load still proves how far the log was durable, so no torn write lies before it.
-fn refuse_shortened_log(recovery: &Recovery, root: &Root) -> Result<()> {
-    let is_short = |end: &Position| root.checkpoints.iter().any(|checkpoint| *end < checkpoint.position);
-    let (Some(end), Some(newest)) = (recovery.end().filter(is_short), recovery.segments().pop()) else {
-        return Ok(());
-    };
-    let problem = "the log ends before its latest checkpoint";
-    Err(recovery.directory().damaged(newest.file, end.offset().into(), problem).into())
+pub(super) fn check_end(
+    directory: &Directory,
+    segments: &[SegmentInfo],
+    end: Position,
+    root: &Root,
+) -> Result<()> {
+    let is_short = root.checkpoints.iter().any(|checkpoint| end < checkpoint.position);
+    let Some(newest) = segments.last().filter(|_| is_short) else { return Ok(()) };
+    Err(directory
+        .damaged(newest.file, end.offset().into(), "the log ends before its latest checkpoint")
+        .into())
 }
 
 fn replay_whole(recovery: &mut Recovery, replay: &mut Replay, from: Position) -> Result<()> {

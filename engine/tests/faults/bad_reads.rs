@@ -60,6 +60,8 @@ fn a_last_frame_is_not_cut_as_torn_where_a_damaged_checkpoint_vouches_for_it() {
     let name = names(&disk, "segment").into_iter().find(|name| disk.edit(name, wipe).is_some()).unwrap();
     let error = simulation::open(&small(), &disk).unwrap_err().to_string();
     assert!(error.contains(&name) && error.contains("before its latest checkpoint"), "{error}");
+    let report = simulation::files(disk).verify().unwrap();
+    assert!(report.damage.iter().any(|found| found.to_string() == error) && !report.losses.is_empty());
 }
 
 #[test]

@@ -84,8 +84,13 @@ impl Reading {
             lacks_base: from.is_none(),
         };
         rerun.play(&mut inspection, from.unwrap_or_default())?;
+        let (log, segments) = (inspection.log()?, inspection.segments());
+        if let Err(error) = restart::check_end(inspection.directory(), &segments, log.end(), &root) {
+            rerun.damage.push(error);
+            rerun.open_gap(segments.last().map_or(0, |newest| newest.bytes))?;
+        }
         let Rerun { replay, mender, gaps, orphans, stored, damage, .. } = rerun;
-        let ((state, locations), log) = (replay.finish(), inspection.log()?);
+        let (state, locations) = replay.finish();
         let (losses, horizon, has_mended_id_tables) = Default::default();
         let mut reading = Reading {
             inspection,
