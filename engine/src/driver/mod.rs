@@ -97,8 +97,8 @@ struct Core {
     session_deadlines: BTreeSet<(Millis, u32)>,
     /// Whether the pump knows that there are messages to pass on.
     is_pumping: bool,
-    /// After a crash: how many receives from each queue have waited for their locks to be durable.
-    wary_receives: Option<FxHashMap<QueueId, u32>>,
+    /// After a crash: how many more receives may wait for their locks to be durable, and how many each queue has had.
+    wary_receives: Option<(u32, FxHashMap<QueueId, u32>)>,
     reserve: Reserve,
     /// The size of the store's files other than the log's, as upkeep last measured it.
     files_bytes: u64,

@@ -76,7 +76,7 @@ impl Handle {
             notes: Default::default(),
             session_deadlines: Default::default(),
             is_pumping: false,
-            wary_receives: has_crashed.then(Default::default),
+            wary_receives: has_crashed.then(|| (super::receive::WARY_RECEIVES_IN_ALL, Default::default())),
             batch: Batch::new(),
             afterwards: Default::default(),
             returned: Default::default(),

@@ -17,6 +17,8 @@ use super::receivers::{Ask, Part, Registration, Seat};
 
 /// After a crash, this many receives from each queue wait for their locks to be durable.
 const WARY_RECEIVES: u32 = 256;
+/// And this many in all, or a store of many short queues would be drained at one flush a message.
+pub(super) const WARY_RECEIVES_IN_ALL: u32 = 16_384;
 
 impl Turn<'_> {
     /// The reply to a receive, unless only the timers can tell whether there is anything for it.
@@ -47,11 +49,13 @@ impl Turn<'_> {
         let core = &mut *self.core;
         let oldest = messages.iter().find(|message| message.entry.id < core.state.held.opened_id);
         let Some(oldest) = oldest else { return false };
-        let is_among_the_first = core.wary_receives.as_mut().is_some_and(|receives| {
+        let is_among_the_first = core.wary_receives.as_mut().is_some_and(|(left, receives)| {
             let count = receives.entry(oldest.queue.id).or_default();
             *count = count.saturating_add(1);
+            *left -= u32::from(*count <= WARY_RECEIVES);
             *count <= WARY_RECEIVES
         });
+        core.wary_receives.take_if(|(left, _)| *left == 0);
         is_among_the_first || messages.iter().any(|message| message.entry.flags.has(Flags::CRASHED))
     }
 

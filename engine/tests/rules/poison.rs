@@ -61,6 +61,26 @@ fn after_a_crash_a_receive_waits_for_its_lock_to_reach_the_disk() {
 }
 
 #[test]
+fn many_short_queues_do_not_make_every_receive_after_a_crash_wait() {
+    let (mut world, names) = (World::with(Way::Plain, Options::new()), 0..100);
+    for name in names.clone() {
+        let queue = world.store.create_queue(&name.to_string(), defaults()).wait().unwrap();
+        queue.send_batch((0..200).map(|_| message("a"))).wait().unwrap();
+    }
+    world.filled(defaults(), ["last"]);
+    world.cut_power();
+    for receiver in names.map(|name| world.queue(&name.to_string()).receiver("worker")) {
+        let receives = Vec::from_iter((0..200).map(|_| receiver.receive(NOW)));
+        receives.into_iter().for_each(|receiving| assert!(receiving.wait().unwrap().is_some()));
+    }
+    let receiver = world.queue("orders").receiver("worker");
+    world.store.stats().wait().unwrap();
+    let _stall = world.gates.writes.stall();
+    let mut receiving = receiver.receive(NOW);
+    eventually(|| !is_waiting(&mut receiving));
+}
+
+#[test]
 fn suspects_are_delivered_alone_and_one_at_a_time() {
     each_way(|world| {
         world.filled(defaults(), ["a", "b"]);
