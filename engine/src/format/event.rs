@@ -91,7 +91,10 @@ impl Codec for Event<'_> {
             }),
             1 => Event::Move(Cow::Owned(input.get()?)),
             2 => Event::Clear(input.get()?),
-            3 => Event::Define(input.get()?),
+            3 => match input.get::<Define>()? {
+                define if define.definition.suits(define.queue) => Event::Define(define),
+                _ => return Err(Malformed("a queue is given a name or kind that it cannot have")),
+            },
             4 => Event::Epoch(input.get()?),
             5 => Event::Set(input.get()?, input.get()?),
             6 => Event::Note(input.get()?),

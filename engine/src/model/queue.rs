@@ -121,6 +121,16 @@ pub(crate) struct Definition {
     pub(crate) store: Option<Box<StoreOptions>>,
 }
 
+impl Definition {
+    /// Only the store's own family has no name, and that is a plain queue.
+    pub(crate) fn suits(&self, family: QueueId) -> bool {
+        match family.family() == QueueId::STORE.family() {
+            true => self.name.is_empty() && self.kind == Kind::Queue,
+            false => !self.name.is_empty(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Kind {
     #[default]

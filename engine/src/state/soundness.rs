@@ -6,7 +6,7 @@ use super::{Queue, Snapshot};
 use crate::format::codec::{Decoded, Malformed};
 use crate::model::entry::{Entry, Place};
 use crate::model::limits::ID_MAX;
-use crate::model::queue::{Kind, QueueId};
+use crate::model::queue::QueueId;
 use crate::table::Table;
 
 /// All of a queue's counters can be added up.
@@ -21,11 +21,7 @@ impl Snapshot {
         }
         self.families.get(QueueId::STORE).ok_or(Malformed("the store's own queues are missing"))?;
         for (id, family) in self.families.iter() {
-            let (is_own, definition) = (id == QueueId::STORE, &family.definition);
-            if id.family() >= next_family
-                || is_own != definition.name.is_empty()
-                || (is_own && definition.kind != Kind::Queue)
-            {
+            if id.family() >= next_family || !family.definition.suits(id) {
                 return Err(Malformed("a queue has a number, name or kind that it cannot have"));
             }
             if !family.members().all(|(_, queue)| counters_fit(queue) && self.has_issued(queue)) {

@@ -213,3 +213,16 @@ fn a_check_gets_past_events_with_impossible_ids_and_counts() {
         assert!(matches!(open(&disk), Err(Error::Damaged { .. })));
     }
 }
+
+#[test]
+fn a_salvage_leaves_out_a_name_that_a_queue_cannot_have() {
+    // The fields after the name: a plain queue, with a lock of 1 ms and nothing else set.
+    let rest = [&[0, 1][..], &[0; 27]].concat();
+    for (queue, name) in [(0, &b"\x03own"[..]), (9 << 2, b"\0")] {
+        let (disk, copy) = (specimen(), SimulatedDisk::new(0));
+        append(&disk, &[&[&refusals(1)[..8], &[3, queue], name, &rest].concat()]);
+        let report = simulation::salvage(&simulation::files(disk), &copy).unwrap();
+        assert!(format!("{:?}", report.damage).contains("that it cannot have"), "{report:?}");
+        assert_eq!(contents(&open(&copy).unwrap().queue("jobs")).len(), 6);
+    }
+}

@@ -188,6 +188,8 @@ impl<'a> Pass<'a> {
         };
         mender.remove(state, (&self.lost, Cause::Lost), note).map_err(beyond_mending)?;
         mender.remove(state, (&self.settled, Cause::Removed), |_, _| {}).map_err(beyond_mending)?;
+        // A copy of a state that fails this would not load.
+        state.held.check().map_err(beyond_mending)?;
         losses.extend(
             self.history.whole_since().map(|since| Loss::History { until: time::system_time(since.time) }),
         );
