@@ -33,9 +33,7 @@ pub(crate) struct Site<'a> {
 }
 
 pub(crate) fn verify(site: Site<'_>) -> Result<Report> {
-    let mut damage = Damage::default();
-    audit::run(site, &mut damage)?;
-    Pass::new(site, None, true).run(damage)
+    examine(site, None)
 }
 
 pub(crate) fn backup(site: Site<'_>, to: Arc<dyn Disk>) -> Result<Report> {
@@ -46,11 +44,14 @@ pub(crate) fn backup(site: Site<'_>, to: Arc<dyn Disk>) -> Result<Report> {
 
 pub(crate) fn salvage(site: Site<'_>, to: Arc<dyn Disk>) -> Result<Report> {
     let _lock = restante_wal::Inspection::begin(Arc::clone(site.disk))?.directory().lock()?;
-    Twin::make(to, |twin| {
-        let mut damage = Damage::default();
-        audit::run(site, &mut damage)?;
-        Pass::new(site, Some(twin), true).run(damage)
-    })
+    Twin::make(to, |twin| examine(site, Some(twin)))
+}
+
+/// A check is a salvage that writes nothing, so the two report the same.
+fn examine<'a>(site: Site<'a>, twin: Option<&'a mut Twin>) -> Result<Report> {
+    let mut damage = Damage::default();
+    audit::run(site, &mut damage)?;
+    Pass::new(site, twin, true).run(damage)
 }
 
 /// The places found so far, each once.
