@@ -26,6 +26,7 @@ use std::io::ErrorKind;
 
 use fastrand::Rng;
 use restante::simulation::{Fault, SimulatedDisk};
+use restante_wal::disk::sim::Symptom;
 
 use self::lives::Subject;
 use self::machine::{Machine, Struck};
@@ -35,7 +36,7 @@ use self::simulation::*;
 restante_fuzz::target!(seeds, follows_the_model);
 
 /// The highest values of a step's first byte plan these.
-const FAULTS: [Fault; 8] = [
+const FAULTS: [Fault; 10] = [
     Fault::PowerCut,
     Fault::Kill,
     Fault::Error(ErrorKind::Other),
@@ -44,6 +45,8 @@ const FAULTS: [Fault; 8] = [
     Fault::FailedSync,
     Fault::FailedRead,
     Fault::WrongRead,
+    Fault::FullDisk,
+    Fault::MisdirectedWrite,
 ];
 
 fn seeds() -> Vec<Vec<u8>> {
@@ -54,28 +57,50 @@ fn seeds() -> Vec<Vec<u8>> {
 fn follows_the_model(input: &[u8]) -> bool {
     let Some((first, steps)) = input.as_chunks().0.split_first() else { return false };
     let seed = u32::from_le_bytes(*first).into();
-    let mut run = Run::new(Rng::with_seed(seed), Machine::new(SimulatedDisk::new(seed)));
+    let mut run = Run::new(Rng::with_seed(seed), Machine::new(SimulatedDisk::seeded(seed)));
+    run.compares_replays = true;
     run.open().and_then(|()| run.furnish()).expect("no fault is planned");
     for step in steps {
         let disk = run.machine.disk.clone();
-        if let Some(fault) = FAULTS.get(usize::from(!step[0])).filter(|_| !disk.fault_is_planned()) {
+        // A second misdirected write could take the other copy of what the first has harmed.
+        let is_fair =
+            |fault: &&Fault| **fault != Fault::MisdirectedWrite || !disk.explains(Symptom::LostBody);
+        if let Some(fault) = FAULTS.get(usize::from(!step[0])).filter(is_fair)
+            && !disk.fault_is_planned()
+        {
             disk.plan(step[1].into(), *fault);
         }
         run.chance.seed(u32::from_le_bytes(*step).into());
-        match run.step().inspect_err(|struck| run.machine.explain(struck)) {
-            Err(Struck::SetAside) => return true,
-            Ok(()) if !disk.has_crashed() => {}
+        let goes_on = match run.step().inspect_err(|struck| run.machine.explain(struck)) {
+            Ok(()) if !disk.has_crashed() => true,
+            Err(Struck::SetAside | Struck::Undecidable) => {
+                // The harm is still to be judged.
+                run.crash();
+                false
+            }
             _ => restart(&mut run),
+        };
+        if !goes_on {
+            return true;
         }
     }
-    restart(&mut run);
-    run.compares_replays = true;
-    run.tick().is_ok()
+    run.machine.disk.calm();
+    !restart(&mut run) || run.tick().is_ok()
 }
 
 /// The open checks that the store is the model at some step since the last one that was confirmed.
-fn restart(run: &mut Run) {
+///
+/// Says whether the model can go on from there.
+fn restart(run: &mut Run) -> bool {
     run.crash();
     run.stay_down();
-    run.open().expect("no fault is planned");
+    match run.open().inspect_err(|struck| run.machine.explain(struck)) {
+        Ok(()) => true,
+        Err(Struck::Undecidable) => false,
+        // Only a full disk outlasts a crash, so nothing explains a second failure.
+        Err(_) => {
+            run.machine.disk.calm();
+            restart(run)
+        }
+    }
 }

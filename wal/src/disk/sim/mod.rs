@@ -42,6 +42,11 @@ impl SimulatedDisk {
         SimulatedDisk::on(Drive::new(seed))
     }
 
+    /// The same, but salts and identities follow from the seed too, so that the files repeat byte for byte.
+    pub fn seeded(seed: u64) -> SimulatedDisk {
+        SimulatedDisk::on(Drive { entropy: Some(Rng::with_seed(seed).fork()), ..Drive::new(seed) })
+    }
+
     fn on(drive: Drive) -> SimulatedDisk {
         SimulatedDisk { life: drive.life, drive: Arc::new(Mutex::new(drive)) }
     }
