@@ -8,7 +8,11 @@ use memmap2::MmapMut;
 use super::{BLOCK_BYTES, platform};
 
 /// Zeroed, page-aligned memory, a whole number of blocks long. It is mapped from no file.
-pub struct Buffer(MmapMut);
+pub struct Buffer {
+    map: MmapMut,
+    #[cfg(feature = "simulation")]
+    _counted: super::sim::Mapped,
+}
 
 impl Buffer {
     /// A buffer of at least `bytes`. Pages cost memory only once they are touched.
@@ -18,7 +22,11 @@ impl Buffer {
             handle_alloc_error(Layout::from_size_align(bytes, BLOCK_BYTES).unwrap_or(Layout::new::<u8>()))
         };
         platform::advise(&map);
-        Buffer(map)
+        Buffer {
+            map,
+            #[cfg(feature = "simulation")]
+            _counted: super::sim::Mapped::new(bytes),
+        }
     }
 
     /// A buffer that begins with a copy of `bytes`.
@@ -34,13 +42,13 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.map
     }
 }
 
 impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.0
+        &mut self.map
     }
 }

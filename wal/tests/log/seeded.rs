@@ -33,8 +33,10 @@ fn judge_harm(disk: &SimulatedDisk, mut model: Model) {
             assert_readable(&log, &model.records());
             disk.count(tail.filter(|_| is_lost).map_or("harm that made no difference", |tail| tail.name));
         }
-        Err(Error::Damaged { .. }) => disk.count("harm that the open reported"),
-        Err(error) => panic!("{error}"),
+        Err(Error::Damaged { path, .. }) if disk.is_harmed(&path) => {
+            disk.count("harm that the open reported")
+        }
+        Err(error) => panic!("{error}, where {:?} are harmed", disk.harmed_names()),
     }
 }
 

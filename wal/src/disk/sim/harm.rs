@@ -1,5 +1,6 @@
 //! What a misdirected write has done: the disk as it should have been, and the one loss that may go unreported.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::SimulatedDisk;
@@ -31,6 +32,14 @@ impl SimulatedDisk {
         let medium = &self.drive().medium;
         let harmed = medium.names.iter().filter(|(_, file)| !medium.files[file].harmed.is_empty());
         harmed.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Whether the file that an error names is one of those. Either copy of the manifest stands for both.
+    pub fn is_harmed(&self, path: &Path) -> bool {
+        let is_manifest = path.extension() == Some("manifest".as_ref());
+        self.harmed_names()
+            .iter()
+            .any(|name| path.ends_with(name) || (is_manifest && name.ends_with(".manifest")))
     }
 
     /// Makes it as if every write had landed in its place.

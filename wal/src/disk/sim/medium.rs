@@ -137,7 +137,11 @@ impl Medium {
     /// Says whether it tore a write.
     pub(super) fn cut_power(&mut self, chance: &mut Rng) -> bool {
         let share_lost = [1.0, 0.5, 0.5, 0.05, 0.0][chance.usize(..5)];
-        let mut lose = || chance.f64() < share_lost;
+        self.lose_unflushed(|| chance.f64() < share_lost)
+    }
+
+    /// The same, where `lose` decides each time.
+    pub(super) fn lose_unflushed(&mut self, mut lose: impl FnMut() -> bool) -> bool {
         let mut has_torn = false;
         for contents in self.files.values_mut().filter(|contents| !contents.is_durable()) {
             has_torn |= Arc::make_mut(contents).lose_cached(&mut lose);

@@ -8,6 +8,7 @@ mod file;
 mod harm;
 mod hazards;
 mod medium;
+mod memory;
 mod seeds;
 mod tally;
 
@@ -22,7 +23,9 @@ use self::fault::Io;
 pub use self::fault::{Fault, Symptom};
 use self::file::SimulatedFile;
 pub use self::harm::HarmedTail;
-pub use self::seeds::{Simulation, Trial, Trying, at_every_io};
+pub(super) use self::memory::Mapped;
+pub use self::memory::buffer_bytes_max;
+pub use self::seeds::{Simulation, Trial, Trying, Watchdog, at_every_io};
 use self::tally::{CRASHES, IN_RECOVERY};
 use super::{Access, Disk, File, IoPath};
 use crate::sync::unpoisoned;
@@ -143,6 +146,14 @@ impl SimulatedDisk {
             tally: None,
             ..self.drive().clone()
         })
+    }
+
+    /// A duplicate after the worst power cut, which keeps nothing that was not flushed.
+    #[must_use]
+    pub fn only_flushed(&self) -> SimulatedDisk {
+        let flushed = self.duplicate(0);
+        flushed.drive().medium.lose_unflushed(|| true);
+        flushed
     }
 
     /// Refuses to let the files grow beyond this many bytes in all.

@@ -50,10 +50,12 @@ impl Drop for Trying {
 }
 
 /// Ends the process if one case takes for ever.
-struct Watchdog(Sender<String>);
+#[derive(Debug)]
+pub struct Watchdog(Sender<String>);
 
 impl Watchdog {
-    fn new() -> Watchdog {
+    /// It watches until it is dropped.
+    pub fn start() -> Watchdog {
         let ((cases, inbox), test) = (mpsc::channel(), thread::current());
         thread::spawn(move || {
             let (mut case, mut waits) = (String::new(), 0);
@@ -71,7 +73,8 @@ impl Watchdog {
         Watchdog(cases)
     }
 
-    fn begin(&self, case: String) -> Trying {
+    /// Names the case that a hang or a panic is to be put down to.
+    pub fn begin(&self, case: String) -> Trying {
         let _ = self.0.send(case.clone());
         Trying(case)
     }
@@ -114,7 +117,7 @@ impl Simulation {
     /// Runs the seeds and prints the totals. Says whether they were enough to expect every rare event.
     pub fn run(self, mut run: impl FnMut(&mut Trial)) -> bool {
         let goal = variable("RESTANTE_CRASHES").map(|crashes| (crashes * self.per_mille).div_ceil(1000));
-        let (seeds, watchdog, began) = (chosen(&self.seeds), Watchdog::new(), Instant::now());
+        let (seeds, watchdog, began) = (chosen(&self.seeds), Watchdog::start(), Instant::now());
         let (mut totals, mut end) = (Totals::default(), seeds.start);
         for (index, seed) in (seeds.start..).enumerate() {
             if goal.map_or(seed == seeds.end, |goal| totals.of(CRASHES) >= goal) {
@@ -153,7 +156,7 @@ pub fn at_every_io(
     fault: impl Fn(u64, u64) -> Fault,
     mut run: impl FnMut(SimulatedDisk, u64, u64) -> bool,
 ) {
-    let watchdog = Watchdog::new();
+    let watchdog = Watchdog::start();
     for seed in chosen(&seeds) {
         for operation in 0.. {
             let fault = fault(seed, operation);
