@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use loom::future::block_on;
+use loom::sync::atomic::{AtomicU8, Ordering};
 use loom::thread::{Builder, JoinHandle};
 
 use crate::disk::{Fault, SimulatedDisk};
@@ -22,6 +23,13 @@ const READING_TIME: Duration = Duration::from_micros(1);
 thread_local! {
     /// All threads of a model run on the thread of its test.
     static CLOCK: RefCell<Option<(Instant, SimulatedDisk)>> = const { RefCell::new(None) };
+    static DRIVE: RefCell<Option<AtomicU8>> = const { RefCell::new(None) };
+}
+
+/// Comes before a write and before a power cut. Loom does not see the disk, so without a step that
+/// both take it would never put a cut between the taking of a frame and its write.
+pub(super) fn reach_drive() {
+    DRIVE.with_borrow(|drive| drive.as_ref().unwrap().fetch_add(1, Ordering::Relaxed));
 }
 
 /// A clock that repeats exactly: it moves when it is read, and when the disk works.
@@ -55,6 +63,7 @@ impl Rig {
     fn new() -> Rig {
         let disk = SimulatedDisk::new(0);
         CLOCK.set(Some((Instant::now(), disk.clone())));
+        DRIVE.set(Some(AtomicU8::new(0)));
         let options = Options::new().background(false).segment_bytes(16 << 10);
         Rig { log: Arc::new(options.recover_on(Arc::new(disk.clone())).unwrap().finish().unwrap()), disk }
     }
@@ -65,7 +74,8 @@ impl Rig {
         batch.push(&payload);
         let span = self.log.append(&batch)?;
         wait(self.log.commit(span.end))?;
-        let (file, cut) = (self.log.segments()[0].file, self.disk.duplicate(0).restart(Fault::PowerCut));
+        reach_drive();
+        let (cut, file) = (self.disk.only_flushed(), self.log.segments()[0].file);
         assert!(cut.edit(&file.to_string(), |bytes| bytes[..span.end.offset() as usize].ends_with(&payload)));
         Ok(())
     }

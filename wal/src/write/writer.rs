@@ -44,6 +44,8 @@ impl Writer {
     }
 
     pub(super) fn write(&mut self, frame: &mut Frame) -> Result<()> {
+        #[cfg(test)]
+        super::models::reach_drive();
         contain_panic(self.directory.clone().path(), || self.write_frame(frame))
     }
 
