@@ -1,11 +1,12 @@
 //! A seeded store with every kind of file and event, and all that it holds.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use restante::simulation::{self, Fault, SimulatedDisk};
 use restante::{
-    Browse, Bytes, Filter, Message, MessageState, Queue, QueueOptions, Receive, Redrive, Sent, Store,
+    Browse, Bytes, Filter, ManualClock, Message, MessageState, Options, Queue, QueueOptions, Receive,
+    Redrive, Sent, Store,
 };
 
 use crate::support::*;
@@ -14,12 +15,21 @@ use crate::support::*;
 pub type Holdings = BTreeMap<(String, u64), Option<Bytes>>;
 
 pub const BATCH_MAX: usize = 6;
+/// In 2096, so that nothing is due or too old for a store that is opened on the real clock.
+const BORN: Duration = Duration::from_secs(4_000_000_000);
+
+/// On a clock that stands at a moment after every specimen has grown.
+pub fn later() -> Options {
+    small().clock(ManualClock::new(SystemTime::UNIX_EPOCH + BORN + Duration::from_secs(1)))
+}
 
 pub struct Specimen {
     pub disk: SimulatedDisk,
     /// Of every message that was ever sent.
     pub bodies: BTreeMap<u64, Bytes>,
     pub holdings: Holdings,
+    /// By queue, in the order of delivery.
+    pub ready: BTreeMap<String, Vec<u64>>,
     pub keys: Vec<(Bytes, Bytes)>,
 }
 
@@ -27,10 +37,13 @@ impl Specimen {
     /// An odd seed ends in a power cut, once the idle log has vouched for its last frame.
     pub fn grow(seed: u64) -> Specimen {
         fastrand::seed(seed);
-        let mut grower = Grower { rig: Rig::new(), bodies: BTreeMap::new() };
+        let clock = ManualClock::new(SystemTime::UNIX_EPOCH + BORN);
+        let rig = Rig::open(SimulatedDisk::seeded(seed), small().clock(clock.clone()), Threads::Without);
+        let mut grower = Grower { rig: rig.unwrap(), bodies: BTreeMap::new() };
         grower.declare();
         for step in 0..230 {
             grower.step(step);
+            clock.advance(Duration::from_millis(1));
             if step % 8 == 0 && step < 180 {
                 grower.rig.breathe();
             }
@@ -42,10 +55,10 @@ impl Specimen {
         let disk = if seed % 2 == 1 {
             disk
         } else {
-            Rig::open(disk, small().segment_bytes(32 << 20), Threads::Without).unwrap().close()
+            Rig::open(disk, later().segment_bytes(32 << 20), Threads::Without).unwrap().close()
         };
-        let store = simulation::open(&small(), &disk.duplicate(0)).unwrap();
-        Specimen { holdings: holdings(&store), keys: keys(&store), disk, bodies }
+        let store = simulation::open(&later(), &disk.duplicate(0)).unwrap();
+        Specimen { holdings: holdings(&store), ready: ready(&store), keys: keys(&store), disk, bodies }
     }
 }
 
@@ -65,6 +78,17 @@ pub fn holdings(store: &Store) -> Holdings {
         }
     }
     holdings
+}
+
+fn ready(store: &Store) -> BTreeMap<String, Vec<u64>> {
+    let of_queue = |name: String| {
+        let page = store.queue(&name).unwrap().browse(Browse::new().max_messages(65_536)).wait().unwrap();
+        assert!(page.next.is_none());
+        let ready = page.messages.iter().filter(|message| message.state() == MessageState::Ready);
+        (name, ready.map(|message| message.id()).collect())
+    };
+    let queues = store.stats().wait().unwrap().queues.into_iter().filter(|stats| stats.held.ready > 0);
+    queues.map(|stats| of_queue(stats.name)).collect()
 }
 
 pub fn keys(store: &Store) -> Vec<(Bytes, Bytes)> {
