@@ -11,6 +11,28 @@ use crate::machine::{Machine, Outcome, Struck};
 const SHAPES: [(usize, usize); 10] =
     [(60, 0), (60, 0), (60, 0), (60, 0), (60, 0), (120, 0), (120, 0), (200, 0), (400, 0), (1000, 150)];
 
+/// Faults that end many runs early would leave the later steps of all untried.
+const CUT_SHORT_PERCENT_MAX: u64 = 10;
+
+/// How many runs have ended where the model could not go on.
+#[derive(Debug, Default)]
+pub struct Endings {
+    runs: u64,
+    cut_short: u64,
+}
+
+impl Endings {
+    pub fn add(&mut self, is_whole: bool) {
+        self.runs += 1;
+        self.cut_short += u64::from(!is_whole);
+    }
+
+    #[track_caller]
+    pub fn assert_few_are_early(&self) {
+        assert!(100 * self.cut_short <= CUT_SHORT_PERCENT_MAX * self.runs, "{self:?}");
+    }
+}
+
 pub trait Subject {
     fn machine(&mut self) -> &mut Machine;
 
@@ -44,8 +66,8 @@ pub trait Subject {
     }
 }
 
-/// Shows `observe` the subject at the end of each life.
-pub fn live<S: Subject>(trial: &mut Trial, subject: &mut S, mut observe: impl FnMut(&mut S)) {
+/// Shows `observe` the subject at the end of each life. Says whether the model has followed it to the last.
+pub fn live<S: Subject>(trial: &mut Trial, subject: &mut S, mut observe: impl FnMut(&mut S)) -> bool {
     let ((mut steps, calm_steps_max), mut is_new) = (SHAPES[trial.chance.usize(..SHAPES.len())], true);
     while steps > 0 {
         let disk = subject.machine().disk.clone();
@@ -71,14 +93,19 @@ pub fn live<S: Subject>(trial: &mut Trial, subject: &mut S, mut observe: impl Fn
         }
         observe(subject);
         subject.crash();
-        match outcome {
-            Err(Struck::SetAside) => return disk.count("runs that a damaged message ended"),
-            Err(Struck::Undecidable) => return disk.count("runs that a forgotten history ended"),
-            _ => subject.stay_down(),
-        }
+        disk.count(match outcome {
+            Err(Struck::SetAside) => "runs that a damaged message ended",
+            Err(Struck::Undecidable) => "runs that a forgotten history ended",
+            _ => {
+                subject.stay_down();
+                continue;
+            }
+        });
+        return false;
     }
     subject.machine().disk.calm();
     let opened = subject.open();
     assert!(matches!(opened, Ok(()) | Err(Struck::Undecidable)), "{opened:?}");
     subject.switch_off();
+    true
 }

@@ -18,7 +18,7 @@ use restante_wal::disk::sim::{self, Simulation, Trying};
 
 use self::run::Run;
 use crate::chance::one_in;
-use crate::lives::{self, Subject};
+use crate::lives::{self, Endings, Subject};
 use crate::machine::{Machine, Outcome, Struck};
 
 /// Each I/O of a run costs a run of its own, so those are short.
@@ -207,20 +207,22 @@ fn the_short_runs_checkpoint_pack_and_recycle() {
 
 #[test]
 fn seeded_faults_of_every_kind_leave_queues_as_the_model_has_them() {
-    let (mut causes, mut saw_suspects) = (HashSet::new(), false);
+    let (mut causes, mut saw_suspects, mut endings) = (HashSet::new(), false, Endings::default());
     let simulation = Simulation { name: "queues", seeds: 3000..3100, per_mille: 250, has_threads: false };
     let is_enough = simulation.run(|trial| {
         let mut run = Run::new(trial.chance.fork(), Machine::new(trial.disk()));
         run.machine.disk_bytes_max = one_in(&mut trial.chance, 8).then(|| trial.chance.u64(1 << 20..2 << 20));
         run.compares_replays = true;
-        lives::live(trial, &mut run, |run| {
+        let is_whole = lives::live(trial, &mut run, |run| {
             let mut held = run.history.model().queues.values().flat_map(|queue| &queue.messages);
             saw_suspects |= held.any(|message| message.is_suspect());
         });
+        endings.add(is_whole);
         let stories = run.history.model().stories.values();
         causes.extend(stories.flat_map(|story| &story.lines).map(|line| line.cause));
     });
     if is_enough {
+        endings.assert_few_are_early();
         assert!(saw_suspects);
         assert!(CAUSES.iter().all(|cause| causes.contains(cause)), "only {causes:?}");
     }

@@ -10,6 +10,7 @@ use super::history::{AsNumbers, History, Reply};
 use super::model::{Answer, DUPLICATE, Model, receiver_name};
 use super::picture::Picture;
 use super::workload::{self, OpenTransaction, STEP_SECONDS_MAX};
+use crate::chance::one_in;
 use crate::clock;
 use crate::lives::Subject;
 use crate::machine::{Machine, Outcome, Struck, is_failure, serve_line};
@@ -66,14 +67,14 @@ impl Subject for Run {
         self.receivers = (0..RECEIVERS).map(|receiver| store.receiver(&receiver_name(receiver))).collect();
         // After a crash the model may give their numbers to other deliveries.
         self.tokens.iter_mut().for_each(|(_, number)| *number = 0);
-        let found = self.picture()?;
+        let (found, next_id) = (self.picture()?, simulation::next_id(&store)?);
+        let is_earlier = self.now() < self.history.model().now;
         self.history.resume(&found, self.now())?;
-        let next_id = simulation::next_id(&store)?;
         assert!(next_id > self.history.shown_id, "id {next_id} is used twice");
         self.history.step(|model| model.next_id = next_id);
         self.is_opening = false;
         self.history.confirm_all();
-        Ok(())
+        if is_earlier { self.outlast_windows() } else { Ok(()) }
     }
 
     fn furnish(&mut self) -> Outcome {
@@ -95,7 +96,12 @@ impl Subject for Run {
     fn stay_down(&mut self) {
         // A step that is not on record passes for time, so it is open which duplicate windows have ended.
         let least = if std::mem::take(&mut self.is_stepping) { 2 * STEP_SECONDS_MAX } else { 0 };
-        if !self.is_opening {
+        if self.is_opening {
+            return;
+        }
+        if least == 0 && one_in(&mut self.chance, 6) {
+            self.set_clock_back();
+        } else {
             self.clock.advance(Duration::from_secs(least + self.chance.u64(..3)));
         }
     }
@@ -146,6 +152,28 @@ impl Run {
         self.transactions.clear();
         self.history.confirm_all();
         self.wait_for_all()
+    }
+
+    fn set_clock_back(&mut self) {
+        self.machine.disk.count("opens on an earlier clock");
+        let to = self.now().saturating_sub(Duration::from_secs(self.chance.u64(1..=STEP_SECONDS_MAX)));
+        self.clock.set(clock::start() + to);
+        // A store that is still here was closed. That records both clocks, so the open sees the step.
+        if self.store.is_some() {
+            self.history.step(|model| model.step_clock(to));
+            self.history.confirm_all();
+        }
+    }
+
+    /// After a crash, a step back lengthens the duplicate windows by an amount that the model cannot know.
+    fn outlast_windows(&mut self) -> Outcome {
+        let Some(end) = self.history.model().last_window_end().filter(|end| *end > self.now()) else {
+            return Ok(());
+        };
+        let now = Duration::from_secs(end.as_secs() + 1);
+        self.clock.advance(now - self.now());
+        self.history.change(|model| model.now = now);
+        self.catch_up()
     }
 
     pub fn step_clock(&mut self, to: Duration) -> Outcome {

@@ -17,7 +17,7 @@ use restante::simulation::Fault;
 use restante_wal::disk::sim::{self, Simulation};
 
 use self::run::Run;
-use crate::lives::{self, Subject};
+use crate::lives::{self, Endings, Subject};
 use crate::machine::{Machine, Outcome};
 
 const SHORT_STEPS: usize = 120;
@@ -81,12 +81,12 @@ fn a_fault_at_any_io_leaves_each_message_passed_on_whole_or_not_at_all() {
 #[test]
 fn seeded_faults_of_every_kind_leave_topics_and_sessions_as_the_model_has_them() {
     let (mut causes, mut reasons) = (HashSet::new(), HashSet::new());
-    let (mut saw_twins, mut saw_hold_up) = (false, false);
+    let (mut saw_twins, mut saw_hold_up, mut endings) = (false, false, Endings::default());
     let simulation = Simulation { name: "routing", seeds: 5000..5060, per_mille: 248, has_threads: false };
     let is_enough = simulation.run(|trial| {
         let mut run = Run::new(trial.chance.fork(), Machine::new(trial.disk()));
         run.compares_replays = true;
-        lives::live(trial, &mut run, |run| {
+        let is_whole = lives::live(trial, &mut run, |run| {
             for messages in run.model().queues.values().map(|queue| &queue.messages) {
                 reasons.extend(messages.iter().filter_map(|held| held.reason.clone()));
                 saw_twins |=
@@ -94,9 +94,11 @@ fn seeded_faults_of_every_kind_leave_topics_and_sessions_as_the_model_has_them()
                 saw_hold_up |= messages.iter().any(|held| held.holds_up);
             }
         });
+        endings.add(is_whole);
         causes.extend(run.model().stories.values().flat_map(|lines| lines.iter()).map(|line| line.2));
     });
     if is_enough {
+        endings.assert_few_are_early();
         assert!(saw_twins && saw_hold_up);
         assert!(CAUSES.iter().all(|cause| causes.contains(cause)), "only {causes:?}");
         assert!(REASONS.iter().all(|reason| reasons.contains(*reason)), "only {reasons:?}");

@@ -37,6 +37,7 @@ pub struct Letter {
     pub went_out: bool,
     /// Its id at the destination.
     pub entered_as: Option<u64>,
+    pub entered_at: Option<SystemTime>,
     pub exit: Option<Exit>,
 }
 
@@ -71,6 +72,7 @@ impl Model {
         if let Some(id) = letter.entered_as.replace(message.id()) {
             return assert_eq!(id, message.id(), "{number} entered twice: {letter:?}");
         }
+        letter.entered_at = Some(now);
         assert!(now <= letter.reach_by, "{number} entered late: {letter:?}");
         assert_eq!(message.is_transactional(), letter.kind == Kind::Transactional);
         if letter.kind == Kind::Transactional {

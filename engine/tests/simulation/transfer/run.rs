@@ -133,6 +133,7 @@ impl Run {
             is_confirmed: false,
             went_out: false,
             entered_as: None,
+            entered_at: None,
             exit: None,
         });
         (queue, if kind == Kind::Express { message.express() } else { message })
@@ -237,7 +238,8 @@ impl Run {
             self.model.held().filter(|(_, id)| held.iter().all(|held| held.id() != *id)).collect();
         for (number, _) in gone {
             let letter = &mut self.model.letters[number];
-            let may_expire = letter.expires_at.is_some_and(|time| time <= now) || letter.queue == "small";
+            let of_queue = letter.entered_at.filter(|_| letter.queue == "small").map(|time| time + SMALL_TTL);
+            let may_expire = letter.expires_at.into_iter().chain(of_queue).any(|time| time <= now);
             letter.exit = Some(match tried.iter().find(|(tried, _)| *tried == number) {
                 Some((_, exit)) => *exit,
                 None if letter.kind == Kind::Express && self.depot.crashes > self.crashes_seen => {

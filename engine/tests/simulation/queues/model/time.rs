@@ -36,6 +36,11 @@ impl Model {
         }
     }
 
+    /// When the last duplicate window ends.
+    pub fn last_window_end(&self) -> Option<Duration> {
+        self.queues.values().flat_map(|queue| queue.claims.values()).map(|claim| claim.until).max()
+    }
+
     pub fn run_timers(&mut self) {
         let now = self.now;
         self.end_locks(Cause::LockExpired, |lock| lock.until <= now);

@@ -1,5 +1,6 @@
 //! Receives and settlements.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use restante::{
@@ -7,6 +8,7 @@ use restante::{
 };
 
 use super::{Outcome, lock_time, one_in, priority, queue_with_messages, seconds};
+use crate::harm;
 use crate::machine::{Struck, answer};
 use crate::queues::model::{Ending, receiver_name};
 use crate::queues::picture::Shown;
@@ -72,7 +74,8 @@ fn deliver(
     let end = |run: &mut Run, cause| run.history.step(|model| model.settle(&numbers, &Ending::by(cause)));
     run.serve_line()?;
     if run.machine.reported().iter().any(|error| matches!(error, Error::MessageDamaged { .. })) {
-        check_set_aside(run, queue, hand_over);
+        let compared = check_set_aside(run, queue, hand_over, delete);
+        compared.unwrap_or_else(|struck| run.machine.explain(&struck));
         return Err(Struck::SetAside);
     }
     run.receivers[receiver].unwatch(queue)?;
@@ -102,10 +105,13 @@ fn deliver(
 }
 
 /// What a receive has reported as damaged is kept as such, and what it delivers in its place is right.
-fn check_set_aside(run: &mut Run, queue: &Queue, hand_over: HandOver) {
+///
+/// The model cannot follow the locks from here, but each message must still be where it has it.
+fn check_set_aside(run: &mut Run, queue: &Queue, hand_over: HandOver, delete: bool) -> Outcome {
     run.machine.disk.calm();
     let held = &run.history.model().queues[queue.name()].messages;
-    for delivery in hand_over().unwrap_or_default() {
+    let deliveries = hand_over().unwrap_or_default();
+    for delivery in &deliveries {
         let sent = &held.iter().find(|message| message.id == delivery.id()).unwrap().sent;
         assert!(*delivery.body() == sent.body, "message {} is delivered wrong", delivery.id());
     }
@@ -116,6 +122,19 @@ fn check_set_aside(run: &mut Run, queue: &Queue, hand_over: HandOver) {
             assert_eq!(kept.state(), MessageState::Damaged);
         }
     }
+    // A look might wait for a segment, which only the upkeep that it interrupts could give it.
+    if run.is_in_upkeep {
+        return Ok(());
+    }
+    let stays = |id: u64| !delete || deliveries.iter().all(|delivery| delivery.id() != id);
+    let mut modelled = BTreeSet::new();
+    for (name, queue) in &run.history.model().queues {
+        modelled
+            .extend(queue.messages.iter().filter(|held| stays(held.id)).map(|held| (name.clone(), held.id)));
+    }
+    let found = BTreeSet::from_iter(harm::bodies(&run.store())?.into_keys().filter(|(_, id)| stays(*id)));
+    assert_eq!(found, modelled, "the messages after one was set aside");
+    run.tick()
 }
 
 /// Mostly of locks that last.
