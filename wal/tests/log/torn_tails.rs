@@ -1,6 +1,6 @@
 //! Writes that reached the disk in part, and bytes that only look like frames.
 
-use restante_wal::disk::{BLOCK_BYTES, SimulatedDisk};
+use restante_wal::disk::{BLOCK_BYTES, Fault, SimulatedDisk};
 use restante_wal::{Log, RECORD_HEADER_BYTES};
 
 use crate::support::*;
@@ -138,4 +138,26 @@ fn a_segment_file_in_a_payload_is_not_taken_for_frames() {
     assert_same(&replayed, &[]);
     let records = confirm_blocks(&log, 1);
     assert_same(&open(&cut_power(&disk)).1, &records);
+}
+
+#[test]
+fn an_unfinished_update_of_the_manifest_that_lands_on_the_last_frame_looks_like_a_torn_write() {
+    let hit = (0..1000).find_map(|seed| {
+        let disk = SimulatedDisk::new(seed);
+        let (log, _) = open(&disk);
+        let (records, before) = (confirm_blocks(&log, 2), bytes_of(&disk, MANIFESTS[0]));
+        disk.plan(0, Fault::MisdirectedWrite);
+        log.publish(b"root", &[]).err()?;
+        // The power goes before the other copy is written.
+        let (disk, harmed) = (cut_power(&disk), disk.harmed_names());
+        let other = MANIFESTS.into_iter().find(|name| !harmed.iter().any(|harmed| harmed == name))?;
+        disk.edit(other, |bytes| *bytes = before);
+        Some((disk.harmed_tail().unwrap()?.without, disk, records))
+    });
+    let (without, disk, records) = hit.unwrap();
+    assert_eq!(recover(&disk.healed(), &small()).unwrap().root(), b"root");
+    for disk in [disk, without] {
+        assert_eq!(recover(&disk, &small()).unwrap().root(), b"");
+        assert_same(&open(&disk).1, &records[..1]);
+    }
 }

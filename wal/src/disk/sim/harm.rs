@@ -16,6 +16,7 @@ pub struct HarmedTail {
     /// Where the first of them begins.
     pub start: Position,
     /// The disk as it would be if they had never been written, and nothing else were harmed.
+    /// An update of the manifest that reached neither copy is left out too.
     pub without: SimulatedDisk,
     /// What the totals count it as.
     pub name: &'static str,
@@ -67,10 +68,17 @@ impl SimulatedDisk {
         let [harmed, healed] =
             [self.duplicate(0), without.clone()].map(|disk| Directory::new(Arc::new(disk)));
         let manifest = Found::read(&harmed, false)?.manifest.filter(|manifest| !manifest.closed);
-        let newest = manifest.and_then(|manifest| Some((*manifest.segments.last()?, manifest.epoch)));
-        let Some((newest, epoch)) = newest else {
+        let newest = manifest
+            .and_then(|manifest| Some((*manifest.segments.last()?, manifest.epoch, manifest.generation)));
+        let Some((newest, epoch, generation)) = newest else {
             return Ok(None);
         };
+        // The write that missed may be the first of an update that a crash has cut short. Healed, it
+        // would vouch for the frames that it hit.
+        if Found::read(&healed, false)?.manifest.is_some_and(|healed| healed.generation > generation) {
+            let missed = self.harmed_names().into_iter().filter(|name| name.ends_with(".manifest"));
+            missed.for_each(|name| without.edit(&name, |bytes| bytes.fill(0)));
+        }
         let (mut harmed, mut healed) = (Frames::open(&harmed, newest)?, Frames::open(&healed, newest)?);
         let (mut offset, mut lost) = (next_frame_offset(newest.end), Vec::new());
         while let Some((header, _)) = healed.header(offset)? {
