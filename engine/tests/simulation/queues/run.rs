@@ -209,20 +209,22 @@ impl Run {
         let expected = Expected { answer: self.history.change(rule), step, promise };
         sequel.into_iter().for_each(|sequel| self.history.change(|model| sequel(model, true)));
         let mut reply: Box<dyn Reply> = Box::new(reply);
-        self.serve_line()?;
+        // A fault that strikes the line may come after the call was refused, and its sequel written.
+        let served = self.serve_line().inspect_err(|struck| self.machine.explain(struck));
         match reply.poll() {
-            Poll::Pending => self.in_flight.push((reply, expected)),
             Poll::Ready(Err(error)) if is_failure(&error) && !error.may_have_happened() => {
                 self.history.undo(step);
                 let had_room = matches!(error, Error::Stopped(_));
                 sequel.into_iter().for_each(|sequel| self.history.change(|model| sequel(model, had_room)));
                 // Where more than sends are refused, the timers may not have run.
                 let is_send = promise != Promise::Durable && sequel.is_none();
-                return if is_send { self.survive(Err(error)) } else { Err(error.into()) };
+                return if is_send { self.survive(Err(error)).and(served) } else { Err(error.into()) };
             }
+            _ if served.is_err() => {}
+            Poll::Pending => self.in_flight.push((reply, expected)),
             Poll::Ready(found) => self.compare(found, expected)?,
         }
-        Ok(())
+        served
     }
 
     pub fn serve_line(&mut self) -> Outcome {
