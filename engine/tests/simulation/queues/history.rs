@@ -16,13 +16,15 @@ pub struct History {
     states: Vec<Model>,
     /// The highest id that a caller has seen.
     pub shown_id: u64,
+    /// How many messages were made, whether or not they were stored.
+    pub drafts: usize,
     /// Whether the model has run its timers, and the store is yet to.
     pub owes_timers: bool,
 }
 
 impl History {
     pub fn new() -> History {
-        History { states: vec![Model::new()], shown_id: 0, owes_timers: false }
+        History { states: vec![Model::new()], shown_id: 0, drafts: 0, owes_timers: false }
     }
 
     pub fn model(&self) -> &Model {

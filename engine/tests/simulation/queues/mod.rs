@@ -1,5 +1,6 @@
 //! Queues, locks, transactions, keys and their history against a plain model.
 
+mod excess;
 mod history;
 mod model;
 mod picture;

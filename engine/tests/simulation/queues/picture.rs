@@ -161,6 +161,6 @@ impl Picture {
         (model.queues.keys().chain(unknown).find_map(of_queue))
             .or_else(|| self.keys.keys().chain(model.keys.keys()).find_map(of_key))
             .or_else(|| self.stories.difference(model))
-            .or_else(|| model.notes.difference(&self.notes, self.stories.is_whole()))
+            .or_else(|| model.notes.difference(&self.notes, |id| self.stories.untold_duplicates_max(id)))
     }
 }

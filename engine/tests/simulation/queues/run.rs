@@ -16,6 +16,8 @@ use crate::lives::Subject;
 use crate::machine::{Machine, Outcome, Struck, is_failure, serve_line};
 
 const RECEIVERS: usize = 3;
+/// Fewer cannot use up the 128 KiB in which a second's refusals and duplicates are listed.
+const FLOOD_MESSAGES_MIN: usize = 2048;
 
 /// What follows a call without its reply waiting for it. It is told whether the store had room for the call.
 type Sequel<'a> = &'a dyn Fn(&mut Model, bool);
@@ -143,6 +145,8 @@ impl Run {
     fn picture(&self) -> Outcome<Picture> {
         let picture = Picture::of_store(&self.store(), self.history.model())?;
         assert!(picture.stories.is_whole() || self.machine.has_lacked_space(), "history was forgotten");
+        let may_flood = self.history.drafts >= FLOOD_MESSAGES_MIN;
+        assert!(picture.stories.unlisted_sends == 0 || may_flood, "sends were only counted");
         Ok(picture)
     }
 

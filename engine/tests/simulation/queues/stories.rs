@@ -11,11 +11,16 @@ use crate::queues::model::{LABEL, Line, Model, Noted, Place, receiver_name};
 
 /// How many of those that the label finds are traced by id too.
 const SAMPLE: usize = 2;
+/// What a story keeps after its send: the latest events, and of those the duplicates.
+const EVENTS_MAX: usize = 1000;
+const DUPLICATES_MAX: usize = 100;
 
 pub struct Stories {
     by_id: BTreeMap<u64, Story>,
     /// What happened up to then may be forgotten.
     horizon: Option<Duration>,
+    /// The refusals and duplicates that came in a flood, and were only counted.
+    pub unlisted_sends: u64,
 }
 
 fn trace(store: &Store, find: Find) -> Outcome<Trace> {
@@ -26,6 +31,14 @@ fn trace(store: &Store, find: Find) -> Outcome<Trace> {
 
 fn with_id(story: Story) -> Option<(u64, Story)> {
     if let Subject::Message(id) = story.subject { Some((id, story)) } else { None }
+}
+
+fn duplicates_in(story: &Story) -> impl Iterator<Item = &TraceEvent> {
+    story.events.iter().filter(|event| event.cause == Cause::Duplicate)
+}
+
+fn is_full(story: &Story) -> bool {
+    story.events.len() >= EVENTS_MAX
 }
 
 fn line_of(event: &TraceEvent) -> Line {
@@ -51,7 +64,10 @@ impl Stories {
         for (id, _) in latest.stories.iter().filter(|(_, story)| !story.labelled || horizon.is_some()) {
             by_id.extend(trace(store, Find::id(*id))?.stories.into_iter().filter_map(with_id));
         }
-        Ok(Stories { by_id, horizon })
+        for story in by_id.values().filter(|story| story.omitted_events > 0) {
+            assert!(is_full(story) || duplicates_in(story).count() == DUPLICATES_MAX, "{story:?} has room");
+        }
+        Ok(Stories { by_id, horizon, unlisted_sends: labelled.unlisted_sends })
     }
 
     pub fn is_whole(&self) -> bool {
@@ -59,10 +75,15 @@ impl Stories {
     }
 
     pub fn duplicates(&self) -> impl Iterator<Item = (Noted, u64)> {
-        self.by_id.iter().map(|(id, story)| {
-            let events = story.events.iter().filter(|event| event.cause == Cause::Duplicate);
-            (Noted::DuplicateOf(*id), events.map(|event| event.count).sum())
-        })
+        self.by_id
+            .iter()
+            .map(|(id, story)| (Noted::DuplicateOf(*id), duplicates_in(story).map(|event| event.count).sum()))
+    }
+
+    /// The most duplicates of a message that the trace admits to lacking. One event may stand for any number.
+    pub fn untold_duplicates_max(&self, id: u64) -> u64 {
+        let omits_events = self.by_id.get(&id).is_some_and(|story| story.omitted_events > 0);
+        if omits_events || !self.is_whole() { u64::MAX } else { self.unlisted_sends }
     }
 
     pub fn difference(&self, model: &Model) -> Option<String> {
@@ -87,12 +108,18 @@ impl Stories {
             let places =
                 places.map(|at| (&at.queue, at.state, at.locked_by.clone(), at.due_at.map(since_start)));
             let (places, place) = (Vec::from_iter(places), held.remove(id));
-            (!self.agrees(&found, told) || places != place.as_slice())
+            let omitted = story.filter(|story| is_full(story)).map_or(0, |story| story.omitted_events);
+            (!self.agrees(&found, told, omitted as usize) || places != place.as_slice())
                 .then(|| format!("message {id}\nstore: {found:?} {places:?}\nmodel: {told:?} {place:?}"))
         })
     }
 
-    fn agrees(&self, found: &[Line], told: &[Line]) -> bool {
+    fn agrees(&self, found: &[Line], told: &[Line], omitted: usize) -> bool {
+        // The omitted events lie between the send and the rest.
+        let (found, told) = match (found, told) {
+            ([send, found @ ..], [first, told @ ..]) if omitted > 0 && send == first => (found, told),
+            whole => whole,
+        };
         // A purge or a deletion names no messages, so it is found only by way of an earlier event.
         let may_be_lost = |line: &Line| {
             self.horizon.is_some_and(|horizon| {
@@ -100,6 +127,6 @@ impl Stories {
                     || (found.is_empty() && matches!(line.cause, Cause::Purged | Cause::QueueDeleted))
             })
         };
-        told.strip_suffix(found).is_some_and(|lost| lost.iter().all(may_be_lost))
+        told.strip_suffix(found).is_some_and(|lost| lost.iter().rev().skip(omitted).all(may_be_lost))
     }
 }

@@ -41,13 +41,13 @@ impl Notes {
         self.bounds.remove(&Noted::DuplicateIn(name.to_owned()));
     }
 
-    /// The first count that is out of bounds.
-    pub fn difference(&self, found: &Counts, history_is_whole: bool) -> Option<String> {
+    /// The first count that is out of bounds. `untold` gives how many duplicates a message's story may lack.
+    pub fn difference(&self, found: &Counts, untold: impl Fn(u64) -> u64) -> Option<String> {
         self.bounds.keys().chain(found.keys()).find_map(|noted| {
             let bounds = self.bounds.get(noted).cloned().unwrap_or(0..=0);
             let bounds = match noted {
                 Noted::RefusedBy(_) if self.has_unknown_refusals => *bounds.start()..=u64::MAX,
-                Noted::DuplicateOf(_) if !history_is_whole => 0..=*bounds.end(),
+                Noted::DuplicateOf(id) => bounds.start().saturating_sub(untold(*id))..=*bounds.end(),
                 _ => bounds,
             };
             let count = found.get(noted).unwrap_or(&0);

@@ -5,7 +5,7 @@
 mod keys;
 mod queues;
 mod receiving;
-mod sending;
+pub mod sending;
 mod transactions;
 
 use std::time::Duration;

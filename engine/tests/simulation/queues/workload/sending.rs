@@ -30,6 +30,7 @@ pub fn ids(sent: Vec<Sent>) -> Vec<u64> {
 }
 
 pub fn sends(run: &mut Run, queue: &Queue, count: usize) -> Vec<Send> {
+    run.history.drafts += count;
     let (born, now, chance) = (run.history.model().queues[queue.name()].born, run.now(), &mut run.chance);
     // Most have what any queue may require, or few batches would get in.
     let is_careless = one_in(chance, 4);
