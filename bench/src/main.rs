@@ -8,6 +8,7 @@ mod direct_io;
 mod features;
 mod pipeline;
 mod scale;
+mod server;
 mod soak;
 mod system;
 
@@ -22,6 +23,8 @@ enum Command {
     Features(features::Options),
     /// Shows how the cost of a message grows with the backlog and with the number of queues.
     Scale(scale::Options),
+    /// Holds `restante serve` against beanstalkd, which must be installed.
+    Server(server::Options),
     /// Keeps up a steady load that leaves a few messages behind, and watches memory, disk and latency.
     Soak(soak::Options),
     /// One phase of a row of `features`, which that starts as a child process.
@@ -40,6 +43,7 @@ fn main() -> anyhow::Result<()> {
         Command::Compare(options) => compare::run(&options),
         Command::Features(options) => features::run(&options),
         Command::Scale(options) => scale::run(&options),
+        Command::Server(options) => server::run(&options),
         Command::Soak(options) => soak::run(&options),
         Command::FeaturesPhase(phase) => phase.run(),
         Command::ScalePhase(phase) => phase.run(),

@@ -68,16 +68,20 @@ pub use self::model::options::{QueueOptions, Retention, Transactions, TransferOp
 pub use self::model::remark::DeadLetterReason;
 pub use self::model::report::{LogEntry, Loss, Report};
 pub use self::model::settlement::Settlement;
-pub use self::model::stats::{DiskStats, Held, Left, QueueStats, ReceiverStats, StoreStats};
+pub use self::model::stats::{
+    DiskStats, FlushStats, Held, Histogram, Left, QueueStats, ReceiverStats, StoreStats,
+};
 pub use self::model::stored::{DeadLetter, JournalEntry, StoredMessage};
+pub use self::model::tally::Tally;
 pub use self::model::token::Token;
 pub use self::model::trace::{Find, Story, Subject, Trace, TraceEvent, Whereabouts};
 pub use self::model::transfer::{Envelope, Receipt, Verdict};
 
-/// Compiles and runs the examples of the manual.
-#[cfg(doctest)]
+/// Compiles and runs the examples of the manual. A package has no manual, and its tests lack the feature.
+#[cfg(all(doctest, feature = "simulation"))]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/embedding.md")]
 #[doc = include_str!("../../docs/topics.md")]
 #[doc = include_str!("../../docs/sessions.md")]
 #[doc = include_str!("../../docs/triggers.md")]

@@ -47,4 +47,4 @@ pub use position::Position;
 pub use read::Reader;
 pub use recover::{Finding, Inspection, Recovery};
 pub use segments::{Room, SegmentInfo};
-pub use write::Commit;
+pub use write::{Commit, Flushes, Histogram};

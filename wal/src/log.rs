@@ -10,7 +10,7 @@ use crate::format::frame::FRAME_HEADER_BYTES;
 use crate::segments::{Found, Listing, SegmentInfo, Spare, Spares};
 use crate::sync::unpoisoned;
 use crate::write::{Group, Tail, Writer};
-use crate::{BATCH_BYTES_MAX, Batch, Commit, Error, Options, Position, Reader, Result, Room};
+use crate::{BATCH_BYTES_MAX, Batch, Commit, Error, Flushes, Options, Position, Reader, Result, Room};
 
 /// What a close gives up.
 struct Running {
@@ -130,6 +130,11 @@ impl Log {
     #[inline]
     pub fn unwritten_bytes(&self) -> u64 {
         self.group.unwritten_bytes()
+    }
+
+    /// Figures about the writes since the log was opened.
+    pub fn flushes(&self) -> Flushes {
+        self.group.flushes()
     }
 
     /// A reader of records by position.

@@ -2,7 +2,7 @@
 
 pub mod backlog;
 mod cpu;
-mod figures;
+pub mod figures;
 mod report;
 mod rows;
 mod run;

@@ -7,8 +7,8 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use restante::{Options, Queue, Store};
 
-use crate::store;
 use crate::view::{self, View};
+use crate::{store, suggestion};
 
 #[derive(Args)]
 pub struct StorePath {
@@ -49,13 +49,8 @@ impl QueuePath {
         if matches!(found, Err(restante::Error::QueueNotFound { .. })) {
             check_quoting(&self.name)?;
         }
-        Ok(found?)
+        found.map_err(|error| suggestion::with_queue_like(store, error))
     }
-}
-
-/// Whether it is no dead-letter queue or journal. Those show the options of the queue that they belong to.
-pub fn is_main(queue: &Queue) -> bool {
-    queue.dead_letters().name().strip_suffix("/$deadletter") == Some(queue.name())
 }
 
 /// For a name that was not found: fails if it is what a shell leaves of `orders/$deadletter`.

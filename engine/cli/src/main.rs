@@ -3,6 +3,7 @@
 //! Results go to standard output through [`output`], and all else to standard error through [`report`].
 
 mod arguments;
+mod confirmation;
 mod escape;
 mod findings;
 mod flags;
@@ -12,15 +13,18 @@ mod moment;
 mod output;
 mod progress;
 mod report;
+mod server;
 mod setup;
 mod store;
+mod suggestion;
+mod top;
 mod units;
 mod verbs;
 mod view;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Send, receive and inspect durable message queues
 #[derive(Parser)]
@@ -36,10 +40,11 @@ Examples:
   restante send store orders 'two coffees'
   restante receive store orders
   restante trace store 1
+  restante serve store
   restante help send";
 
 fn main() -> ExitCode {
-    if let Err(error) = Program::parse().verb.run() {
+    if let Err(error) = Program::parse().verb.run(Program::command) {
         report::failure(&error);
     }
     report::exit_code()
@@ -47,5 +52,5 @@ fn main() -> ExitCode {
 
 #[test]
 fn the_arguments_are_consistent() {
-    <Program as clap::CommandFactory>::command().debug_assert();
+    Program::command().debug_assert();
 }

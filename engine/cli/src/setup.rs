@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use restante::{Filter, QueueKind, QueueOptions, Store, StoreStats};
 
-use crate::arguments;
-
 pub struct Setup {
     pub options: QueueOptions,
     /// Only a subscription has any.
@@ -20,7 +18,7 @@ pub fn of_all(store: &Store, stats: &StoreStats) -> Result<Setups> {
     let mut setups = Setups::new();
     for figures in &stats.queues {
         let queue = store.queue(&figures.name)?;
-        if arguments::is_main(&queue) {
+        if queue.belongs_to().is_none() {
             let rules = (figures.kind == QueueKind::Subscription).then(|| queue.rules()).transpose()?;
             setups.insert(figures.name.clone(), Setup { options: queue.options()?, rules });
         }

@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use crate::{arguments, progress, report, units};
+use crate::{progress, report, units};
 
 /// How long nothing may be passed on, as on a full disk, before a verb stops waiting for that.
 const RELAY_PATIENCE: Duration = Duration::from_secs(2);
@@ -63,7 +63,7 @@ fn relay_backlog(store: &Store) -> Result<u64> {
         store.stats().wait()?.queues.iter().filter(|stats| stats.held.ready > 0 && !stats.deliveries_paused)
     {
         let queue = store.queue(&stats.name)?;
-        if arguments::is_main(&queue)
+        if queue.belongs_to().is_none()
             && (stats.kind == QueueKind::Topic || queue.options()?.forward_to.is_some())
         {
             backlog += stats.held.ready;

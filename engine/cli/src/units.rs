@@ -53,6 +53,16 @@ pub fn ttl(text: &str) -> Result<Duration, String> {
     lasting(text, "a time to live must last some time; for no limit, write unlimited")
 }
 
+pub fn timeout(text: &str) -> Result<Duration, String> {
+    lasting(text, "a time-out must last some time; for none, write unlimited")
+}
+
+pub fn interval(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?)
+        .filter(|time| !time.is_zero())
+        .ok_or_else(|| "an interval must last some time".to_owned())
+}
+
 fn lasting(text: &str, if_zero: &str) -> Result<Duration, String> {
     Some(duration_or_unlimited(text)?).filter(|time| !time.is_zero()).ok_or_else(|| if_zero.to_owned())
 }

@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::time::Duration;
 
 use super::settle;
 use crate::driver::handout::{Claim, Handout};
+use crate::model::time;
 use crate::{Pending, Result, Settlement, StoredMessage, Token};
 
 /// One delivery of a message. The methods of [`StoredMessage`] give its contents.
@@ -12,6 +14,22 @@ use crate::{Pending, Result, Settlement, StoredMessage, Token};
 /// Other receivers do not see the message until it is settled or its lock ends. Dropping a delivery
 /// changes nothing, and its [`token`](Delivery::token) still settles it. The deliveries of one batch
 /// share their memory, so keep a token or a body, and not a delivery, for long.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let store = Store::open(folder.path())?;
+/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+/// # orders.send(Message::new("tea")).wait()?;
+/// let billing = orders.receiver("billing-1");
+/// while let Some(delivery) = billing.receive(Receive::new()).wait()? {
+///     match str::from_utf8(delivery.body()) {
+///         Ok(_order) => delivery.complete().wait()?,
+///         Err(error) => delivery.dead_letter("not-text", error.to_string()).wait()?,
+///     }
+/// }
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Delivery {
     handout: Handout,
@@ -45,6 +63,11 @@ impl Delivery {
     /// Which delivery of the message this is, from 1. Only failed ones count before it.
     pub fn delivery_count(&self) -> u32 {
         self.failed_deliveries().saturating_add(1)
+    }
+
+    /// How long its lock lasts, from the hand-over or from a renewal. `Duration::MAX` is no limit.
+    pub fn lock_duration(&self) -> Duration {
+        time::duration(self.entry.lease.millis())
     }
 
     /// See [`Settlement::complete`].

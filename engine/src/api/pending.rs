@@ -16,6 +16,16 @@ use crate::{Error, Result};
 /// calls, so one thread can have thousands in flight. Dropping it does not undo a write, which still
 /// reaches the disk within milliseconds; only a send that was waiting behind 64 MiB of others is given up. Dropping
 /// a receive is safe: messages that were not handed over go back, and do not count as delivered.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let store = Store::open(folder.path())?;
+/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+/// let (first, second) = (orders.send(Message::new("tea")), orders.send(Message::new("milk")));
+/// assert!(first.wait()?.id < second.wait()?.id); // As a rule, one flush has confirmed both.
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "nothing is confirmed until this is waited for"]
 pub struct Pending<T>(Stage<T>);
 

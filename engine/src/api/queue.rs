@@ -13,7 +13,7 @@ use crate::driver::turn::Turn;
 use crate::driver::{Handle, Urgency};
 use crate::model::queue::{Address, Definition, QueueRef, Role};
 use crate::model::time::{self, Millis, Now};
-use crate::rules::{Step, browse, queues, receive, redrive, stats};
+use crate::rules::{SLICE_ENTRIES, Step, browse, queues, receive, redrive, stats};
 use crate::{
     Browse, Message, Page, Pending, QueueOptions, QueueStats, Receiver, ReceiverStats, Redrive, Result, Sent,
 };
@@ -23,6 +23,18 @@ use crate::{MessageState, StoredMessage};
 ///
 /// It is cheap to clone and can be shared between threads. Once the queue is deleted the handle is
 /// of no more use, even if another queue takes the name.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let store = Store::open(folder.path())?;
+/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+/// let orders = store.queue("orders")?;
+/// orders.send_batch([Message::new("tea"), Message::new("fire").priority(9)]).wait()?;
+/// assert_eq!(orders.peek().wait()?.expect("two were sent").body(), "fire");
+/// assert_eq!(orders.purge().wait()?, 2);
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Queue {
     pub(super) handle: Arc<Handle>,
@@ -33,6 +45,11 @@ impl Queue {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.address.queue.name
+    }
+
+    /// The name of the queue that it is a dead-letter queue or journal of. That is empty for the store's own.
+    pub fn belongs_to(&self) -> Option<&str> {
+        (!self.address.queue.id.is_main()).then(|| Role::parse(self.name()).0)
     }
 
     /// Sends a message. Unless it is express, it survives a power cut once this is confirmed.
@@ -102,12 +119,28 @@ impl Queue {
         self.command(move |step, queue| receive::remove(step, queue, id))
     }
 
-    /// Makes a scheduled or deferred message ready now.
+    /// Makes a scheduled or deferred message ready now. Gives `false` if it was ready already.
     ///
     /// A damaged one gets another chance, for when the drive or the file has been mended. If it is
     /// still bad, the receive that meets it sets it aside again.
-    pub fn make_ready(&self, id: u64) -> Pending<()> {
+    pub fn make_ready(&self, id: u64) -> Pending<bool> {
         self.command(move |step, queue| receive::make_ready(step, queue, id))
+    }
+
+    /// Makes up to `count` scheduled messages ready now, the earliest first, and gives their number.
+    /// Later calls go on meanwhile, as in a [`redrive`](Queue::redrive).
+    pub fn make_first_ready(&self, count: u64) -> Pending<u64> {
+        let (queue, mut done) = (self.address.queue.clone(), 0);
+        self.in_slices(move |step, room| {
+            match room.and_then(|()| receive::make_first_ready(step, &queue, count - done)) {
+                Ok(made) if made < SLICE_ENTRIES as u64 => Poll::Ready(Ok(done + made)),
+                Ok(made) => {
+                    done += made;
+                    Poll::Pending
+                }
+                Err(error) => Poll::Ready(Err(error.after(done))),
+            }
+        })
     }
 
     /// Where its messages go when their last delivery has failed, or a receiver dead-letters them.
@@ -127,20 +160,30 @@ impl Queue {
 
     /// Moves messages out of this dead-letter queue, back to where they came from or on to another
     /// queue, and gives their number. Each moves atomically, and starts again at its first delivery
-    /// and with its whole time to live.
+    /// and with its whole time to live. It keeps its note.
     ///
     /// Later calls go on while thousands are moved. Only a purge or delete of this queue, or of the
     /// one that it belongs to, waits for the end.
     pub fn redrive(&self, redrive: Redrive) -> Pending<u64> {
+        let mut job = redrive::Job::new(self.address.queue.clone(), redrive.0);
+        self.in_slices(move |step, room| match room {
+            Ok(()) => job.advance(step),
+            Err(no_room) => job.give_up(no_room),
+        })
+    }
+
+    /// Runs `advance` until it is ready, and lets other calls in between. It is told if there is no room for events.
+    fn in_slices(
+        &self,
+        mut advance: impl FnMut(&mut Step<'_>, Result<()>) -> Poll<Result<u64>> + Send + 'static,
+    ) -> Pending<u64> {
         Pending::new(self.handle.call(Urgency::InOrder, &self.address, |turn, Address { queue, by, .. }| {
-            let (mut job, by) = (redrive::Job::new(queue.clone(), redrive.0), by.clone());
-            let mut slice = move |turn: &mut Turn<'_>, room: Result<()>| {
-                let advanced = match room {
-                    Ok(()) => job.advance(&mut turn.step_by(by.as_ref())),
-                    Err(no_room) => job.give_up(no_room),
+            let by = by.clone();
+            let mut slice =
+                move |turn: &mut Turn<'_>, room| match advance(&mut turn.step_by(by.as_ref()), room) {
+                    Poll::Ready(result) => Some(turn.reply(result)),
+                    Poll::Pending => None,
                 };
-                if let Poll::Ready(result) = advanced { Some(turn.reply(result)) } else { None }
-            };
             slice(turn, Ok(())).unwrap_or_else(|| turn.start_job(Some(queue.id), slice))
         }))
     }

@@ -25,7 +25,14 @@ impl Default for Receive {
     #[inline]
     fn default() -> Receive {
         let budget = Budget { messages: 1, bytes: BATCH_BYTES_MAX as u64 };
-        Receive(Ask { budget, lease: Lease::UNSET, delete: false, only_ready: false, wait: 0 })
+        Receive(Ask {
+            budget,
+            lease: Lease::UNSET,
+            delete: false,
+            only_ready: false,
+            is_forced: false,
+            wait: 0,
+        })
     }
 }
 
@@ -61,6 +68,13 @@ impl Receive {
         self.0.delete = true;
         self
     }
+
+    /// For [`Receiver::receive_id`]: in the same step, redrives the message if it is a dead letter, and makes
+    /// it ready if it is scheduled or deferred. So it goes back as ready. It passes a pause of deliveries too.
+    pub fn force(mut self) -> Receive {
+        self.0.is_forced = true;
+        self
+    }
 }
 
 impl From<Duration> for Receive {
@@ -74,6 +88,21 @@ impl From<Duration> for Receive {
 ///
 /// Clones are the same receiver. When it and all its receives and deliveries have been dropped, the
 /// locks that it still holds end as failed deliveries; [`Receiver::close`] ends them without that.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let store = Store::open(folder.path())?;
+/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+/// # let refunds = store.create_queue("refunds", QueueOptions::new()).wait()?;
+/// let billing = orders.receiver("billing-1");
+/// billing.watch(&refunds)?;
+/// refunds.send(Message::new("tea")).wait()?;
+/// let deliveries = billing.receive_batch(100, std::time::Duration::from_secs(5)).wait()?;
+/// assert_eq!(deliveries[0].queue(), "refunds");
+/// billing.close().wait()?;
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Receiver {
     pub(super) seat: Arc<Seat>,

@@ -82,7 +82,14 @@ fn text_of(held: &Snapshot) -> String {
             (view.id, queue.next_arrival, queue.highest_id, queue.entered, queue.left, contents.express);
         let (claims, values) =
             (Vec::from_iter(queue.extras.claims.rows()), Vec::from_iter(queue.extras.values.rows()));
-        let extras = (queue.refused, queue.duplicates, contents.locked_suspects, claims, values);
+        let extras = (
+            queue.refused,
+            queue.duplicates,
+            queue.failed_deliveries,
+            contents.locked_suspects,
+            claims,
+            values,
+        );
         let places = contents.places.each_ref().map(|place| place.rows().collect::<Vec<_>>());
         format!(
             "{counters:?} {:?} {:?} {} {places:?} {extras:?}\n",

@@ -12,7 +12,7 @@ use crate::driver::receivers::{Part, Seat};
 use crate::driver::{Handle, Urgency};
 use crate::model::note;
 use crate::model::queue::{Address, Kind, QueueId, QueueRef, Role};
-use crate::model::time::{self, Now};
+use crate::model::time;
 use crate::rules::{Step, queues, stats};
 use crate::{
     Error, Find, Keys, Options, Pending, Queue, QueueOptions, Receiver, Result, Retention, Settlement,
@@ -23,6 +23,19 @@ use crate::{
 ///
 /// It is cheap to clone and can be shared between threads. It stays open until [`Store::close`], or
 /// until it and every queue, receiver and delivery from it have been dropped.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path();
+/// let store = Store::open(path)?;
+/// store.create_queue("orders", QueueOptions::new()).wait()?;
+/// store.close()?;
+///
+/// let store = Store::open(path)?;
+/// assert_eq!(store.queues()?[0].name(), "orders");
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Store {
     pub(crate) handle: Arc<Handle>,
@@ -84,6 +97,17 @@ impl Store {
         let mut queue = self.queue_for(queue);
         queue.address.is_topic = kind == Kind::Topic;
         Ok(queue)
+    }
+
+    /// The queues that hold the message with that id now, dead-letter queues and journals among them,
+    /// oldest first. It looks at every queue, but holds up no other call meanwhile.
+    pub fn queues_holding(&self, id: u64) -> Pending<Vec<Queue>> {
+        let held = self.handle.call(Urgency::Look, &(), |turn, ()| turn.reply(Ok(turn.state().held.clone())));
+        let store = self.clone();
+        Pending::mapped(held, move |held| {
+            let holders = held.families.views().filter(|view| view.contents().find(id).is_some());
+            Ok(holders.map(|view| store.queue_for(view.reference())).collect())
+        })
     }
 
     /// The queues that were created, subscriptions among them, in order of names.
@@ -197,30 +221,8 @@ impl Store {
 
     /// Figures about the store and every queue, all from one moment.
     pub fn stats(&self) -> Pending<StoreStats> {
-        let snapshot = self.handle.call(Urgency::Look, &(), |turn, ()| {
-            turn.write_notes();
-            let times = (Now { wall: turn.as_of(), ..turn.now }, turn.history_since());
-            let snapshot = (turn.state().held.clone(), turn.state().memory_bytes(), times);
-            turn.reply(Ok(snapshot))
-        });
         let handle = Arc::clone(&self.handle);
-        Pending::mapped(snapshot, move |(held, state_bytes, (now, history_since))| {
-            let ((disk, background_error), io_path) = (handle.health(), handle.log.directory().io_path());
-            Ok(StoreStats {
-                queues: stats::views_by_name(&held)
-                    .into_iter()
-                    .map(|view| stats::of_queue(view, now))
-                    .collect(),
-                as_of: time::system_time(now.wall),
-                history_since: history_since.map(time::system_time),
-                disk,
-                state_bytes,
-                direct_io: io_path.direct,
-                io_uring: io_path.ring,
-                cut_bytes: handle.log.cut_bytes(),
-                background_error,
-            })
-        })
+        Pending::mapped(self.handle.take_stock(), move |stock| Ok(handle.stats(&stock)))
     }
 
     /// Frees and compacts until nothing is left to gain. The store does that by itself in time, so

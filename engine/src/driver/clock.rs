@@ -135,6 +135,17 @@ struct ManualTime {
 ///
 /// Give it to [`Options::clock`](crate::Options::clock). Clones are the same clock, and it can serve
 /// one store after another, so time can pass while a store is closed.
+///
+/// ```
+/// # use restante::*;
+/// # use std::time::{Duration, SystemTime};
+/// # let folder = tempfile::tempdir()?;
+/// let clock = ManualClock::new(SystemTime::UNIX_EPOCH);
+/// let store = Options::new().clock(clock.clone()).open(folder.path())?;
+/// clock.advance(Duration::from_secs(60));
+/// assert_eq!(store.as_of(), SystemTime::UNIX_EPOCH + Duration::from_secs(60));
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct ManualClock(Arc<Mutex<ManualTime>>);
 

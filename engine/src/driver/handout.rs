@@ -272,6 +272,12 @@ impl Turn<'_> {
     fn show_as(&mut self, page: Result<Shown>, is_peek: bool) -> Reply<Handout> {
         match page {
             Ok((mut messages, next)) => {
+                for StoredMessage { entry, .. } in
+                    messages.iter_mut().filter(|message| message.holder.is_some())
+                {
+                    // A lock whose time has not started has all of it left.
+                    entry.deadline = entry.deadline.saturating_sub(self.now.steady).min(entry.lease.millis());
+                }
                 let supply = self.attach_records(&mut messages);
                 let lot =
                     Lot { messages, claim: None, next, is_peek, extra: Extra::None, handed_over: false };

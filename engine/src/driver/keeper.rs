@@ -29,6 +29,7 @@ struct Tray {
     compactions: Vec<Promise<()>>,
     error: Option<Error>,
     disk: DiskStats,
+    garbage_bytes: u64,
 }
 
 pub(super) struct Keeper {
@@ -62,6 +63,7 @@ impl Keeper {
     pub(super) fn starve(&self, lacks_space: bool) {
         self.note_shortage(lacks_space);
         if !self.starved.swap(true, Ordering::Relaxed) {
+            tracing::debug!(lacks_space, "calls are short of room, so upkeep runs at once");
             self.ring();
         }
     }
@@ -253,7 +255,9 @@ impl Driver {
 
     fn measure(&self, upkeep: &Upkeep) {
         let files = upkeep.files();
-        lock(&self.keeper.tray).disk = files;
+        let mut tray = lock(&self.keeper.tray);
+        (tray.disk, tray.garbage_bytes) = (files, upkeep.garbage_bytes());
+        drop(tray);
         let state_bytes = self.core_regardless().state.memory_bytes();
         let reserve = upkeep::reserve(&self.log, state_bytes);
         self.log.set_reserve(reserve.bytes);
@@ -294,10 +298,10 @@ impl Driver {
         compactions.into_iter().for_each(|promise| promise.keep(Reply::at_once(Err(error.clone()))));
     }
 
-    /// The space that the store takes, and what went wrong in the background last.
-    pub(crate) fn health(&self) -> (DiskStats, Option<Error>) {
+    /// The space that the store takes, the garbage in that, and what went wrong in the background last.
+    pub(super) fn health(&self) -> (DiskStats, u64, Option<Error>) {
         let (log, reserve) = (self.log.segment_bytes(), self.log.spare_bytes());
         let tray = lock(&self.keeper.tray);
-        (DiskStats { log: tray.disk.log + log, reserve, ..tray.disk }, tray.error.clone())
+        (DiskStats { log: tray.disk.log + log, reserve, ..tray.disk }, tray.garbage_bytes, tray.error.clone())
     }
 }

@@ -24,6 +24,7 @@ pub(crate) mod receivers;
 pub(crate) mod reply;
 pub(crate) mod send;
 mod session;
+mod stats;
 mod sync;
 mod timer;
 mod tracer;

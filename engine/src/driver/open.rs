@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
 use restante_wal::disk::{Disk, LimitedDisk};
 use restante_wal::{Batch, Log, Position};
@@ -49,12 +50,21 @@ impl Deref for Handle {
 
 impl Handle {
     pub(crate) fn open(disk: Arc<dyn Disk>, settings: Settings) -> Result<Arc<Handle>> {
+        let began = Instant::now();
         let disk = match settings.disk_bytes_max {
             Some(limit) => Arc::new(LimitedDisk::new(disk, limit)),
             None => disk,
         };
         let (log, Restarted { state, locations, upkeep, damage }, opened_at) = recover(&disk, &settings)?;
         let has_crashed = !lifecycle::was_closed(&state.held);
+        tracing::info!(
+            path = ?disk.path(),
+            queues = state.queue_count(),
+            messages = state.totals().rows,
+            was_closed = !has_crashed,
+            took = ?began.elapsed(),
+            "opened the store"
+        );
 
         let [(timer_parker, timer), (keeper_parker, keeper), (pump_parker, pump)] =
             [(); 3].map(|()| Bell::new());
@@ -183,7 +193,9 @@ impl Handle {
             let _ = self.round(Urge::Closing, None);
         }
         let closed = self.log.close().map_err(Error::from);
-        ended.and(closed)
+        ended
+            .and(closed)
+            .inspect(|()| tracing::info!(path = ?self.log.directory().path(), "closed the store"))
     }
 
     /// Calls that wait in line were made before the close, so they come first.

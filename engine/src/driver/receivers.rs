@@ -23,8 +23,8 @@ use crate::model::time::{self, Lease, Millis};
 use crate::rules::fate::Ending;
 use crate::rules::receive::{self, Holder};
 use crate::rules::select::Budget;
-use crate::rules::settle;
 use crate::rules::watch::Seen;
+use crate::rules::{redrive, settle};
 
 pub(super) type Receivers = Slab<Registration>;
 
@@ -71,6 +71,8 @@ pub(crate) struct Ask {
     pub(crate) delete: bool,
     /// By id: whether it takes only what an ordinary receive could, and so nothing that is parked.
     pub(crate) only_ready: bool,
+    /// By id: whether it first frees the message of whatever holds it back.
+    pub(crate) is_forced: bool,
     pub(crate) wait: Millis,
 }
 
@@ -155,7 +157,12 @@ impl Seat {
                 }
                 _ => {
                     let session = turn.session_of(number, queue.id);
-                    receive::select_id(&mut turn.step(), &queue, id, (&holder, session.as_deref()))
+                    let step = &mut turn.step_by(ask.is_forced.then_some(&holder.name));
+                    let home =
+                        if ask.is_forced { redrive::bring_back(step, &queue, id) } else { Ok(queue.clone()) };
+                    home.and_then(|home| {
+                        receive::select_id(step, &home, id, (&holder, session.as_deref()), ask.is_forced)
+                    })
                 }
             };
             let is_wanted = |message: &StoredMessage| !ask.only_ready || message.place == Place::Ready;
@@ -163,9 +170,9 @@ impl Seat {
                 Some(message).filter(is_wanted).ok_or_else(|| queue.message_not_found(id))
             }) {
                 Ok(message) => {
-                    // Retaking its own message has released it, which the reply must not overtake.
+                    // The message may have been released or made ready just now, which the reply must not overtake.
                     let _ = turn.append(&Batch::new());
-                    turn.touch(number, queue.id);
+                    turn.touch(number, message.queue.id);
                     let mut handout = Handout::default();
                     handout.messages.push(message);
                     let supply = turn.claim(seat, number, &mut handout, (ask, true));

@@ -79,7 +79,7 @@ impl<'a> Turn<'a> {
     }
 
     /// How far back the history reaches, unless it has all.
-    pub(crate) fn history_since(&self) -> Option<Millis> {
+    pub(super) fn history_since(&self) -> Option<Millis> {
         self.core.locations.horizon().map(|horizon| horizon.time)
     }
 

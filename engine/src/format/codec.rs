@@ -230,7 +230,7 @@ macro_rules! codec_for_unsigned {
         }
     )*};
 }
-codec_for_unsigned!(u32, u64);
+codec_for_unsigned!(u16, u32, u64);
 
 impl Codec for i64 {
     fn encode(&self, out: &mut Vec<u8>) {

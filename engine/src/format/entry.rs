@@ -3,8 +3,9 @@
 //! The arrival is expected to be one higher than in the entry before, the id to have moved as far as the
 //! arrival has, and all else to be the same. So a backlog of like messages takes a byte for each.
 
-use super::codec::{Codec, Decoded, Input, put_delta, put_varint};
+use super::codec::{Codec, Decoded, Input, codec_for_struct, put_delta, put_varint};
 use crate::model::entry::Entry;
+use crate::model::tally::Tally;
 
 const RANK: u8 = 1;
 const ARRIVAL: u8 = 1 << 1;
@@ -161,7 +162,9 @@ macro_rules! rare_fields {
     };
 }
 
+codec_for_struct!(Tally { deliveries, releases, expired_locks, dead_letterings, revivals });
+
 rare_fields! {
     times { 0 => arrived_at, 1 => parked_rank, 7 => life }
-    others { 2 => flags, 3 => failures, 4 => remark, 5 => own_lease, 6 => lease, 8 => own_ttl }
+    others { 2 => flags, 3 => failures, 4 => remark, 5 => own_lease, 6 => lease, 8 => own_ttl, 9 => tally }
 }

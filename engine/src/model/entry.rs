@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::cause::Cause;
 use super::remark::{Remark, SessionTag};
+use super::tally::Tally;
 use super::time::{self, Lease, Millis, NEVER};
 
 /// Where in its queue an entry is.
@@ -206,6 +207,7 @@ pub(crate) struct Entry {
     pub(crate) flags: Flags,
     /// Of the body with its metadata.
     pub(crate) bytes: u32,
+    pub(crate) tally: Tally,
     pub(crate) remark: Option<Arc<Remark>>,
     /// Ready: lower for higher priorities, or its session's number. Locked: the delivery's serial number. Parked: when it is due.
     pub(crate) rank: u64,
@@ -231,6 +233,7 @@ impl Default for Entry {
             own_lease: Lease::UNSET,
             lease: Lease::UNSET,
             flags: Flags::NONE,
+            tally: Tally::default(),
             remark: None,
         }
     }

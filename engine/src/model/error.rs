@@ -12,6 +12,17 @@ use super::token::Token;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. It surely did not happen, unless [`Error::may_have_happened`] says otherwise.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let store = Store::open(folder.path())?;
+/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+/// orders.pause_sends(std::time::Duration::MAX).wait()?;
+/// let error = orders.send(Message::new("tea")).wait().expect_err("sends are paused");
+/// assert!(matches!(error, Error::Paused { .. }) && !error.may_have_happened());
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -321,6 +332,11 @@ impl Error {
             | Error::NotAllowed { name, .. } => Some(name),
             _ => None,
         }
+    }
+
+    /// For a job of many steps that had dealt with `done` messages.
+    pub(crate) fn after(self, done: u64) -> Error {
+        if done == 0 { self } else { Error::Interrupted { done, cause: Arc::new(self) } }
     }
 
     /// Whether the operation, or a part of it, may have taken effect all the same.

@@ -15,6 +15,7 @@ pub(crate) mod report;
 pub(crate) mod settlement;
 pub(crate) mod stats;
 pub(crate) mod stored;
+pub(crate) mod tally;
 pub(crate) mod time;
 pub(crate) mod token;
 pub(crate) mod trace;

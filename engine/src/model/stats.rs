@@ -21,7 +21,7 @@ pub struct QueueStats {
     pub left: Left,
     /// The size of what it holds: bodies and metadata.
     pub bytes: u64,
-    /// How many ready messages have each priority, highest first, for up to 256 priorities. It is
+    /// How many ready messages have each priority, highest first, for up to 1,024 priorities. It is
     /// empty in a queue that does not go by priority.
     pub ready_by_priority: Vec<(u32, u64)>,
     /// How long ago the oldest message that it holds was sent.
@@ -30,12 +30,16 @@ pub struct QueueStats {
     pub refused: u64,
     /// How many messages it has taken for duplicates. They never entered it.
     pub duplicates: u64,
+    /// How many deliveries from it have failed.
+    pub failed_deliveries: u64,
     /// How many sessions have messages in it.
     pub sessions: u64,
     /// Whether sends are paused.
     pub sends_paused: bool,
     /// Whether deliveries are paused.
     pub deliveries_paused: bool,
+    /// How much longer they are: zero if they are not, and `Duration::MAX` until they are resumed.
+    pub deliveries_paused_for: Duration,
 }
 
 /// Writes a struct of counts, with their sum and their names.
@@ -114,6 +118,17 @@ counts! {
 }
 
 /// Figures about a store.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let store = Store::open(folder.path())?;
+/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+/// for queue in store.stats().wait()?.queues {
+///     assert_eq!(queue.entered, queue.held.total() + queue.left.total());
+/// }
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StoreStats {
@@ -126,6 +141,13 @@ pub struct StoreStats {
     pub history_since: Option<SystemTime>,
     /// The space that the store takes.
     pub disk: DiskStats,
+    /// The part of that which messages that have left still take, as upkeep last counted it. Compaction
+    /// frees it once more than half of a file is such. Zero in a store that is read-only.
+    pub garbage_bytes: u64,
+    /// The durable writes since the store was opened. None in one that is read-only.
+    pub flushes: FlushStats,
+    /// How many locks have run out since the store was opened. Zero in one that is read-only.
+    pub expired_locks: u64,
     /// The memory that the queues take, without the caches.
     pub state_bytes: u64,
     /// Whether I/O bypasses the page cache. The promises are the same if it does not.
@@ -155,6 +177,36 @@ counts! {
         history,
         /// Files that are kept ready, so that the store can be drained on a full disk.
         reserve,
+    }
+}
+
+/// Figures about the durable writes to the log. Calls that wait at the same time share one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FlushStats {
+    /// How long each took, in microseconds.
+    pub latency_micros: Histogram,
+    /// How many calls had their changes in each.
+    pub group_size: Histogram,
+    /// What they wrote together.
+    pub bytes: u64,
+}
+
+/// How some values are spread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Histogram {
+    /// In rising order: an upper bound, and how many values were up to that and above the bound
+    /// before. The last bound is `u64::MAX`.
+    pub buckets: Vec<(u64, u64)>,
+    /// All the values together.
+    pub sum: u64,
+}
+
+impl Histogram {
+    /// How many values there were.
+    pub fn count(&self) -> u64 {
+        self.buckets.iter().map(|(_, count)| count).sum()
     }
 }
 

@@ -10,16 +10,28 @@ use super::entry::{Entry, Flags, MessageState, Place, SCHEDULED_FOR_EVER};
 use super::message::{Due, Message, Metadata, Terms, Value};
 use super::queue::{QueueRef, Role};
 use super::remark::{DeadLetterReason, Remark};
+use super::tally::Tally;
 use super::time::{self, Lease};
 use super::token::Token;
 
 /// A message with all that its queue knows about it, as of a peek, a browse or a delivery.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let store = Store::open(folder.path())?;
+/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+/// let sent = orders.send(Message::new("tea").property("cups", 2)).wait()?;
+/// let message = orders.peek_id(sent.id).wait()?;
+/// assert_eq!((message.state(), message.property("cups")), (MessageState::Ready, Some(&Value::Integer(2))));
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct StoredMessage {
     pub(crate) queue: QueueRef,
     pub(crate) place: Place,
     pub(crate) entry: Entry,
-    /// In a browse: who holds its lock.
+    /// In a browse: who holds its lock. The entry's deadline then counts from the browse.
     pub(crate) holder: Option<Arc<str>>,
     /// Empty until the driver has fetched it, and cut down to the body on its way to the caller.
     pub(crate) record: Bytes,
@@ -174,6 +186,16 @@ impl StoredMessage {
     /// The name of the receiver that holds it, if a peek or a browse found it locked.
     pub fn locked_by(&self) -> Option<&str> {
         self.holder.as_deref()
+    }
+
+    /// How much longer that lock was to last. `Duration::MAX` is no limit.
+    pub fn lock_left(&self) -> Option<Duration> {
+        self.holder.as_ref().map(|_| time::duration(self.entry.deadline))
+    }
+
+    /// How often it has been delivered, released, dead-lettered and so on. A present lock counts as a delivery.
+    pub fn tally(&self) -> Tally {
+        self.entry.tally.and(Tally { deliveries: (self.place == Place::Locked).into(), ..Tally::default() })
     }
 
     /// The queue on another machine that it was sent to, if it was.

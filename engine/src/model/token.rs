@@ -6,6 +6,18 @@ use super::queue::QueueId;
 ///
 /// A broker can put it on the wire with [`Token::to_bytes`]. It is no secret: whoever can call the
 /// store can guess one.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let store = Store::open(folder.path())?;
+/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+/// # orders.send(Message::new("tea")).wait()?;
+/// let billing = orders.receiver("billing-1");
+/// let bytes = billing.receive(Receive::new()).wait()?.expect("it was sent").token().to_bytes();
+/// store.complete(Token::from_bytes(bytes)).wait()?;
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Token {
     pub(crate) queue: QueueId,

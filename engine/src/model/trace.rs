@@ -100,6 +100,18 @@ impl From<u64> for Find {
 }
 
 /// What the history says. Printing it gives the stories in words, in the system's time zone.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let store = Store::open(folder.path())?;
+/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+/// let sent = orders.send(Message::new("tea")).wait()?;
+/// let trace = store.trace(sent.id).wait()?;
+/// assert_eq!(trace.stories[0].events[0].cause, Cause::Sent);
+/// println!("{trace}");
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Trace {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::fate::{self, Ending};
-use super::moves::{Moves, move_one};
-use super::{Step, select};
+use super::moves::{Moves, move_one, move_where};
+use super::{SLICE_ENTRIES, Step, select};
 use crate::model::cause::Cause;
-use crate::model::entry::{Entry, MessageState, Place};
+use crate::model::entry::{AWAITING, Entry, Key, MessageState, Place};
 use crate::model::error::{Error, Result};
 use crate::model::event::{Fate, Lock, To};
 use crate::model::queue::QueueRef;
@@ -41,7 +41,7 @@ pub(crate) fn lock(
     taken: bool,
 ) {
     let (held, now) = (&step.state.held, step.now);
-    let mut moves = Moves::default();
+    let (mut moves, mut granted) = (Moves::default(), lease);
     for (message, serial) in selected.iter_mut().zip(held.next_serial..) {
         moves.add(message.queue.id, message.place, &message.entry, || {
             let view = held.families.view(message.queue.id);
@@ -50,12 +50,13 @@ pub(crate) fn lock(
             let is_shipped = view.is_some_and(|view| view.kind().is_shipped());
             let own = || if is_shipped { Lease::UNSET } else { message.entry.own_lease };
             let lease = lease.or(own).or(of_queue);
+            granted = lease;
             let deadline = if at_hand { deadline(lease, now) } else { NEVER };
             let lock =
                 Lock { holder: holder.number, lease, deadline, taken, failures: message.entry.failures };
             Fate::new(To::Locked(lock), Cause::Delivered)
         });
-        (message.place, message.entry.rank) = (Place::Locked, serial);
+        (message.place, message.entry.rank, message.entry.lease) = (Place::Locked, serial, granted);
     }
     moves.execute(&mut Step { by: Some(&holder.name), state: step.state, transcript: step.transcript, now });
 }
@@ -91,6 +92,7 @@ pub(crate) fn select_id(
     queue: &QueueRef,
     id: u64,
     (holder, session): (&Holder, Option<&str>),
+    is_forced: bool,
 ) -> Result<StoredMessage> {
     let view = step.state.held.view(queue)?;
     match session {
@@ -101,7 +103,7 @@ pub(crate) fn select_id(
             view.contents().find(id).filter(is_own).ok_or_else(|| queue.message_not_found(id))?;
         }
     }
-    if select::is_paused(view, step.now) {
+    if select::is_paused(view, step.now) && !is_forced {
         return Err(Error::Paused { name: queue.name.to_string(), what: "deliveries" });
     }
     if let Some((Place::Locked, entry)) =
@@ -119,6 +121,10 @@ pub(crate) fn select_id(
     }
     match MessageState::of(message.place, message.entry.rank) {
         MessageState::Damaged => Err(queue.message_damaged(id)),
+        MessageState::Scheduled | MessageState::Deferred if is_forced => {
+            make_ready(step, queue, id)?;
+            unlocked(step.state.held.view(queue)?, queue, id)
+        }
         _ => Ok(message),
     }
 }
@@ -130,13 +136,21 @@ pub(crate) fn remove(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<(
     Ok(())
 }
 
-/// Makes a parked message ready now. One that is ready already stays as it is.
-pub(crate) fn make_ready(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<()> {
+/// Makes a parked message ready now. One that is ready already stays as it is, and gives `false`.
+pub(crate) fn make_ready(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<bool> {
     let message = unlocked(step.state.held.view(queue)?, queue, id)?;
     if message.state() == MessageState::Awaiting {
         return Err(queue.not_allowed("the message awaits a receipt, and would arrive twice"));
     } else if message.place == Place::Parked {
         move_one(step, queue.id, message.place, &message.entry, Fate::new(To::Ready, Cause::Due));
     }
-    Ok(())
+    Ok(message.place == Place::Parked)
+}
+
+/// Makes a slice of the scheduled messages ready, the earliest first, and gives their number.
+pub(crate) fn make_first_ready(step: &mut Step<'_>, queue: &QueueRef, count: u64) -> Result<u64> {
+    let scheduled = step.state.held.view(queue)?.place(Place::Parked).rank(Key::first_of(AWAITING));
+    let (count, due) = (count.min(scheduled).min(SLICE_ENTRIES as u64), Fate::new(To::Ready, Cause::Due));
+    move_where(step, (queue.id, Place::Parked), (Key::default(), count), |_| true, |_, _| due.clone());
+    Ok(count)
 }

@@ -6,7 +6,7 @@ use std::task::Poll;
 use super::moves::Moves;
 use super::route::{self, Influx};
 use super::sessions::Numbers;
-use super::{SLICE_ENTRIES, Step, receive};
+use super::{SLICE_ENTRIES, Step, receive, select};
 use crate::model::cause::Cause;
 use crate::model::entry::{Entry, Flags, Key, MessageState, Place};
 use crate::model::error::{Error, Result};
@@ -45,6 +45,36 @@ struct Slice {
     numbers: Numbers,
 }
 
+/// If the queue is one of dead letters: redrives the one with that id, and gives the queue that it went back to.
+pub(crate) fn bring_back(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<QueueRef> {
+    if matches!(queue.id.role(), Role::Main | Role::Journal) {
+        return Ok(queue.clone());
+    }
+    let view = step.state.held.view(queue)?;
+    let home = home_of(step.state, view, receive::unlocked(view, queue, id)?.entry.remark.as_deref(), None)?;
+    select::check_is_plain(step.state.held.view(&home)?)?;
+    match Job::new(queue.clone(), Selection { id: Some(id), ..Selection::default() }).advance(step) {
+        Poll::Ready(moved) => moved.map(|_| home),
+        Poll::Pending => unreachable!("one message takes one slice"),
+    }
+}
+
+/// Where a dead letter is redriven to.
+fn home_of(
+    state: &State,
+    view: View<'_>,
+    remark: Option<&Remark>,
+    target: Option<&String>,
+) -> Result<QueueRef> {
+    match target.or(remark.and_then(|remark| remark.origin.as_ref())) {
+        Some(name) => state.find(name).ok_or_else(|| Error::QueueNotFound { name: name.clone() }),
+        None if view.id.with(Role::Main) == QueueId::STORE => {
+            Err(view.reference().not_allowed("a dead letter here does not know its queue; name a target"))
+        }
+        None => Ok(QueueRef { id: view.id.with(Role::Main), name: Arc::clone(&view.definition.name) }),
+    }
+}
+
 impl Job {
     pub(crate) fn new(source: QueueRef, selection: Selection) -> Job {
         Job { source, selection, next: Key::default(), arrival_end: None, moved: 0 }
@@ -67,11 +97,7 @@ impl Job {
     }
 
     pub(crate) fn give_up(&self, cause: Error) -> Poll<Result<u64>> {
-        Poll::Ready(Err(if self.moved == 0 {
-            cause
-        } else {
-            Error::Interrupted { done: self.moved, cause: Arc::new(cause) }
-        }))
+        Poll::Ready(Err(cause.after(self.moved)))
     }
 
     fn admit(&mut self, state: &State, slice: &mut Slice, now: Now) -> Result<bool> {
@@ -117,16 +143,7 @@ impl Job {
         {
             return Ok(true);
         }
-        let target = match self.selection.target.as_ref().or(remark.and_then(|remark| remark.origin.as_ref()))
-        {
-            Some(name) => state.find(name).ok_or_else(|| Error::QueueNotFound { name: name.clone() })?,
-            None if view.id.with(Role::Main) == QueueId::STORE => {
-                return Err(self
-                    .source
-                    .not_allowed("a dead letter here does not know its queue; name a target"));
-            }
-            None => QueueRef { id: view.id.with(Role::Main), name: Arc::clone(&view.definition.name) },
-        };
+        let target = home_of(state, view, remark, self.selection.target.as_ref())?;
         if *slice.target.get_or_insert(target.id) != target.id {
             return Ok(false);
         }
@@ -136,8 +153,9 @@ impl Job {
         slice.influx = influx;
         slice.moves.add(view.id, place, entry, || {
             let ttl = Some(route::ttl(to, entry.own_ttl));
-            // All that it keeps is where it is to go.
+            // All that it keeps is its note, and where it is to go.
             let kept = Remark {
+                note: remark.and_then(|remark| remark.note.clone()),
                 session: entry.session().map(|session| slice.numbers.tag(state, to, &session.name, entry.id)),
                 destination: remark
                     .and_then(|remark| remark.destination.clone())

@@ -6,11 +6,11 @@ use super::select;
 use crate::model::entry::{AWAITING, DAMAGED, DEFERRED, Entry, Key, Place};
 use crate::model::queue::QueueId;
 use crate::model::stats::{Held, QueueStats};
-use crate::model::time::Now;
+use crate::model::time::{NEVER, Now};
 use crate::state::{Snapshot, View};
 use crate::table::Table;
 
-const PRIORITIES_MAX: usize = 256;
+const PRIORITIES_MAX: usize = 1024;
 
 pub(crate) fn of_queue(view: View<'_>, now: Now) -> QueueStats {
     let parked = view.place(Place::Parked);
@@ -38,9 +38,15 @@ pub(crate) fn of_queue(view: View<'_>, now: Now) -> QueueStats {
         oldest_age: oldest(view).map(|entry| Duration::from_millis(now.wall.saturating_sub(entry.sent_at))),
         refused: view.queue.refused,
         duplicates: view.queue.duplicates,
+        failed_deliveries: view.queue.failed_deliveries,
         bytes: view.contents().totals().weight,
         sends_paused: view.id.is_main() && view.definition.sends_paused_until > now.wall,
         deliveries_paused: select::is_paused(view, now),
+        deliveries_paused_for: match view.definition.deliveries_paused_until {
+            _ if !select::is_paused(view, now) => Duration::ZERO,
+            NEVER => Duration::MAX,
+            until => Duration::from_millis(until - now.wall),
+        },
     }
 }
 

@@ -71,6 +71,9 @@ impl State {
         if matches!(moved.fate.to, To::Gone | To::Queue(_)) {
             self.departures += count();
         }
+        if cause == Cause::LockExpired {
+            self.expired_locks += count();
+        }
         match moved.fate.to {
             To::Queue(target) => self.edit(target, |edit| edit.move_in(moved.from, cause, time)),
             To::Copy(target) => self.edit(target, |edit| {
@@ -196,7 +199,9 @@ impl State {
             return Err(Malformed("ids go backwards"));
         }
         let held = &mut self.held;
-        held.opened_id = if epoch.epoch == held.epoch { held.opened_id } else { epoch.next_id };
+        if epoch.epoch != held.epoch {
+            (held.opened_id, self.expired_locks) = (epoch.next_id, 0);
+        }
         (held.epoch, held.next_id, held.reserved_id) = (epoch.epoch, epoch.next_id, epoch.reserved_id);
         held.clocks = Now { wall: time, steady: epoch.steady };
         Ok(())

@@ -11,6 +11,7 @@ use crate::model::event::{Amendment, Failures, Fate, Lock, Move, Store, To};
 use crate::model::message::{Due, Terms};
 use crate::model::queue::{Definition, Kind, QueueId};
 use crate::model::stats::Left;
+use crate::model::tally::Tally;
 use crate::model::time::{Lease, Millis, NEVER};
 
 const NO_HOLD: Malformed = Malformed("a lock has no holder");
@@ -69,7 +70,16 @@ impl Edit<'_> {
             }
             _ => self.take(moved)?,
         }
+        if matches!(fate.to, To::Ready | To::Parked(_) | To::Queue(_)) {
+            for entry in self.entries.iter_mut() {
+                entry.tally = entry.tally.and(Tally::of_move(*from, fate, entry.rank > time));
+            }
+        }
         if let Some(amendment) = &fate.amendment {
+            if amendment.failures == Failures::Increment {
+                self.queue.failed_deliveries =
+                    self.queue.failed_deliveries.saturating_add(self.entries.len() as u64);
+            }
             amend(self.entries, amendment, time);
         }
         match fate.to {

@@ -134,6 +134,8 @@ pub(crate) struct State {
     totals: Totals,
     /// Counts the entries that have gone or changed queues, so that storage knows when to look for garbage.
     departures: u64,
+    /// How many locks have run out in this epoch, as far as its events were seen.
+    pub(crate) expired_locks: u64,
     /// How many claims the queues have together.
     claims: u64,
     /// The entries of the move that is being applied.
@@ -167,6 +169,7 @@ impl State {
                 .collect(),
             totals: held.totals(),
             departures: 0,
+            expired_locks: 0,
             claims: held.families.views().map(|view| view.queue.extras.claims.len()).sum(),
             moving: Vec::new(),
             held,

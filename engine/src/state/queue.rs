@@ -31,6 +31,7 @@ pub(crate) struct Queue {
     pub(crate) left: Left,
     pub(crate) refused: u64,
     pub(crate) duplicates: u64,
+    pub(crate) failed_deliveries: u64,
     /// How many sessions have messages in it. It is worked out anew at each open.
     pub(crate) sessions: u64,
     /// When its alarms are set for, on each timeline.
@@ -47,6 +48,7 @@ impl Queue {
         left: Left::ZERO,
         refused: 0,
         duplicates: 0,
+        failed_deliveries: 0,
         sessions: 0,
         armed: [NEVER; 2],
     };

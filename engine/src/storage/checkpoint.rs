@@ -103,13 +103,23 @@ struct Saver<'a> {
 
 impl Saver<'_> {
     fn queue(&mut self, queue: &Queue) -> Result<()> {
-        let Queue { next_arrival, highest_id, entered, refused, duplicates, ref contents, .. } = *queue;
+        let Queue {
+            next_arrival,
+            highest_id,
+            entered,
+            refused,
+            duplicates,
+            failed_deliveries,
+            ref contents,
+            ..
+        } = *queue;
         for number in [
             next_arrival,
             highest_id,
             entered,
             refused,
             duplicates,
+            failed_deliveries,
             contents.express,
             contents.locked_suspects,
         ] {
@@ -224,13 +234,16 @@ impl Loader<'_> {
     }
 
     fn queue(&self, input: &mut Input<'_>, queue: &mut Queue) -> Result<(), Unloadable> {
-        let Queue { next_arrival, highest_id, entered, refused, duplicates, contents, .. } = queue;
+        let Queue {
+            next_arrival, highest_id, entered, refused, duplicates, failed_deliveries, contents, ..
+        } = queue;
         for number in [
             next_arrival,
             highest_id,
             entered,
             refused,
             duplicates,
+            failed_deliveries,
             &mut contents.express,
             &mut contents.locked_suspects,
         ] {

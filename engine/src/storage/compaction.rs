@@ -38,6 +38,15 @@ fn live_share(span: &Span, live: Live) -> f64 {
     weight(live.messages, live.bytes) / stored
 }
 
+/// How much of a span's files is not live.
+pub(super) fn garbage_bytes(span: &Span, live: Live) -> u64 {
+    let stored = match &span.home {
+        Home::Segment(_, bytes, _) => *bytes,
+        Home::Packs(packs) => packs.iter().map(|pack| pack.blocks.file.bytes).sum(),
+    };
+    (stored as f64 * (1.0 - live_share(span, live))) as u64
+}
+
 /// Runs of neighbouring spans to rewrite, the sparsest first.
 ///
 /// A span is rewritten when less than `share` of it is live. It takes along its neighbours that are

@@ -79,6 +79,10 @@ impl Review {
         self.findings.get(&key(ids)).is_some_and(|finding| finding.live.messages == 0)
     }
 
+    pub(super) fn live(&self, ids: IdRange) -> Option<Live> {
+        self.findings.get(&key(ids)).map(|finding| finding.live)
+    }
+
     pub(super) fn any_draining(&self) -> bool {
         self.findings.values().any(|finding| finding.draining)
     }

@@ -4,10 +4,12 @@
 #![allow(clippy::unwrap_used, reason = "the helpers of a test fail as the test does")]
 
 mod browsing;
+mod by_id;
 mod damage;
 mod dead_letters;
 mod duplicates;
 mod expiry;
+mod figures;
 mod filters;
 mod forwarding;
 mod gate;

@@ -9,7 +9,7 @@ use std::task::{Poll, Waker};
 
 use super::flusher::Flusher;
 use super::hold::Hold;
-use super::{Tail, Writer};
+use super::{Flushes, Tail, Writer};
 use crate::sync::{
     AtomicBool, AtomicI64, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, now, unpoisoned, yield_now,
 };
@@ -36,6 +36,7 @@ pub(super) struct State {
     sleepers: [u32; 2],
     wakers: Vec<(Position, Waker)>,
     hold: Hold,
+    flushes: Flushes,
 }
 
 impl State {
@@ -83,6 +84,7 @@ impl Group {
             sleepers: [0; 2],
             wakers: Vec::new(),
             hold: Hold::default(),
+            flushes: Flushes::default(),
         };
         Group {
             state: Mutex::new(state),
@@ -123,6 +125,10 @@ impl Group {
 
     pub(crate) fn failure(&self) -> Option<Arc<Error>> {
         self.state().failure.clone()
+    }
+
+    pub(crate) fn flushes(&self) -> Flushes {
+        self.state().flushes
     }
 
     pub(crate) fn append(&self, batches: &[&Batch]) -> Result<Range<Position>> {
@@ -256,10 +262,11 @@ impl Group {
 
         let mut state = self.state();
         let callers = state.callers[0] + state.callers[1];
-        state.hold.note_write(began, callers);
+        let took = state.hold.note_write(began, callers);
         match written {
             Ok(()) => {
                 state.writer = Some(writer);
+                state.flushes.note(took, frame.appends, frame.records_bytes());
                 self.durable.store(frame.end().into(), Ordering::Release);
                 self.unwritten_bytes.store(self.unwritten_bytes() - frame.records_bytes(), Ordering::Relaxed);
             }

@@ -25,7 +25,8 @@ pub(super) struct Hold {
 }
 
 impl Hold {
-    pub(super) fn note_write(&mut self, began: Instant, callers: u32) {
+    /// Gives how long the write took.
+    pub(super) fn note_write(&mut self, began: Instant, callers: u32) -> Duration {
         let now = now();
         let took = now - began;
         let flush_time = self.flush_time.map_or(took, |before| took.min(before + before / 64));
@@ -33,6 +34,7 @@ impl Hold {
         self.expected = callers;
         self.paused = self.paused.saturating_sub(1);
         self.until = (self.paused == 0).then(|| now + (flush_time / FLUSH_SHARE).min(HOLD_MAX));
+        took
     }
 
     /// Whether to keep the frame open a little longer, with `callers` waiting for it.

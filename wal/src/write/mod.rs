@@ -3,6 +3,7 @@
 
 mod commit;
 mod flusher;
+mod flushes;
 mod group;
 mod hold;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod tail;
 mod writer;
 
 pub use commit::Commit;
+pub use flushes::{Flushes, Histogram};
 pub(crate) use group::Group;
 pub(crate) use tail::Tail;
 pub(crate) use writer::Writer;

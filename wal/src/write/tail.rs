@@ -18,6 +18,7 @@ pub(super) struct Frame {
     pub(super) position: Position,
     /// Its length so far, header included.
     pub(super) bytes: u32,
+    pub(super) appends: u32,
     pub(super) salt: Salt,
     /// For the first frame of a segment: the file for it, or else the size to make one.
     pub(super) opens: Option<Result<Spare, u32>>,
@@ -97,6 +98,7 @@ impl Tail {
             batch.copy_to(place, offset, frame.salt, &mut frame.crcs);
             frame.bytes += batch.bytes() as u32;
         }
+        frame.appends += 1;
         self.end = frame.end();
         start..self.end
     }
@@ -120,7 +122,7 @@ impl Tail {
         let (buffer, crcs) =
             reused.unwrap_or_else(|| (Buffer::new(bytes.max(self.frame_bytes_max) as usize), Vec::new()));
         let bytes = FRAME_HEADER_BYTES as u32;
-        self.frames.push_back(Frame { buffer, crcs, position, bytes, salt: self.salt, opens });
+        self.frames.push_back(Frame { buffer, crcs, position, bytes, appends: 0, salt: self.salt, opens });
     }
 
     /// Hands the oldest frame over to be written. Later records go into another.

@@ -12,7 +12,7 @@ pub use self::read::read_message;
 pub use self::shown::Shown;
 pub use self::stats::stats;
 pub use self::trace::trace;
-pub use self::value::read_value;
+pub use self::value::{ShownValue, read_value};
 
 /// What went wrong, without the position: serde_json sees one line or value, and calls each line 1.
 fn problem(error: &serde_json::Error) -> String {

@@ -39,6 +39,7 @@ fn of_queue(queue: &QueueStats) -> Value {
         ("bytes", queue.bytes),
         ("refused", queue.refused),
         ("duplicates", queue.duplicates),
+        ("failed_deliveries", queue.failed_deliveries),
         ("sessions", queue.sessions),
     ];
     let counts = queue.held.counts().chain(queue.left.counts()).chain(totals);

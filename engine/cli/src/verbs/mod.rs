@@ -2,6 +2,7 @@
 
 mod backup;
 mod compact;
+mod completions;
 mod create;
 mod create_topic;
 mod delete;
@@ -12,13 +13,15 @@ mod receive;
 mod redrive;
 mod salvage;
 mod send;
+mod serve;
 mod stats;
 mod subscribe;
+mod top;
 mod trace;
 mod verify;
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{Command, Subcommand};
 
 #[derive(Subcommand)]
 pub enum Verb {
@@ -29,6 +32,7 @@ pub enum Verb {
     Receive(receive::Receive),
     Peek(peek::Peek),
     Stats(stats::Stats),
+    Top(top::Top),
     Trace(trace::Trace),
     Redrive(redrive::Redrive),
     Purge(purge::Purge),
@@ -38,10 +42,12 @@ pub enum Verb {
     Backup(backup::Backup),
     Salvage(salvage::Salvage),
     Dump(dump::Dump),
+    Serve(serve::Serve),
+    Completions(completions::Completions),
 }
 
 impl Verb {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, program: fn() -> Command) -> Result<()> {
         match self {
             Verb::Create(verb) => verb.run(),
             Verb::CreateTopic(verb) => verb.run(),
@@ -50,6 +56,7 @@ impl Verb {
             Verb::Receive(verb) => verb.run(),
             Verb::Peek(verb) => verb.run(),
             Verb::Stats(verb) => verb.run(),
+            Verb::Top(verb) => verb.run(),
             Verb::Trace(verb) => verb.run(),
             Verb::Redrive(verb) => verb.run(),
             Verb::Purge(verb) => verb.run(),
@@ -59,6 +66,8 @@ impl Verb {
             Verb::Backup(verb) => verb.run(),
             Verb::Salvage(verb) => verb.run(),
             Verb::Dump(verb) => verb.run(),
+            Verb::Serve(verb) => verb.run(),
+            Verb::Completions(verb) => verb.run(program()),
         }
     }
 }

@@ -5,6 +5,7 @@ use clap::Args;
 use restante::Options;
 
 use crate::arguments::{Actor, QueuePath};
+use crate::confirmation::Confirmation;
 use crate::{output, units};
 
 /// Discard all the messages of a queue
@@ -17,6 +18,8 @@ pub struct Purge {
     queue: QueuePath,
     #[command(flatten)]
     actor: Actor,
+    #[command(flatten)]
+    confirmation: Confirmation,
 }
 
 const EXAMPLES: &str = "\
@@ -26,7 +29,11 @@ Examples:
 
 impl Purge {
     pub fn run(self) -> Result<()> {
-        self.queue.open(Options::new(), |_, queue| {
+        self.queue.open(Options::new(), |store, queue| {
+            self.confirmation.ask(store, || {
+                let held = units::show_messages(queue.stats().wait()?.held.total());
+                Ok(format!("Discard {held} of {}?", queue.name()))
+            })?;
             let queue = queue.acting_as(&self.actor.name());
             output::print_line(&format!("purged {}", units::show_messages(queue.purge().wait()?)))
         })

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use restante::{Delivery, Options, Pending, Queue, Receiver, Session, Settlement, Store, Token};
 
-use crate::arguments::{self, Amount, QueuePath};
+use crate::arguments::{Amount, QueuePath};
 use crate::json::Shown;
 use crate::output::Output;
 use crate::progress::Counter;
@@ -57,7 +57,7 @@ impl Receive {
             let counter = self.counter(queue)?;
             let mut receivers = Vec::new();
             let printed =
-                if self.session.is_some() || (arguments::is_main(queue) && queue.options()?.sessions) {
+                if self.session.is_some() || (queue.belongs_to().is_none() && queue.options()?.sessions) {
                     self.print_sessions(queue, &mut receivers, &mut settler, counter)
                 } else {
                     receivers.push(queue.receiver(&self.receiver));

@@ -5,8 +5,8 @@ use clap::Args;
 use indicatif::HumanCount;
 use restante::{DeadLetterReason, Options, Queue, Refusal};
 
-use crate::arguments::{self, Actor, QueuePath};
-use crate::{output, progress, store, units};
+use crate::arguments::{Actor, QueuePath};
+use crate::{output, progress, store, suggestion, units};
 
 /// Move dead letters back to their queue, or on to another
 ///
@@ -67,7 +67,8 @@ impl Redrive {
             let redriven = || source.stats().wait().map_or(0, |stats| stats.left.redriven);
             let before = redriven();
             let status = || format!("moved {} messages", HumanCount(redriven().saturating_sub(before)));
-            let moved = progress::during(status, || source.redrive(self.selection()).wait())?;
+            let moved = progress::during(status, || source.redrive(self.selection()).wait());
+            let moved = moved.map_err(|error| suggestion::with_queue_like(store, error))?;
             output::print_line(&format!("moved {}", units::show_messages(moved)))?;
             store::let_relays_finish(store)
         })
@@ -89,7 +90,7 @@ impl Redrive {
 }
 
 fn dead_letters_meant_by(queue: &Queue) -> Queue {
-    if arguments::is_main(queue) { queue.dead_letters() } else { queue.clone() }
+    if queue.belongs_to().is_none() { queue.dead_letters() } else { queue.clone() }
 }
 
 fn parse_reason(text: &str) -> DeadLetterReason {

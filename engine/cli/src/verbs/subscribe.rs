@@ -7,6 +7,7 @@ use restante::{Error, Filter, Options};
 use crate::arguments::{Actor, StorePath};
 use crate::escape;
 use crate::flags::QueueFlags;
+use crate::suggestion;
 
 /// How many characters are shown on each side of a filter's fault, so that the line does not wrap.
 const EXCERPT_REACH: usize = 35;
@@ -43,7 +44,10 @@ impl Subscribe {
         self.store.open(Options::new(), |store| {
             let topic = match store.acting_as(&self.actor.name()).topic(&self.topic) {
                 Err(Error::QueueNotFound { name, .. }) => {
-                    bail!("there is no topic named {name:?}; make it with create-topic first")
+                    match suggestion::closest(&name, store.topics()?.iter().map(|topic| topic.name())) {
+                        Some(near) => bail!("there is no topic named {name:?}; did you mean {near:?}?"),
+                        None => bail!("there is no topic named {name:?}; make it with create-topic first"),
+                    }
                 }
                 found => found?,
             };

@@ -8,7 +8,7 @@ use restante::Find;
 
 use crate::arguments::{self, StorePath};
 use crate::output::Output;
-use crate::{json, moment, progress};
+use crate::{json, moment, progress, report, suggestion};
 
 /// Tell what became of a message, or what happened to a queue
 ///
@@ -81,6 +81,9 @@ impl Trace {
                 && trace.stories.iter().all(|story| story.events.is_empty())
             {
                 arguments::check_quoting(name)?;
+                if let Some(near) = suggestion::queue_like(view.store(), name).filter(|near| near != name) {
+                    report::note(&format!("did you mean {near:?}?"));
+                }
             }
             match trace.damage.first() {
                 Some(cause) => {

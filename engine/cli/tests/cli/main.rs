@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod config;
 mod documentation;
 mod faults;
 mod files;
@@ -10,6 +11,8 @@ mod json;
 mod manage;
 mod receive;
 mod send;
+mod serve;
+mod serving;
 mod sessions;
 mod support;
 mod terminal;

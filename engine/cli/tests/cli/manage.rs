@@ -96,3 +96,22 @@ fn compact_frees_space_and_keeps_what_is_held() {
     assert!(disk["queue_packs"].as_u64().unwrap() < 100_000, "{disk}");
     assert_eq!(folder.bodies("q"), "kept\n");
 }
+
+#[test]
+fn a_misspelt_queue_gets_a_suggestion() {
+    let folder = Folder::empty();
+    folder.run("create store orders").text();
+    folder.run("create-topic store prices").text();
+    folder.run("peek store odrers").fails_with(r#"there is no queue named "odrers"; did you mean "orders"?"#);
+    folder.run("send store Prices a").fails_with(r#"did you mean "prices"?"#);
+    folder.run("purge store orders/deadletter").fails_with(r#"did you mean "orders/$deadletter"?"#);
+    folder.run("subscribe store price all").fails_with(r#"did you mean "prices"?"#);
+    folder.run("trace store --queue order").remarks(r#"did you mean "orders"?"#);
+    folder.run("peek store invoices").fails_with("create it first");
+}
+
+#[test]
+fn the_completions_know_the_verbs_and_their_flags() {
+    let script = "restante completions bash > script && bash -c '. ./script; COMP_WORDS=(restante serve --tem); COMP_CWORD=2; _restante restante --tem serve; echo $COMPREPLY'";
+    assert_eq!(Folder::empty().shell(script).output().unwrap().stdout, b"--temporary\n");
+}

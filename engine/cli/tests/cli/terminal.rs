@@ -1,21 +1,43 @@
 //! Output to a terminal.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
+use std::process::Child;
 
 use rustix::pty::{self, OpenptFlags};
 
 use crate::support::{Folder, Outcome};
 
-fn on_terminal(folder: &Folder, arguments: &str) -> String {
+/// The side that the user has, and the program's.
+fn terminal() -> (File, File) {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let screen = pty::openpt(flags).unwrap();
     pty::unlockpt(&screen).unwrap();
-    let child =
-        folder.command(arguments).stdout(pty::ioctl_tiocgptpeer(&screen, flags).unwrap()).spawn().unwrap();
+    let line = pty::ioctl_tiocgptpeer(&screen, flags).unwrap();
+    (screen.into(), line.into())
+}
+
+fn on_terminal(folder: &Folder, arguments: &str) -> String {
+    let (screen, line) = terminal();
+    let child = folder.command(arguments).stdout(line).spawn().unwrap();
+    read_screen(screen, child)
+}
+
+/// What the terminal shows by the end, when that is typed into it.
+fn typed_into(folder: &Folder, arguments: &str, typed: &str) -> String {
+    let (mut screen, line) = terminal();
+    screen.write_all(typed.as_bytes()).unwrap();
+    let mut child = folder.command(arguments).stdin(line.try_clone().unwrap()).stderr(line).spawn().unwrap();
+    let mut shown = String::new();
+    let _ = screen.read_to_string(&mut shown);
+    child.wait().unwrap();
+    shown
+}
+
+fn read_screen(mut screen: File, child: Child) -> String {
     let mut shown = Vec::new();
     // A terminal that nobody has open any more gives an error, and not an end of file.
-    let _ = File::from(screen).read_to_end(&mut shown);
+    let _ = screen.read_to_end(&mut shown);
     Outcome::of(child).text();
     String::from_utf8(shown).unwrap().replace("\r\n", "\n")
 }
@@ -47,4 +69,20 @@ fn a_label_cannot_pass_for_a_line_of_a_trace_and_any_script_stays_readable() {
     assert!(shown.ends_with("sent to q by \\u{1b}[2J, priority 3\n"), "{shown}");
     assert_eq!(folder.run("trace store 1").text(), shown);
     assert!(on_terminal(&folder, "trace store 1 --json").contains(r"\n\u202e"));
+}
+
+#[test]
+fn a_purge_or_a_delete_asks_first_on_a_terminal() {
+    let folder = Folder::with_queue("");
+    folder.run("send store q a").text();
+    assert!(
+        typed_into(&folder, "purge store q", "\n")
+            .contains("Discard 1 message of q? [y/N] error: nothing was discarded")
+    );
+    assert!(typed_into(&folder, "delete store q", "no\n").contains("Delete q with 1 message? [y/N] error"));
+    assert_eq!(folder.bodies("q"), "a\n");
+    typed_into(&folder, "purge store q", "Y\n");
+    assert_eq!(folder.bodies("q"), "");
+    assert_eq!(typed_into(&folder, "delete store q --yes", ""), "");
+    assert!(folder.stats("q").is_null());
 }

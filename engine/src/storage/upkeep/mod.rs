@@ -14,11 +14,11 @@ use crate::model::error::{Error, Result};
 use crate::model::stats::DiskStats;
 use crate::model::time::Millis;
 use crate::state::Snapshot;
-use crate::storage::Locations;
 use crate::storage::blobs::FileKind;
-use crate::storage::catalog::{Checkpoint, Root};
+use crate::storage::catalog::{Checkpoint, Root, Span};
 use crate::storage::checkpoint::Line;
 use crate::storage::review::{Rest, Review};
+use crate::storage::{Locations, compaction};
 
 use self::round::Round;
 
@@ -160,6 +160,12 @@ impl Upkeep {
             } += file.bytes;
         }
         disk
+    }
+
+    /// What compaction could free at most, by the last census.
+    pub(crate) fn garbage_bytes(&self) -> u64 {
+        let garbage = |span: &Span| Some(compaction::garbage_bytes(span, self.review.live(span.ids)?));
+        self.root.catalog.spans.iter().filter_map(garbage).sum()
     }
 
     fn checkpoint(&self) -> &Checkpoint {

@@ -231,7 +231,7 @@ fn by_id(run: &mut Run) -> Outcome {
     } else if name.contains('$') {
         run.call(queue.redrive(Redrive::id(id)), in_words, |model| model.redrive(name, id))
     } else {
-        run.call(queue.make_ready(id), |()| Vec::new(), |model| model.make_ready(name, id))
+        run.call(queue.make_ready(id), |_| Vec::new(), |model| model.make_ready(name, id))
     }
 }
 

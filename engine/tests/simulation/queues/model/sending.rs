@@ -121,8 +121,7 @@ impl Model {
             let sent = self.message(name, id).sent.clone();
             self.queues[target].admit(&[&sent], &[])?;
             self.move_to(target, name, id, Cause::Redriven, "redriven");
-            let message = self.message(target, id);
-            (message.failures, message.note) = (0, None);
+            self.message(target, id).failures = 0;
             moved += 1;
             Ok(())
         });

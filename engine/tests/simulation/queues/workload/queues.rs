@@ -66,7 +66,7 @@ pub fn remove(run: &mut Run) -> Outcome {
 pub fn make_ready(run: &mut Run) -> Outcome {
     let Some(queue) = queue_with_messages(run)? else { return Ok(()) };
     let id = run.chance.choice(&run.history.model().queues[queue.name()].messages).unwrap().id;
-    run.call(Promise::Durable, (queue.make_ready(id), |()| Vec::new()), |model| {
+    run.call(Promise::Durable, (queue.make_ready(id), |_| Vec::new()), |model| {
         model.make_ready(queue.name(), id)
     })
 }

@@ -1,0 +1,276 @@
+//! One client: its commands are carried out in order, and answered in order.
+
+mod inspecting;
+mod producing;
+mod working;
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use indexmap::IndexMap;
+use restante::{Error, Pending, Receiver, Sent, Store, StoredMessage};
+
+use crate::command::{self, Command, Unreadable};
+use crate::job::Whereabouts;
+use crate::reservations::Reservations;
+use crate::stats::Totals;
+use crate::tubes::{DEFAULT_TUBE, Reference, Tubes};
+use crate::wire::{End, Wire};
+
+/// What all connections have in common.
+pub(crate) struct Shared {
+    pub(crate) store: Store,
+    pub(crate) tubes: Tubes,
+    pub(crate) totals: Totals,
+    pub(crate) job_bytes_max: u32,
+}
+
+/// Why a command was not carried out.
+enum Failure {
+    /// The client is told this word.
+    Refused(&'static str),
+    Store(Error),
+    Ended(End),
+}
+
+const NOT_FOUND: Failure = Failure::Refused("NOT_FOUND");
+
+type Outcome<T = ()> = Result<T, Failure>;
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Failure::Store(error)
+    }
+}
+
+impl From<End> for Failure {
+    fn from(end: End) -> Failure {
+        Failure::Ended(end)
+    }
+}
+
+/// The protocol's nearest word for an error of the store.
+fn word_for(error: &Error, client: &str) -> &'static str {
+    let word = match error {
+        Error::MessageNotFound { .. }
+        | Error::QueueNotFound { .. }
+        | Error::MessageLocked { .. }
+        | Error::LockLost { .. } => return "NOT_FOUND",
+        Error::QueueFull { .. } | Error::StoreFull { .. } | Error::LimitExceeded { .. } => "OUT_OF_MEMORY",
+        Error::Paused { .. } => "DRAINING",
+        _ => {
+            tracing::warn!(client, %error, "answered INTERNAL_ERROR");
+            return "INTERNAL_ERROR";
+        }
+    };
+    tracing::debug!(client, %error, "answered {word}");
+    word
+}
+
+/// Lets the other connections that have a command make their calls first, since the first to wait starts the flush.
+async fn let_others_join() {
+    tokio::task::yield_now().await;
+}
+
+/// Adds one to a count for as long as it lives.
+struct Counted<'a>(&'a AtomicU64);
+
+impl Counted<'_> {
+    fn among(count: &AtomicU64) -> Counted<'_> {
+        count.fetch_add(1, Relaxed);
+        Counted(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+struct Connection<'a> {
+    shared: &'a Shared,
+    /// Under the client's name.
+    store: Store,
+    wire: Wire,
+    receiver: Receiver,
+    used: Reference,
+    watched: IndexMap<String, Reference>,
+    reservations: Reservations,
+    /// Puts that came one behind the other, and so share a flush. All are to the tube that is used.
+    puts: Vec<Pending<Sent>>,
+    as_producer: Option<Counted<'a>>,
+    as_worker: Option<Counted<'a>>,
+}
+
+pub(crate) async fn serve(shared: &Shared, mut wire: Wire, client: &str, is_welcome: bool) {
+    let store = shared.store.acting_as(client);
+    let enter = || shared.tubes.enter(&store, DEFAULT_TUBE);
+    let entered = match is_welcome {
+        true => {
+            async { Ok((enter().await?, enter().await?)) }.await.map_err(|error| word_for(&error, client))
+        }
+        false => Err("OUT_OF_MEMORY"),
+    };
+    let (used, watched) = match entered {
+        Ok(references) => references,
+        Err(word) => {
+            tracing::warn!(client, is_over_the_limit = !is_welcome, "turned a connection away");
+            wire.say(word, &[]);
+            let _ = wire.flush().await;
+            return;
+        }
+    };
+    let _connected = Counted::among(&shared.totals.connections);
+    shared.totals.connections_ever.fetch_add(1, Relaxed);
+    used.counts.using.fetch_add(1, Relaxed);
+    watched.counts.watching.fetch_add(1, Relaxed);
+    let mut connection = Connection {
+        receiver: watched.queue.receiver(client),
+        watched: IndexMap::from([(DEFAULT_TUBE.to_owned(), watched)]),
+        reservations: Reservations::default(),
+        puts: Vec::new(),
+        as_producer: None,
+        as_worker: None,
+        shared,
+        store,
+        wire,
+        used,
+    };
+    tracing::debug!(client, "connected");
+    let Err(end) = connection.run().await;
+    tracing::debug!(client, ?end, "disconnected");
+    connection.finish(end).await;
+}
+
+impl Connection<'_> {
+    async fn run(&mut self) -> Result<std::convert::Infallible, End> {
+        loop {
+            let Some(line) = self.wire.take_line() else {
+                self.fill().await?;
+                continue;
+            };
+            tracing::trace!(client = self.receiver.name(), line = %line.escape_ascii());
+            let outcome = match command::parse(&line) {
+                Ok((place, command)) => {
+                    self.shared.totals.commands[place].fetch_add(1, Relaxed);
+                    self.carry_out(command).await
+                }
+                Err(Unreadable::Unknown) => Err(Failure::Refused("UNKNOWN_COMMAND")),
+                Err(Unreadable::BadFormat) => Err(Failure::Refused("BAD_FORMAT")),
+            };
+            if let Err(failure) = outcome {
+                self.answer_puts().await;
+                match failure {
+                    Failure::Refused(word) => self.wire.say(word, &[]),
+                    Failure::Store(error) => self.wire.say(word_for(&error, self.receiver.name()), &[]),
+                    Failure::Ended(end) => return Err(end),
+                }
+            }
+            if self.wire.is_output_full() {
+                self.wire.flush().await?;
+            }
+        }
+    }
+
+    /// Answers all that has been asked, and waits for more.
+    async fn fill(&mut self) -> Result<(), End> {
+        self.answer_puts().await;
+        self.wire.flush().await?;
+        self.wire.fill().await
+    }
+
+    async fn carry_out(&mut self, command: Command<'_>) -> Outcome {
+        if !matches!(command, Command::Put(_)) {
+            self.answer_puts().await;
+        }
+        match command {
+            Command::Put(put) => self.put(put).await,
+            Command::Use(name) => self.use_tube(name).await,
+            Command::Watch(name) => self.watch(name).await,
+            Command::Ignore(name) => self.ignore(name).await,
+            Command::Reserve { timeout_seconds } => self.reserve(timeout_seconds).await,
+            Command::ReserveJob(id) => self.reserve_job(id).await,
+            Command::Delete(id) => self.delete(id).await,
+            Command::Release { id, priority, delay_seconds } => {
+                self.release(id, priority, delay_seconds).await
+            }
+            Command::Bury { id, priority } => self.bury(id, priority).await,
+            Command::Touch(id) => self.touch(id).await,
+            Command::Kick(bound) => self.kick(bound).await,
+            Command::KickJob(id) => self.kick_job(id).await,
+            Command::Peek(id) => self.peek(id).await,
+            Command::PeekReady => self.show(self.used.queue.peek().await?).await,
+            Command::PeekDelayed => self.peek_delayed().await,
+            Command::PeekBuried => self.show(self.used.queue.dead_letters().peek().await?).await,
+            Command::Stats => self.stats().await,
+            Command::StatsJob(id) => self.stats_job(id).await,
+            Command::StatsTube(name) => self.stats_tube(name).await,
+            Command::ListTubes => self.say_yaml(crate::stats::list(self.shared.tubes.names())).await,
+            Command::ListTubeUsed => self.say_using(),
+            Command::ListTubesWatched => self.say_yaml(crate::stats::list(self.watched.keys())).await,
+            Command::PauseTube { name, seconds } => self.pause_tube(name, seconds).await,
+            Command::Quit => Err(self.wire.flush().await.err().unwrap_or(End::Quit).into()),
+        }
+    }
+
+    /// A worker that only hangs up may have died of its job, so those deliveries count as failed.
+    async fn finish(self, end: End) {
+        let Connection { shared, receiver, used, watched, .. } = self;
+        if end != End::HungUp {
+            // If this fails, so has the store, and its next open gives the jobs back.
+            let _ = receiver.close().await;
+        }
+        drop(receiver);
+        used.counts.using.fetch_sub(1, Relaxed);
+        for tube in watched.values() {
+            tube.counts.watching.fetch_sub(1, Relaxed);
+        }
+        for left in Vec::from_iter(watched.into_values().chain([used]).map(|tube| shared.tubes.leave(tube))) {
+            left.await;
+        }
+    }
+
+    fn say(&mut self, word: &str, numbers: &[u64]) -> Outcome {
+        self.wire.say(word, numbers);
+        Ok(())
+    }
+
+    async fn say_job(&mut self, word: &str, job: &StoredMessage) -> Outcome {
+        self.wire.say(word, &[job.id(), job.body().len() as u64]);
+        Ok(self.wire.say_chunk(job.body()).await?)
+    }
+
+    async fn enter(&self, name: &str) -> Outcome<Reference> {
+        self.shared.tubes.enter(&self.store, name).await.map_err(|error| match error {
+            // The store keeps some names for itself.
+            Error::NotAllowed { .. } => Failure::Refused("BAD_FORMAT"),
+            other => other.into(),
+        })
+    }
+
+    /// Makes a call on the queue that has the job. One that is buried or kicked meanwhile is looked for again.
+    async fn with_job<T, F>(&self, id: u64, call: impl Fn(&Whereabouts) -> F) -> Outcome<(Whereabouts, T)>
+    where
+        F: Future<Output = restante::Result<T>>,
+    {
+        let mut expected =
+            self.reservations.get(id).and_then(|reserved| self.store.queue(&reserved.tube).ok());
+        loop {
+            let place = match expected.take().and_then(Whereabouts::of) {
+                Some(place) => place,
+                None => self
+                    .store
+                    .queues_holding(id)
+                    .await?
+                    .into_iter()
+                    .find_map(Whereabouts::of)
+                    .ok_or(NOT_FOUND)?,
+            };
+            match call(&place).await {
+                Err(Error::MessageNotFound { .. } | Error::QueueNotFound { .. }) => {}
+                answer => return Ok((place, answer?)),
+            }
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Clients that are too many, or that do not read.
+
+use std::io::Write;
+use std::time::Duration;
+
+use restante_beanstalk::ServerOptions;
+
+use crate::support::{JOB_BYTES_MAX, Ours, eventually};
+
+#[test]
+fn a_client_past_the_limit_is_told_so_and_finds_room_later() {
+    let ours = Ours::with(ServerOptions::new().max_connections(1), |_| {});
+    let mut first = ours.connect();
+    first.expect(&[("list-tube-used", "USING default")]);
+    let mut second = ours.connect();
+    assert_eq!([second.reply(), second.reply()], ["OUT_OF_MEMORY", ""]);
+    first.expect(&[("quit", "")]);
+    eventually(|| ours.server.connections() == 0);
+    ours.connect().expect(&[("list-tube-used", "USING default")]);
+}
+
+#[test]
+fn a_client_that_never_reads_is_not_read_from_and_holds_up_no_other_nor_a_stop() {
+    let mut ours = Ours::start();
+    let (mut deaf, mut other) = (ours.connect(), ours.connect());
+    deaf.expect(&[(
+        &format!("put 1 0 60 {JOB_BYTES_MAX}\r\n{}", "x".repeat(JOB_BYTES_MAX as usize)),
+        "INSERTED 1",
+    )]);
+    deaf.0.get_ref().set_write_timeout(Some(Duration::from_millis(200))).unwrap();
+    assert!(deaf.0.get_mut().write_all(&b"peek 1\r\n".repeat(1 << 20)).is_err());
+    assert!(other.figures("stats", "cmd-peek").parse::<u32>().unwrap() < 100);
+    ours.stop();
+    assert_eq!(other.reply(), "");
+}
+
+#[test]
+fn a_waiting_client_that_keeps_sending_is_not_read_from() {
+    let ours = Ours::start();
+    let mut waiting = ours.connect();
+    waiting.send("reserve");
+    waiting.0.get_ref().set_write_timeout(Some(Duration::from_millis(200))).unwrap();
+    assert!(waiting.0.get_mut().write_all(&b"touch 9\r\n".repeat(1 << 20)).is_err());
+    ours.connect().expect(&[("put 1 0 60 1\r\na", "INSERTED 1")]);
+    assert_eq!([waiting.reply(), waiting.reply()], ["RESERVED 1 1\r\na", "NOT_FOUND"]);
+}
