@@ -16,6 +16,7 @@ use crate::{Error, Position, Result};
 pub(super) const BAD_HEADER: &str = "a frame's header fails its checksum";
 pub(super) const BAD_RECORD: &str = "a record fails its checksum";
 pub(super) const BROKEN_CHAIN: &str = "a frame does not follow the one before it";
+pub(super) const OTHER_LAST_FRAME: &str = "the frame that ends here is not the one that the manifest names";
 
 /// Where the log ends.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,7 +85,10 @@ impl<'a> Scan<'a> {
         let mut read_again_at = None;
         loop {
             if end == segment.end && newest {
-                self.previous = Some(self.manifest.last_frame);
+                let seen = self.previous.replace(self.manifest.last_frame);
+                if end > 0 && seen.is_some_and(|seen| seen != self.manifest.last_frame) {
+                    return Err(frames.damaged(end, OTHER_LAST_FRAME).into());
+                }
             }
             let mut found =
                 End { position: segment.position(end), last_frame: self.previous.unwrap_or(0), cut_bytes: 0 };

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::inspection::Finding;
-use super::scan::{BAD_HEADER, BAD_RECORD, BROKEN_CHAIN, End};
+use super::scan::{BAD_HEADER, BAD_RECORD, BROKEN_CHAIN, End, OTHER_LAST_FRAME};
 use crate::disk::Directory;
 use crate::format::frame::{FRAME_HEADER_BYTES, next_frame_offset};
 use crate::format::manifest::{Manifest, Segment};
@@ -53,6 +53,9 @@ pub(super) fn segment<E: From<Error>>(
                     visit(sieve.damage(offset..offset, BROKEN_CHAIN))?;
                 }
                 end = offset + header.bytes();
+                if is_newest && end == segment.end && checksum != manifest.last_frame {
+                    visit(sieve.damage(end..end, OTHER_LAST_FRAME))?;
+                }
                 continue;
             }
             Found::BadRecords(header, _) if is_current(header.epoch) => Some(header),

@@ -1,7 +1,7 @@
 //! Confirmed bytes that change or vanish. Each case is reported, and leaves the directory as it was.
 
 use restante_wal::disk::{BLOCK_BYTES, Disk, Fault, SimulatedDisk};
-use restante_wal::{Error, Log, RECORD_HEADER_BYTES};
+use restante_wal::{Error, Finding, Inspection, Log, Position, RECORD_HEADER_BYTES};
 
 use crate::support::*;
 
@@ -149,6 +149,29 @@ fn a_frame_from_a_copy_of_the_log_that_went_its_own_way_is_reported() {
     let foreign = bytes_of(&other, &name);
     own.edit(&name, |bytes| bytes[..BLOCK_BYTES].copy_from_slice(&foreign[..BLOCK_BYTES]));
     assert_eq!(damage(refusal(&own)), (name, BLOCK_BYTES));
+}
+
+#[test]
+fn a_last_frame_from_such_a_copy_is_reported_before_anything_is_written_after_it() {
+    let (disk, log) = create(&small());
+    let name = file_of(&log, log.end());
+    let [own, other] = [0, 1].map(|seed| {
+        let disk = disk.duplicate(0);
+        let (log, _) = open(&disk);
+        confirm(&log, payload(seed, 20));
+        log.close().unwrap();
+        disk
+    });
+    own.edit(&name, |bytes| *bytes = bytes_of(&other, &name));
+    assert_eq!(damage(refusal(&own)).0, name);
+
+    let mut is_damaged = false;
+    let visit = |finding: Finding<'_>| {
+        is_damaged |= matches!(finding, Finding::Damage { .. });
+        Ok::<_, Error>(())
+    };
+    Inspection::begin(std::sync::Arc::new(own)).unwrap().scan(Position::ZERO, visit).unwrap();
+    assert!(is_damaged);
 }
 
 #[test]

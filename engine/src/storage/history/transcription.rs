@@ -6,7 +6,7 @@ use restante_wal::disk::Directory;
 use super::scribe::write_chunk;
 use super::{Chunk, Horizon, Shelf, Volume};
 use crate::format::clue;
-use crate::format::codec::{Codec, Input};
+use crate::format::codec::{Codec, Input, Malformed};
 use crate::model::error::{Error, Result};
 use crate::storage::blobs::{BlobWriter, Desk, FileKind, Image};
 use crate::storage::squeeze::{self, Squeezer};
@@ -104,7 +104,8 @@ fn check<'a>(image: &'a Image<'_>, chunk: Chunk, damage: &mut Vec<Error>) -> Opt
     match offsets.map(|offset| image.blob(offset)).collect::<Result<Vec<_>>>() {
         Ok(filter) if !filter.is_empty() => Some(Salvaged::AsItWas(chunk, block, filter)),
         other => {
-            damage.extend(other.err());
+            let no_filter = || image.malformed(chunk.blob.offset, Malformed("a chunk has no filter"));
+            damage.push(other.err().unwrap_or_else(no_filter));
             bare(block)
         }
     }
