@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::Listener;
 use crate::connection::{self, Shared};
 use crate::stats::Totals;
-use crate::tubes::{DEFAULT_TUBE, Tubes};
+use crate::tubes::Tubes;
 use crate::wire::Wire;
 
 /// An accept fails for want of descriptors or memory, which takes a while to pass.
@@ -68,10 +68,9 @@ pub struct Server {
 }
 
 impl Server {
-    /// Takes the store's queues for tubes, and creates the tube `default`.
+    /// Takes the store's queues for tubes, and creates the tube `default`, and those that are kept or forwarded to.
     pub async fn new(store: &Store, options: ServerOptions) -> Result<Server> {
         let tubes = Tubes::load(store, &options.kept).await?;
-        tubes.leave(tubes.enter(store, DEFAULT_TUBE).await?).await;
         let shared = Shared {
             store: store.clone(),
             tubes,

@@ -64,11 +64,17 @@ impl Tubes {
                 matches!(stats.kind, QueueKind::Queue | QueueKind::Topic | QueueKind::Subscription);
             if takes_sends && queue.belongs_to().is_none() && is_tube_name(&stats.name) {
                 let is_kept = stats.kind != QueueKind::Queue || options != tube_options();
-                empty.extend((stats.held.total() == 0).then(|| stats.name.clone()));
+                empty.extend(
+                    (stats.held.total() == 0 && !stats.deliveries_paused).then(|| stats.name.clone()),
+                );
                 by_name.insert(stats.name, Tube { is_kept, ..Tube::default() });
             }
         }
         for name in kept.into_iter().filter(|name| is_tube_name(name)) {
+            // What is forwarded to a queue that is not there yet would be stranded.
+            if store.queue(&name).is_err() {
+                store.create_queue(&name, tube_options()).await?;
+            }
             by_name.entry(name).or_default().is_kept = true;
         }
         let tubes = Tubes { store: store.clone(), by_name: Mutex::new(by_name) };

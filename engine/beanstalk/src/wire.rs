@@ -1,9 +1,11 @@
 //! The bytes of one connection. It holds one job in each direction at most, and takes memory for a
 //! body only as that arrives.
 
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 
@@ -12,12 +14,13 @@ use crate::command::LINE_BYTES_MAX;
 /// Most connections are idle, and most commands short.
 const READ_BYTES_MIN: usize = 1 << 10;
 const BUFFER_BYTES: usize = 32 << 10;
+const HANG_UP_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a client that reads slowly can hold up a stop.
 const STOP_GRACE: Duration = Duration::from_secs(1);
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+pub(crate) trait Stream: AsyncRead + AsyncWrite + AsFd + Send + Sync + Unpin {}
 
-impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for S {}
+impl<S: AsyncRead + AsyncWrite + AsFd + Send + Sync + Unpin> Stream for S {}
 
 /// The server stops by dropping the sender.
 pub(crate) type Stop = watch::Receiver<()>;
@@ -98,8 +101,18 @@ impl Wire {
                 return end;
             }
         }
-        let _ = self.stop.changed().await;
-        End::Stopped
+        // The end of the input lies behind what there is no room to read.
+        while !self.has_hung_up() {
+            if tokio::time::timeout(HANG_UP_INTERVAL, self.stop.changed()).await.is_ok() {
+                return End::Stopped;
+            }
+        }
+        End::HungUp
+    }
+
+    fn has_hung_up(&self) -> bool {
+        let mut socket = [PollFd::from_borrowed_fd(self.stream.as_fd(), PollFlags::RDHUP)];
+        poll(&mut socket, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }
 
     /// Adds a line of a word and numbers to the output.

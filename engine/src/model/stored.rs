@@ -129,6 +129,11 @@ impl StoredMessage {
         self.entry.flags.has(Flags::SOURCE_JOURNAL)
     }
 
+    /// Whether a topic or a list made it as a copy, so that other queues may have its id too.
+    pub fn is_copy(&self) -> bool {
+        self.entry.flags.has(Flags::SHARED)
+    }
+
     /// Whether it was sent in a transaction.
     pub fn is_transactional(&self) -> bool {
         self.entry.flags.has(Flags::TRANSACTIONAL)

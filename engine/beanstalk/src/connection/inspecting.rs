@@ -92,10 +92,10 @@ impl Connection<'_> {
         let (store, mut jobs) = (self.store.stats().await?, Jobs::default());
         let tubes = HashSet::<String>::from_iter(self.shared.tubes.names());
         for queue in &store.queues {
-            let buried_in = queue.name.strip_suffix("/$deadletter");
-            if tubes.contains(buried_in.unwrap_or(&queue.name)) {
-                jobs.add(queue, buried_in.is_some());
-            }
+            let place = self.store.queue(&queue.name).ok().and_then(Whereabouts::of);
+            place
+                .filter(|place| tubes.contains(place.tube()))
+                .inspect(|place| jobs.add(queue, place.is_buried()));
         }
         let limits = (tubes.len(), self.shared.job_bytes_max);
         self.say_yaml(stats::of_server(&store, &jobs, &self.shared.totals, limits)).await

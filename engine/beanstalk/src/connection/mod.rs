@@ -167,6 +167,8 @@ impl Connection<'_> {
                     Failure::Ended(end) => return Err(end),
                 }
             }
+            // Commands that are answered at once would otherwise keep the thread from other connections.
+            tokio::task::coop::consume_budget().await;
             if self.wire.is_output_full() {
                 self.wire.flush().await?;
             }
@@ -222,6 +224,10 @@ impl Connection<'_> {
             let _ = receiver.close().await;
         }
         drop(receiver);
+        if end == End::Stopped {
+            // The tubes stay, with their pauses, for the clients that come back.
+            return;
+        }
         used.counts.using.fetch_sub(1, Relaxed);
         for tube in watched.values() {
             tube.counts.watching.fetch_sub(1, Relaxed);
@@ -259,18 +265,26 @@ impl Connection<'_> {
         loop {
             let place = match expected.take().and_then(Whereabouts::of) {
                 Some(place) => place,
-                None => self
-                    .store
-                    .queues_holding(id)
-                    .await?
-                    .into_iter()
-                    .find_map(Whereabouts::of)
-                    .ok_or(NOT_FOUND)?,
+                None => self.find_job(id).await?,
             };
             match call(&place).await {
                 Err(Error::MessageNotFound { .. } | Error::QueueNotFound { .. }) => {}
                 answer => return Ok((place, answer?)),
             }
+        }
+    }
+
+    /// A topic's copies share an id. So one is meant only if it is the only one in a tube that the client uses or watches.
+    async fn find_job(&self, id: u64) -> Outcome<Whereabouts> {
+        let places = self.store.queues_holding(id).await?.into_iter().filter_map(Whereabouts::of);
+        let is_at_hand = |place: &Whereabouts| {
+            place.tube() == self.used.queue.name() || self.watched.contains_key(place.tube())
+        };
+        let (mut at_hand, mut others): (Vec<_>, Vec<_>) = places.partition(is_at_hand);
+        match (at_hand.pop(), others.pop()) {
+            (Some(place), _) if at_hand.is_empty() => Ok(place),
+            (None, Some(place)) if !place.queue.peek_id(id).await.is_ok_and(|job| job.is_copy()) => Ok(place),
+            _ => Err(NOT_FOUND),
         }
     }
 }

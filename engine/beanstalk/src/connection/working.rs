@@ -13,6 +13,13 @@ use crate::wire::End;
 impl Connection<'_> {
     pub(super) async fn watch(&mut self, name: &str) -> Outcome {
         if !self.watched.contains_key(name) {
+            // Each reserve would fail, whatever else is watched.
+            let uses_sessions = || {
+                self.store.queue(name).and_then(|queue| queue.options()).is_ok_and(|options| options.sessions)
+            };
+            if self.store.topic(name).is_ok() || uses_sessions() {
+                return Err(Failure::Refused("BAD_FORMAT"));
+            }
             let tube = self.enter(name).await?;
             tube.counts.watching.fetch_add(1, Relaxed);
             let watched = self.receiver.watch(&tube.queue);
@@ -110,18 +117,20 @@ impl Connection<'_> {
         how: impl FnOnce(&Reservation) -> Settlement,
     ) -> Outcome<Reservation> {
         let reserved = self.reservations.get(id).ok_or(NOT_FOUND)?;
-        let settled = self.store.settle(reserved.token, how(reserved));
+        let token = reserved.token;
+        let settled = self.store.settle(token, how(reserved));
         let_others_join().await;
         let settled = settled.await;
         let has_ended = matches!(settled, Ok(()) | Err(Error::LockLost { .. }));
-        let ended = has_ended.then(|| self.reservations.take(id)).flatten();
+        let ended = has_ended.then(|| self.reservations.take(token)).flatten();
         settled?;
         ended.ok_or(NOT_FOUND)
     }
 
     pub(super) async fn touch(&mut self, id: u64) -> Outcome {
-        self.store.renew(self.reservations.get(id).ok_or(NOT_FOUND)?.token).await?;
-        let reservation = self.reservations.take(id).ok_or(NOT_FOUND)?;
+        let token = self.reservations.get(id).ok_or(NOT_FOUND)?.token;
+        self.store.renew(token).await?;
+        let reservation = self.reservations.take(token).ok_or(NOT_FOUND)?;
         self.reservations.start(reservation);
         self.say("TOUCHED", &[])
     }

@@ -44,3 +44,14 @@ fn a_waiting_client_that_keeps_sending_is_not_read_from() {
     ours.connect().expect(&[("put 1 0 60 1\r\na", "INSERTED 1")]);
     assert_eq!([waiting.reply(), waiting.reply()], ["RESERVED 1 1\r\na", "NOT_FOUND"]);
 }
+
+#[test]
+fn a_hang_up_is_seen_behind_input_that_there_is_no_room_for() {
+    let ours = Ours::start();
+    let (mut worker, mut other) = (ours.connect(), ours.connect());
+    worker.expect(&[("put 1 0 600 1\r\na", "INSERTED 1"), ("reserve", "RESERVED 1 1\r\na")]);
+    worker.send(&format!("reserve\r\n{}", "x".repeat(100_000)));
+    other.await_figures("stats", "current-waiting", "1");
+    drop(worker);
+    other.expect(&[("reserve", "RESERVED 1 1\r\na")]);
+}

@@ -20,6 +20,8 @@ fn jobs_keep_their_states_and_counts_across_a_restart() {
         ("reserve-job 2", "RESERVED 2 1\r\nb"),
         ("release 2 2 500", "RELEASED"),
         ("reserve-job 3", "RESERVED 3 1\r\nc"),
+        ("watch empty", "WATCHING 3"),
+        ("pause-tube empty 600", "PAUSED"),
         ("pause-tube mail 600", "PAUSED"),
     ]);
     client.send("reserve");
@@ -32,7 +34,7 @@ fn jobs_keep_their_states_and_counts_across_a_restart() {
     assert_eq!(client.figures("stats-job 2", keys), "mail delayed 2 500 80 1 1 0");
     assert_eq!(client.figures("stats-job 3", keys), "mail ready 9 0 90 1 0 0");
     assert!(client.figures("stats-tube mail", "pause-time-left").parse::<u32>().unwrap() > 500);
-    assert_eq!(client.tubes(), "default mail");
+    assert_eq!(client.tubes(), "default empty mail");
     assert_eq!(ours.store.queue("mail").unwrap().stats().wait().unwrap().failed_deliveries, 0);
 }
 
@@ -122,6 +124,41 @@ fn a_put_to_a_topic_reaches_its_subscriptions() {
         ("reserve", "RESERVED 1 1\r\na"),
         ("delete 1", "DELETED"),
     ]);
+}
+
+#[test]
+fn the_id_of_a_topics_copies_means_only_those_of_the_clients_own_tubes() {
+    let ours = Ours::with(ServerOptions::new(), |store| {
+        let topic = store.create_topic("news", QueueOptions::new()).wait().unwrap();
+        for name in ["a", "b", "c"] {
+            topic.subscribe(name, None::<Filter>, tube_options()).wait().unwrap();
+        }
+        topic.send(Message::new("x")).wait().unwrap();
+    });
+    ours.connect().expect(&[
+        ("delete 1", "NOT_FOUND"),
+        ("watch news", "BAD_FORMAT"),
+        ("watch news/b", "WATCHING 2"),
+        ("watch news/c", "WATCHING 3"),
+        ("delete 1", "NOT_FOUND"),
+        ("reserve", "RESERVED 1 1\r\nx"),
+        ("reserve", "RESERVED 1 1\r\nx"),
+        ("delete 1", "DELETED"),
+        ("delete 1", "DELETED"),
+        ("delete 1", "NOT_FOUND"),
+        ("use news/a", "USING news/a"),
+        ("delete 1", "DELETED"),
+    ]);
+}
+
+#[test]
+fn a_tube_that_is_forwarded_to_is_there_from_the_start() {
+    let ours = Ours::with(ServerOptions::new(), |store| {
+        store.create_queue("default", tube_options().forward_to("target")).wait().unwrap();
+    });
+    let mut client = ours.connect();
+    client.expect(&[("put 1 0 60 1\r\na", "INSERTED 1")]);
+    assert_eq!(client.figures("stats-job 1", "tube state"), "target ready");
 }
 
 #[test]

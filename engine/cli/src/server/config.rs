@@ -15,6 +15,7 @@ use toml::Spanned;
 use super::flag_table::{self, Problem, Table};
 use super::program::Program;
 use crate::flags::QueueFlags;
+use crate::report;
 use crate::units::{self, Limit, limit};
 
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(60);
@@ -74,6 +75,7 @@ struct QueueSetting {
 struct TriggerSetting {
     name: Spanned<String>,
     queue: String,
+    mode: Mode,
     options: TriggerOptions,
     program: Program,
 }
@@ -154,11 +156,22 @@ impl Config {
             };
             set.map_err(|error| self.wrong_at(*offset, error))?;
         }
+        for trigger in self.triggers.iter().filter(|trigger| trigger.mode == Mode::Retrieve) {
+            let queue = store.queue(&trigger.queue)?;
+            let options = queue.options()?;
+            if queue.belongs_to().is_some() || (options.max_deliveries.is_none() && options.backoff.is_zero())
+            {
+                let (name, queue) = (trigger.name.get_ref(), queue.name());
+                report::warning(&format!(
+                    "nothing limits the deliveries of {queue:?}, so trigger {name:?} tries a message until it succeeds"
+                ));
+            }
+        }
         Ok(self.queues.iter().map(|queue| queue.name.clone()).collect())
     }
 
     pub fn start_triggers(&self, store: &Store, runtime: &tokio::runtime::Handle) -> Result<Vec<Trigger>> {
-        let start = |TriggerSetting { name, queue, options, program }: &TriggerSetting| {
+        let start = |TriggerSetting { name, queue, options, program, .. }: &TriggerSetting| {
             let (program, runtime) = (program.clone(), runtime.clone());
             let started = store.queue(queue).and_then(|queue| {
                 queue.trigger(name.get_ref(), options.clone(), move |message, _| {
@@ -203,6 +216,6 @@ impl TriggerTable {
             .timeout
             .map_or(Ok(TIMEOUT_DEFAULT), |timeout| checked(&timeout, |text| units::timeout(text)))?;
         let program = checked(&self.run, |words| Program::new(name.get_ref(), words, folder, timeout))?;
-        Ok(TriggerSetting { name, queue: self.queue, options, program })
+        Ok(TriggerSetting { name, queue: self.queue, mode: self.mode, options, program })
     }
 }

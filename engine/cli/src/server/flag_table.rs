@@ -25,6 +25,11 @@ pub fn read<T: Args + FromArgMatches>(table: &Table, defaults: &[&str]) -> Resul
         let (flag, problem) = (flag_of(key.get_ref()), |text| (key.span().start, format!("`{key}` {text}")));
         let known = command.get_arguments().find(|known| known.get_long() == flag.strip_prefix("--"));
         match (known.map(|known| known.get_action().takes_values()), value) {
+            (_, Value::Table(_)) => {
+                return Err(problem(
+                    "is no option; put a name with a dot in quotes, as in [queues.\"a.b\"]".to_owned(),
+                ));
+            }
             (None, _) => {
                 let keys = command.get_arguments().filter_map(|known| known.get_long());
                 let hint = crate::suggestion::closest(key.get_ref(), keys)

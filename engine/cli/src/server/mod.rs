@@ -51,7 +51,7 @@ pub fn run(directory: &Path, plan: Plan, place: &Place) -> Result<()> {
         let kept = plan.config.set_up(store)?;
         let server =
             runtime.block_on(Server::new(store, kept.into_iter().fold(plan.server, ServerOptions::keep)))?;
-        let _triggers = plan.config.start_triggers(store, runtime.handle())?;
+        let triggers = plan.config.start_triggers(store, runtime.handle())?;
         if let Some(listener) = plan.metrics {
             report::note(&format!("metrics are at http://{}/metrics", listener.local_addr()?));
             listener.set_nonblocking(true)?;
@@ -60,7 +60,12 @@ pub fn run(directory: &Path, plan: Plan, place: &Place) -> Result<()> {
         let drained = server.clone();
         runtime.spawn(async move { drains.recv().await.map(|()| drained.drain()) });
         report::note(&format!("listening on {place}"));
-        Ok(runtime.block_on(server.serve(plan.listener, stop.notified()))?)
+        let served = runtime.block_on(server.serve(plan.listener, stop.notified()));
+        // Each waits for its programs, and meanwhile the others must start no more.
+        std::thread::scope(|scope| {
+            triggers.into_iter().for_each(|trigger| drop(scope.spawn(|| drop(trigger))))
+        });
+        Ok(served?)
     };
     store::finish(&store, serve(&store))
 }
@@ -74,6 +79,7 @@ fn stop_on_signal(stop: Arc<Notify>) -> Result<()> {
         stop.notify_one();
         next().await;
         report::warning("stopped without closing the store; all that was confirmed is safe");
+        program::kill_all();
         std::process::exit(1);
     });
     Ok(())

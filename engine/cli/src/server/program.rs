@@ -3,18 +3,37 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use restante::{MessageState, StoredMessage, Value};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::json::ShownValue;
 use crate::{moment, units};
 
 const PREFIX: &str = "RESTANTE_";
+
+/// The process groups of the programs that are running.
+static RUNNING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
+fn running() -> MutexGuard<'static, Vec<Pid>> {
+    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a server that ends at once. Its next start runs the programs again, and must not find these beside them.
+pub fn kill_all() {
+    let groups = running();
+    for group in groups.iter() {
+        // It may have just ended.
+        let _ = kill_process_group(*group, Signal::KILL);
+    }
+    // So no more are started.
+    std::mem::forget(groups);
+}
 
 #[derive(Clone)]
 pub struct Program {
@@ -56,8 +75,21 @@ impl Program {
         for (name, value) in self.variables(message)?.into_iter().filter(|(_, value)| !value.contains('\0')) {
             command.env(format!("{PREFIX}{name}"), value);
         }
-        let mut child = command.spawn().with_context(|| format!("cannot run {}", self.path.display()))?;
-        let (mut input, group) = (child.stdin.take(), child.id().and_then(|id| Pid::from_raw(id as i32)));
+        let (mut child, group) = {
+            let mut running = running();
+            let child = command.spawn().with_context(|| format!("cannot run {}", self.path.display()))?;
+            let group =
+                child.id().and_then(|id| Pid::from_raw(id as i32)).context("the program has no id")?;
+            running.push(group);
+            (child, group)
+        };
+        let outcome = self.attend(&mut child, group, message).await;
+        running().retain(|other| *other != group);
+        outcome
+    }
+
+    async fn attend(&self, child: &mut Child, group: Pid, message: &StoredMessage) -> Result<()> {
+        let mut input = child.stdin.take();
         let feed = async {
             if let Some(mut input) = input.take() {
                 // The program need not read its input.
@@ -69,7 +101,7 @@ impl Program {
             status = child.wait() => status?,
             () = feed => unreachable!("it never ends"),
             () = tokio::time::sleep(self.timeout) => {
-                group.map(|group| kill_process_group(group, Signal::KILL)).transpose()?;
+                kill_process_group(group, Signal::KILL)?;
                 child.wait().await?;
                 bail!("its program was killed, since it had run for {}", units::show_duration(self.timeout));
             }

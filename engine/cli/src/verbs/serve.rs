@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgAction, ArgGroup, Args};
 use restante::Options;
 use restante_beanstalk::ServerOptions;
@@ -37,8 +37,8 @@ pub struct Serve {
     #[arg(short, long, default_value_t = 11300)]
     port: u16,
     /// The largest job, up to 127MiB
-    #[arg(short = 'z', long, value_name = "BYTES", default_value = "65535", value_parser = job_bytes)]
-    max_job_size: u32,
+    #[arg(short = 'z', long, value_name = "BYTES", default_value = "65535", value_parser = units::size)]
+    max_job_size: u64,
     /// A TOML file with options of the store and of queues, and triggers
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -79,9 +79,15 @@ Examples:
   restante serve store -l unix:/run/jobs.sock --config restante.toml
   restante serve --temporary -p 0";
 
-fn job_bytes(text: &str) -> Result<u32, String> {
-    let bytes = Some(units::size(text)?).filter(|bytes| *bytes <= JOB_BYTES_MAX);
-    bytes.map(|bytes| bytes as u32).ok_or_else(|| "a job takes 127MiB at most".to_owned())
+/// Serving it would hide the jobs in those files.
+fn refuse_beanstalkds_folder(directory: &Path) -> Result<()> {
+    let mut files = directory.read_dir().into_iter().flatten().flatten();
+    ensure!(
+        !files.any(|file| file.file_name().as_encoded_bytes().starts_with(b"binlog.")),
+        "{} has beanstalkd's own files, whose jobs are not read; drain it first, and use another folder",
+        directory.display()
+    );
+    Ok(())
 }
 
 impl Serve {
@@ -90,16 +96,20 @@ impl Serve {
         if self.never_flush || self.flush_interval.is_some_and(|millis| millis > 0) {
             report::note("-f and -F have no effect: each change is flushed before it is confirmed");
         }
+        if self.max_job_size > JOB_BYTES_MAX {
+            report::note("a job takes 127MiB at most, whatever -z says");
+        }
+        let job_bytes = self.max_job_size.min(JOB_BYTES_MAX) as u32;
         let config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         // Before the store is opened, so that clients who come meanwhile wait and are not refused.
         let (listener, place) = sockets::listen(&self.listen, self.port)?;
         let metrics = self.metrics.as_deref().map(sockets::listen_for_metrics).transpose()?;
-        let server = ServerOptions::new().max_job_bytes(self.max_job_size);
+        let server = ServerOptions::new().max_job_bytes(job_bytes);
         let server = server.max_connections(process::make_room_for_connections()?);
         self.user.as_deref().map(process::become_user).transpose()?;
 
-        let store = Options::new()
-            .max_message_bytes(MESSAGE_BYTES_MIN.max(self.max_job_size as usize + JOB_OVERHEAD_BYTES));
+        let store =
+            Options::new().max_message_bytes(MESSAGE_BYTES_MIN.max(job_bytes as usize + JOB_OVERHEAD_BYTES));
         let store = self
             .segment_bytes
             .map(|bytes| bytes.try_into().unwrap_or(u32::MAX))
@@ -113,7 +123,7 @@ impl Serve {
             )
         };
         match self.directory.or(self.binlog) {
-            Some(directory) => serve(&directory),
+            Some(directory) => refuse_beanstalkds_folder(&directory).and_then(|()| serve(&directory)),
             None => {
                 let folder = tempfile::Builder::new()
                     .prefix("restante-")

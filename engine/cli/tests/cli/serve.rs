@@ -54,6 +54,8 @@ fn a_store_is_thrown_away_only_when_that_is_asked_for() {
     let folder = Folder::empty();
     folder.run("serve -p 0").fails_with("<DIR|--temporary|-b <DIR>>");
     folder.run("serve store --temporary").fails_with("cannot be used with");
+    std::fs::write(folder.path().join("binlog.1"), "").unwrap();
+    folder.run("serve -b . -p 0").fails_with("beanstalkd's own files");
     let serving = Serving::start(&folder, "--temporary");
     let directory = serving.word_after("the store in ").to_owned();
     assert!(serving.connect().put("a") == "INSERTED 1" && std::fs::exists(&directory).unwrap());
