@@ -38,6 +38,7 @@ pub use bytes::Bytes;
 
 pub use self::api::browse::{Browse, Page};
 pub use self::api::delivery::Delivery;
+pub use self::api::driven;
 pub use self::api::fanout::Fanout;
 pub use self::api::files::StoreFiles;
 #[cfg(feature = "simulation")]

@@ -45,6 +45,7 @@ impl<'a> View<'a> {
         } else {
             match store::open(directory, Options::new().create(false)) {
                 Err(Error::InUse { .. }) => IN_USE,
+                Err(Error::WrongKind { .. }) => "is a replica",
                 Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::PermissionDenied => NOT_WRITABLE,
                 opened => return Ok(View { directory, store: opened?, obstacle: None }),
             }

@@ -2,6 +2,7 @@
 
 pub(crate) mod browse;
 pub(crate) mod delivery;
+pub mod driven;
 pub(crate) mod fanout;
 pub(crate) mod files;
 #[cfg(feature = "simulation")]

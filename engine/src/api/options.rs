@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use restante_wal::disk::{Disk, SystemDisk};
 
-use crate::driver::{Handle, Settings};
+use crate::driver::{Handle, Mode, Settings};
 use crate::model::limits::{self, MESSAGE_BYTES_DEFAULT, MESSAGE_BYTES_MAX};
 use crate::{Error, ManualClock, Result, Store};
 
@@ -32,7 +32,7 @@ impl Default for Options {
     fn default() -> Options {
         let settings = Settings {
             create: true,
-            read_only: false,
+            mode: Mode::Alone,
             cache_bytes: 64 << 20,
             message_bytes_max: MESSAGE_BYTES_DEFAULT,
             state_bytes_max: 4 << 30,
@@ -65,7 +65,7 @@ impl Options {
     /// [`Store::as_of`], and does not follow later changes. If the owner has since freed a body that
     /// a call needs, that gets [`Error::Outdated`]: open the store again.
     pub fn read_only(mut self, read_only: bool) -> Options {
-        self.settings.read_only = read_only;
+        self.settings.mode = if read_only { Mode::ReadOnly } else { Mode::Alone };
         self
     }
 

@@ -11,7 +11,7 @@ use crate::driver::receivers::{Part, Seat};
 use crate::driver::send::Posted;
 use crate::driver::turn::Turn;
 use crate::driver::{Handle, Urgency};
-use crate::model::queue::{Address, Definition, QueueRef, Role};
+use crate::model::queue::{Address, Definition, QueueRef, Role, pause_end};
 use crate::model::time::{self, Millis, Now};
 use crate::rules::{SLICE_ENTRIES, Step, browse, queues, receive, redrive, stats};
 use crate::{
@@ -200,7 +200,9 @@ impl Queue {
 
     /// Refuses sends for that long, or with `Duration::MAX` until they are resumed.
     pub fn pause_sends(&self, duration: Duration) -> Pending<()> {
-        self.redefine(move |definition, now| definition.sends_paused_until = pause_end(now, duration))
+        self.redefine(move |definition, now| {
+            definition.sends_paused_until = pause_end(now, time::millis(duration))
+        })
     }
 
     /// Ends a pause of sends.
@@ -210,7 +212,9 @@ impl Queue {
 
     /// Delivers nothing for that long, or with `Duration::MAX` until deliveries are resumed.
     pub fn pause_deliveries(&self, duration: Duration) -> Pending<()> {
-        self.redefine(move |definition, now| definition.deliveries_paused_until = pause_end(now, duration))
+        self.redefine(move |definition, now| {
+            definition.deliveries_paused_until = pause_end(now, time::millis(duration))
+        })
     }
 
     /// Ends a pause of deliveries.
@@ -277,10 +281,6 @@ impl Queue {
             turn.reply(result)
         }))
     }
-}
-
-fn pause_end(now: Millis, duration: Duration) -> Millis {
-    if duration.is_zero() { 0 } else { time::after(now, time::millis(duration)) }
 }
 
 fn first_intact(mut handout: Handout) -> Result<Option<StoredMessage>> {

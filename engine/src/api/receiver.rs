@@ -75,6 +75,16 @@ impl Receive {
         self.0.is_forced = true;
         self
     }
+
+    /// What [`Receive::wait`] set.
+    pub fn waits_for(&self) -> Duration {
+        time::duration(self.0.wait)
+    }
+
+    /// Whether [`Receive::delete`] was set.
+    pub fn deletes(&self) -> bool {
+        self.0.delete
+    }
 }
 
 impl From<Duration> for Receive {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 pub use restante_wal::disk::{Disk, Fault, IoPath, SimulatedDisk, SystemDisk};
 
+use crate::driven::Driven;
 use crate::format::codec::Codec;
 use crate::state::Snapshot;
 use crate::storage::restart;
@@ -23,6 +24,13 @@ pub fn open(options: &Options, disk: &SimulatedDisk) -> Result<Store> {
     let mut options = options.clone();
     options.settings.background = false;
     options.open_on(Arc::new(disk.clone()))
+}
+
+/// The same for a driven store.
+pub fn open_driven(options: &Options, disk: &SimulatedDisk) -> Result<Driven> {
+    let mut options = options.clone();
+    options.settings.background = false;
+    options.open_driven_on(Arc::new(disk.clone()))
 }
 
 /// The files of a store on any disk.
@@ -107,6 +115,7 @@ fn text_of(held: &Snapshot) -> String {
         held.reserved_id,
         held.next_family,
         held.next_serial,
+        held.applied,
     ];
     queues.chain([format!("{numbers:?}")]).collect()
 }

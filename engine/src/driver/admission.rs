@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use restante_wal::Room;
 
-use super::Driver;
 use super::reply::Reply;
 use super::turn::Turn;
+use super::{Driver, Mode};
 use crate::model::error::{Error, Result};
 use crate::model::queue::QueueId;
 use crate::storage::upkeep::{Outlook, Urge};
@@ -17,12 +17,13 @@ use crate::storage::upkeep::{Outlook, Urge};
 pub(super) const UNWRITTEN_BYTES_MAX: u64 = 64 << 20;
 /// What the newest segment must have left for a call that stores nothing. It covers a few frames,
 /// so that an open or a close finds room after it.
-const SETTLE_ROOM_BYTES: usize = 16 << 10;
+pub(super) const SETTLE_ROOM_BYTES: usize = 16 << 10;
 /// Under a size limit: the files that the log makes ahead, the next segment, and a pack being written.
 const SEGMENTS_IN_FLUX: u64 = 4;
 /// One to settle into, and one to break up for checkpoints.
 const RESERVE_FILES_MIN: usize = 2;
-const OPEN_ROOM_INTERVAL: Duration = Duration::from_micros(250);
+/// How soon a call that waits for room is looked at again.
+pub(super) const ROOM_INTERVAL: Duration = Duration::from_micros(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Urgency {
@@ -94,7 +95,7 @@ impl Driver {
         while !self.log.fits(SETTLE_ROOM_BYTES) {
             let leave = self.core_regardless().reserve.checkpoint_bytes;
             match self.log.room(SETTLE_ROOM_BYTES, leave) {
-                Room::Soon => std::thread::sleep(OPEN_ROOM_INTERVAL),
+                Room::Soon => std::thread::sleep(ROOM_INTERVAL),
                 Room::Enough => return,
                 Room::None(cause) => {
                     self.keeper.note_shortage(cause.is_disk_full());
@@ -132,7 +133,7 @@ impl Turn<'_> {
     #[inline]
     pub(super) fn admits(&mut self, urgency: Urgency) -> Result<bool> {
         match urgency {
-            _ if self.driver.settings.read_only => {
+            _ if self.driver.settings.mode != Mode::Alone => {
                 (urgency == Urgency::Look).then_some(true).ok_or(Error::ReadOnly)
             }
             Urgency::Send(bytes) => self.admits_send(bytes),
@@ -144,7 +145,7 @@ impl Turn<'_> {
     }
 
     #[inline]
-    fn admits_send(&mut self, bytes: usize) -> Result<bool> {
+    pub(super) fn admits_send(&mut self, bytes: usize) -> Result<bool> {
         let (log, settings) = (&self.driver.log, &self.driver.settings);
         let state_bytes = self.core.state.memory_bytes();
         if state_bytes >= settings.state_bytes_max {
@@ -183,7 +184,7 @@ impl Turn<'_> {
     /// Whether there is room for events that store nothing, or else upkeep may yet make some.
     #[inline]
     pub(super) fn room_to_settle(&mut self) -> Result<bool> {
-        if self.driver.settings.read_only {
+        if self.driver.settings.mode != Mode::Alone {
             return Err(Error::ReadOnly);
         }
         if self.driver.log.fits(SETTLE_ROOM_BYTES) { Ok(true) } else { self.spare_to_settle() }

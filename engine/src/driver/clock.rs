@@ -16,7 +16,7 @@ fn wall_nanos(time: SystemTime) -> u128 {
 pub(crate) struct Clock {
     source: Source,
     /// What the store's steady clock is ahead of the source's, wrapping.
-    lead: Millis,
+    lead: AtomicU64,
 }
 
 enum Source {
@@ -41,7 +41,12 @@ impl Clock {
             },
         );
         let now = source.now();
-        Clock { source, lead: steady_at(now.wall).wrapping_sub(now.steady) }
+        Clock { source, lead: steady_at(now.wall).wrapping_sub(now.steady).into() }
+    }
+
+    /// Sets the steady clock forward, if it is behind that.
+    pub(super) fn follow(&self, steady: Millis) {
+        self.lead.fetch_add(steady.saturating_sub(self.steady()), Relaxed);
     }
 
     /// The time on the wall, for before there is a clock.
@@ -52,7 +57,7 @@ impl Clock {
     #[inline]
     pub(crate) fn steady(&self) -> Millis {
         match &self.source {
-            Source::System(clock) => (clock.micros() / 1000).wrapping_add(self.lead),
+            Source::System(clock) => (clock.micros() / 1000).wrapping_add(self.lead.load(Relaxed)),
             Source::Manual(_) => self.now().steady,
         }
     }
@@ -60,7 +65,7 @@ impl Clock {
     #[inline]
     pub(crate) fn now(&self) -> Now {
         let now = self.source.now();
-        Now { steady: now.steady.wrapping_add(self.lead), ..now }
+        Now { steady: now.steady.wrapping_add(self.lead.load(Relaxed)), ..now }
     }
 }
 

@@ -11,7 +11,7 @@ use restante_wal::{Batch, Position};
 use super::receivers::{Ask, Seat};
 use super::reply::Reply;
 use super::turn::Turn;
-use super::{Driver, Urgency};
+use super::{Driver, Mode, Urgency};
 use crate::format;
 use crate::model::cause::Cause;
 use crate::model::entry::{Flags, Key, MessageState};
@@ -246,6 +246,12 @@ impl Turn<'_> {
                 return Reply::at_once(Err(error));
             }
         };
+        self.supply(handout, supply, position)
+    }
+
+    /// The same once the log is durable through `position`.
+    #[inline]
+    pub(super) fn supply(&mut self, handout: Handout, supply: Supply, position: Position) -> Reply<Handout> {
         if supply.complete {
             return Reply::after(Ok(handout), &self.driver.log, position);
         }
@@ -256,7 +262,7 @@ impl Turn<'_> {
 
     fn try_peek(&mut self, queue: &QueueRef, from: Bookmark) -> Option<Reply<Handout>> {
         let (held, one) = (&self.state().held, Budget { messages: 1, bytes: 0 });
-        if select::awaits_timers(held, queue, self.now) && !self.driver.settings.read_only {
+        if select::awaits_timers(held, queue, self.now) && self.driver.settings.mode == Mode::Alone {
             return None;
         }
         let next_free = self.state().sessions(queue.id).and_then(|sessions| sessions.next_free());
@@ -269,15 +275,17 @@ impl Turn<'_> {
         self.show_as(page, false)
     }
 
+    pub(super) fn count_locks_from_now(&self, messages: &mut [StoredMessage]) {
+        for StoredMessage { entry, .. } in messages.iter_mut().filter(|message| message.holder.is_some()) {
+            // A lock whose time has not started has all of it left.
+            entry.deadline = entry.deadline.saturating_sub(self.now.steady).min(entry.lease.millis());
+        }
+    }
+
     fn show_as(&mut self, page: Result<Shown>, is_peek: bool) -> Reply<Handout> {
         match page {
             Ok((mut messages, next)) => {
-                for StoredMessage { entry, .. } in
-                    messages.iter_mut().filter(|message| message.holder.is_some())
-                {
-                    // A lock whose time has not started has all of it left.
-                    entry.deadline = entry.deadline.saturating_sub(self.now.steady).min(entry.lease.millis());
-                }
+                self.count_locks_from_now(&mut messages);
                 let supply = self.attach_records(&mut messages);
                 let lot =
                     Lot { messages, claim: None, next, is_peek, extra: Extra::None, handed_over: false };

@@ -10,7 +10,7 @@ use restante_wal::Position;
 use super::reply::{Promise, Reply};
 use super::sync::Parker;
 use super::timer::Bell;
-use super::{Driver, lock};
+use super::{Driver, Mode, lock};
 use crate::model::error::{Error, Result};
 use crate::model::stats::DiskStats;
 use crate::state::Garbage;
@@ -278,7 +278,7 @@ impl Driver {
 
     /// Runs upkeep until nothing is left to gain.
     pub(crate) fn compact(&self) -> Reply<()> {
-        if self.settings.read_only {
+        if self.settings.mode == Mode::ReadOnly {
             return Reply::at_once(Err(Error::ReadOnly));
         } else if !self.settings.background {
             return Reply::at_once(self.compact_fully());

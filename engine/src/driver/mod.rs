@@ -6,6 +6,7 @@
 mod admission;
 pub(crate) mod clock;
 mod contention;
+pub(crate) mod driven;
 mod fetcher;
 pub(crate) mod handout;
 mod jobs;
@@ -67,11 +68,22 @@ use crate::storage::upkeep::Reserve;
 
 pub(crate) type ErrorHook = Arc<dyn Fn(&Error) + Send + Sync>;
 
+/// Who changes a store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Its callers and its timers.
+    Alone,
+    /// Another process, if any.
+    ReadOnly,
+    /// Numbered commands.
+    Driven,
+}
+
 /// What a store was opened with.
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) create: bool,
-    pub(crate) read_only: bool,
+    pub(crate) mode: Mode,
     pub(crate) cache_bytes: usize,
     pub(crate) message_bytes_max: usize,
     pub(crate) state_bytes_max: u64,
@@ -103,6 +115,7 @@ struct Core {
     reserve: Reserve,
     /// The size of the store's files other than the log's, as upkeep last measured it.
     files_bytes: u64,
+    stirred: driven::Stirred,
     /// The events of the present turn, and the batch that carries them to the log.
     transcript: Transcript,
     batch: Batch,

@@ -96,6 +96,10 @@ impl Turn<'_> {
             self.core.notes.due = Some(self.now.steady + PERIOD);
             return;
         }
+        self.write_all_notes();
+    }
+
+    pub(super) fn write_all_notes(&mut self) {
         let counted = std::mem::take(&mut self.core.notes.counted);
         self.write_listed_notes();
         counted.into_values().for_each(|note| self.step().note(note));

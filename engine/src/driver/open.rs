@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
@@ -17,10 +18,11 @@ use super::read_ahead::ReadAhead;
 use super::reply::Reply;
 use super::timer::Bell;
 use super::tracer::Tracer;
-use super::{Core, Driver, Settings, Urgency, lock, sync};
+use super::{Core, Driver, Mode, Settings, Urgency, lock, sync};
 use crate::model::error::{Error, Result};
 use crate::model::time::{Millis, Now};
 use crate::rules::lifecycle;
+use crate::state::Snapshot;
 use crate::storage::cache::Cache;
 use crate::storage::restart::{self, READ_ONLY_ATTEMPTS, Restarted};
 use crate::storage::upkeep::Urge;
@@ -61,7 +63,7 @@ impl Handle {
             path = ?disk.path(),
             queues = state.queue_count(),
             messages = state.totals().rows,
-            was_closed = !has_crashed,
+            was_closed = (state.held.applied == 0).then_some(!has_crashed),
             took = ?began.elapsed(),
             "opened the store"
         );
@@ -82,6 +84,7 @@ impl Handle {
             jobs: VecDeque::new(),
             reserve: Default::default(),
             files_bytes: 0,
+            stirred: Default::default(),
             transcript: Default::default(),
             notes: Default::default(),
             session_deadlines: Default::default(),
@@ -101,7 +104,7 @@ impl Handle {
             clock,
             tracer: Tracer::new(),
             pump,
-            frozen_at: settings.read_only.then_some(opened_at),
+            frozen_at: (settings.mode == Mode::ReadOnly).then_some(opened_at),
             fetcher: Fetcher::new(&log, quarter),
             keeper: Keeper::new(keeper, upkeep),
             failure: OnceLock::new(),
@@ -111,7 +114,7 @@ impl Handle {
             timer,
         });
         driver.measure_files();
-        if !driver.settings.read_only {
+        if driver.settings.mode == Mode::Alone {
             driver.make_room_to_open();
             driver.begin_epoch()?;
         }
@@ -122,9 +125,11 @@ impl Handle {
             handle.spawn("restante-read", Driver::run_fetcher)?;
             handle.spawn("restante-trace", Driver::run_tracer)?;
         }
-        if handle.settings.background && !handle.settings.read_only {
+        if handle.settings.background && handle.settings.mode == Mode::Alone {
             handle.spawn("restante-timer", move |driver| driver.run_timer(&timer_parker))?;
             handle.spawn("restante-relay", move |driver| driver.run_pump(&pump_parker))?;
+        }
+        if handle.settings.background && handle.settings.mode != Mode::ReadOnly {
             handle.spawn("restante-upkeep", move |driver| driver.run_keeper(&keeper_parker))?;
         }
         Ok(Arc::new(handle))
@@ -170,7 +175,7 @@ impl Handle {
             self.stop(restante_wal::Error::Stopped(failure).into());
         }
         let ended = self.begin().and_then(|mut turn| {
-            if !self.settings.read_only {
+            if self.settings.mode == Mode::Alone {
                 turn.write_notes();
                 lifecycle::close(&mut turn.step());
             }
@@ -188,7 +193,7 @@ impl Handle {
         // One of them may have dropped the last handle, along with a receive that nobody wanted any more.
         let (own, others): (Vec<_>, Vec<_>) = threads.into_iter().partition(is_current);
         others.into_iter().for_each(|thread| drop(thread.join()));
-        if ended.is_ok() && own.is_empty() && !self.settings.read_only {
+        if ended.is_ok() && own.is_empty() && self.settings.mode != Mode::ReadOnly {
             // It only makes the next open quicker, and a failure of it has been reported.
             let _ = self.round(Urge::Closing, None);
         }
@@ -210,7 +215,7 @@ impl Handle {
 fn recover(disk: &Arc<dyn Disk>, settings: &Settings) -> Result<(Log, Restarted, Millis)> {
     let options = restante_wal::Options::new()
         .create(settings.create)
-        .read_only(settings.read_only)
+        .read_only(settings.mode == Mode::ReadOnly)
         .background(settings.background)
         .segment_bytes(settings.segment_bytes_max);
     let attempt = || {
@@ -222,11 +227,23 @@ fn recover(disk: &Arc<dyn Disk>, settings: &Settings) -> Result<(Log, Restarted,
             return Err(Error::Outdated);
         }
         let restarted = restarted?;
+        check_kind(&restarted.state.held, settings.mode, disk.path())?;
         Ok((recovery.finish().map_err(|error| Error::from(error).into_refusal())?, restarted, began))
     };
     // The owner of a store that is opened read-only may free a file under it.
     let mut attempts = std::iter::repeat_with(attempt).take(READ_ONLY_ATTEMPTS);
     attempts.find(|outcome| !matches!(outcome, Err(Error::Outdated))).unwrap_or(Err(Error::Outdated))
+}
+
+fn check_kind(held: &Snapshot, mode: Mode, path: &Path) -> Result<()> {
+    let is_driven = held.applied > 0;
+    match mode {
+        Mode::Alone if is_driven => {}
+        // It has been opened, or is what a salvage made.
+        Mode::Driven if !is_driven && (held.epoch > 0 || held.clocks != Now::default()) => {}
+        _ => return Ok(()),
+    }
+    Err(Error::WrongKind { path: path.to_owned(), is_driven })
 }
 
 fn is_current(thread: &JoinHandle<()>) -> bool {

@@ -11,6 +11,7 @@ use super::{Driver, Urgency};
 use crate::model::entry::{MessageState, Place};
 use crate::model::error::{Error, Result};
 use crate::model::queue::QueueId;
+use crate::model::stored::StoredMessage;
 use crate::rules::browse::{self, Bookmark};
 use crate::rules::relay::{self, Dispatch};
 use crate::rules::select::Budget;
@@ -37,6 +38,23 @@ impl Driver {
 
     /// Passes on a slice from the queue whose turn it is after `last`. Says whether there was one.
     pub(super) fn pump_once(&self, last: &mut QueueId) -> Result<bool> {
+        let Some((queue, messages, mut dispatch)) = self.next_to_pass_on(last)? else { return Ok(false) };
+        let damaged = messages.iter().filter(|message| message.place != Place::Ready);
+        damaged.for_each(|message| self.report(&message.queue.message_damaged(message.id())));
+        let passed = self.call(Urgency::Settlement, &(), move |turn, ()| {
+            relay::pass_on_waiting(&mut turn.step(), queue, &messages, &mut dispatch);
+            turn.later(move |_| drop((messages, dispatch)));
+            Reply::at_once(Ok(true))
+        });
+        // Without threads nobody would serve a call that waits in line.
+        if self.settings.background || !matches!(passed, Reply::Later(_)) { passed.wait() } else { Ok(false) }
+    }
+
+    /// Reads that slice, and runs its filters.
+    pub(super) fn next_to_pass_on(
+        &self,
+        last: &mut QueueId,
+    ) -> Result<Option<(QueueId, Vec<StoredMessage>, Dispatch)>> {
         let shown = self.turn(|turn| {
             let backlogged = &turn.core.state.relays.backlogged;
             let next = backlogged.range(QueueId(last.0 + 1)..).next().or(backlogged.first());
@@ -47,7 +65,7 @@ impl Driver {
             let router = turn.core.state.relays.router(queue.id).cloned();
             Some((queue.id, router, turn.show(browse::page(&turn.state().held, &queue, from, SLICE))))
         });
-        let Some((queue, router, handout)) = shown? else { return Ok(false) };
+        let Some((queue, router, handout)) = shown? else { return Ok(None) };
         *last = queue;
         let mut handout = handout.wait()?;
         handout.hand_over()?;
@@ -65,14 +83,6 @@ impl Driver {
             };
             messages.truncate((0..messages.len()).take_while(fits).count());
         }
-        let damaged = messages.iter().filter(|message| message.place != Place::Ready);
-        damaged.for_each(|message| self.report(&message.queue.message_damaged(message.id())));
-        let passed = self.call(Urgency::Settlement, &(), move |turn, ()| {
-            relay::pass_on_waiting(&mut turn.step(), queue, &messages, &mut dispatch);
-            turn.later(move |_| drop((messages, dispatch)));
-            Reply::at_once(Ok(true))
-        });
-        // Without threads nobody would serve a call that waits in line.
-        if self.settings.background || !matches!(passed, Reply::Later(_)) { passed.wait() } else { Ok(false) }
+        Ok(Some((queue, messages, dispatch)))
     }
 }

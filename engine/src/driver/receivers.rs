@@ -23,8 +23,8 @@ use crate::model::time::{self, Lease, Millis};
 use crate::rules::fate::Ending;
 use crate::rules::receive::{self, Holder};
 use crate::rules::select::Budget;
+use crate::rules::settle;
 use crate::rules::watch::Seen;
-use crate::rules::{redrive, settle};
 
 pub(super) type Receivers = Slab<Registration>;
 
@@ -158,11 +158,7 @@ impl Seat {
                 _ => {
                     let session = turn.session_of(number, queue.id);
                     let step = &mut turn.step_by(ask.is_forced.then_some(&holder.name));
-                    let home =
-                        if ask.is_forced { redrive::bring_back(step, &queue, id) } else { Ok(queue.clone()) };
-                    home.and_then(|home| {
-                        receive::select_id(step, &home, id, (&holder, session.as_deref()), ask.is_forced)
-                    })
+                    receive::select_id(step, &queue, id, (&holder, session.as_deref()), ask.is_forced)
                 }
             };
             let is_wanted = |message: &StoredMessage| !ask.only_ready || message.place == Place::Ready;

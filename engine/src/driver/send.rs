@@ -7,7 +7,7 @@ use restante_wal::Position;
 use super::parcel::Parcel;
 use super::reply::Reply;
 use super::turn::Turn;
-use super::{Driver, Urgency};
+use super::{Driver, Mode, Urgency};
 use crate::model::cause::Refusal;
 use crate::model::entry::Place;
 use crate::model::error::{Error, Result};
@@ -80,6 +80,13 @@ pub(super) struct Admitted {
     moves: Option<Moves>,
 }
 
+impl Admitted {
+    /// What its execution will give, but for the queues that it skips.
+    pub(super) fn foresee(&self, first_id: u64, messages: usize) -> Posted {
+        Posted { first_id, messages, duplicates: self.sifting.duplicates.clone(), skipped: Vec::new() }
+    }
+}
+
 impl Driver {
     #[inline]
     pub(crate) fn send<T: Send + 'static>(
@@ -119,7 +126,7 @@ impl Driver {
     }
 
     pub(super) fn note_refusal(&self, posting: Posting<'_>, parcel: &Parcel, refusal: Refusal) {
-        if parcel.len() > 0 {
+        if parcel.len() > 0 && self.settings.mode == Mode::Alone {
             // A store that has stopped or closed keeps no history.
             let _ = self.turn(|turn| turn.note_each(posting, parcel, |_| Some(Outcome::Refused(refusal))));
         }
@@ -137,7 +144,10 @@ impl Turn<'_> {
         answer: fn(Posted) -> T,
     ) -> Reply<T> {
         if let Err(no_room) = admitted {
-            self.refuse(posting, parcel, &no_room);
+            // That is what the view of a driven store says too, which must leave no note.
+            if !matches!(no_room, Error::ReadOnly) {
+                self.refuse(posting, parcel, &no_room);
+            }
             return Reply::at_once(Err(no_room));
         }
         let mut admitted = Admitted::default();
@@ -243,7 +253,7 @@ impl Turn<'_> {
         outcome: impl Fn(usize) -> Option<Outcome>,
     ) {
         for (index, (target, tags)) in parcel.tags().enumerate() {
-            if let Some(outcome) = outcome(index).filter(|_| !self.driver.settings.read_only) {
+            if let Some(outcome) = outcome(index) {
                 self.note(&posting.targets[target], posting.by, outcome, tags);
             }
         }

@@ -6,6 +6,7 @@ use std::task::Wake;
 use std::time::Duration;
 
 use super::Driver;
+use super::admission::ROOM_INTERVAL;
 use super::reply::Reply;
 use super::sync::{Parker, Unparker};
 use super::turn::Turn;
@@ -15,8 +16,6 @@ use crate::state::Timeline;
 
 /// Between two slices, so that callers get the lock: a mutex alone would hand it straight back.
 pub(super) const BREATH: Duration = Duration::from_micros(50);
-/// How soon a call that waits for room is looked at again.
-const ROOM_INTERVAL: Duration = Duration::from_micros(250);
 const FULL_INTERVAL: Duration = Duration::from_millis(500);
 /// How soon a step of the wall clock is noticed, while anything waits for that clock.
 const WALL_INTERVAL_MILLIS: u64 = 500;

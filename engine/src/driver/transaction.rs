@@ -178,8 +178,15 @@ impl Draft {
         self.intake.take().and_then(|intake| lock(&intake.0).take())
     }
 
+    /// For one that has received nothing.
+    pub(super) fn finish_alone(&mut self) -> Parcel {
+        let finished = self.dealings.finish(std::iter::empty());
+        self.require(finished);
+        std::mem::take(&mut self.parcel)
+    }
+
     #[inline]
-    fn posting(&self) -> Posting<'_> {
+    pub(super) fn posting(&self) -> Posting<'_> {
         Posting { targets: &self.targets, by: self.by.as_ref(), dealings: Some(&self.dealings) }
     }
 }

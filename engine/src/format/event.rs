@@ -141,7 +141,7 @@ codec_for_struct!(Amendment { failures, priority, remark, ttl, suspicion });
 codec_for_struct!(Lock { holder, lease, deadline, taken, failures });
 codec_for_struct!(Clear { queue, messages, deletes });
 codec_for_struct!(Define { queue, definition, before });
-codec_for_struct!(Epoch { epoch, next_id, reserved_id, steady });
+codec_for_struct!(Epoch { epoch, next_id, reserved_id, steady, applied });
 codec_for_struct!(Note { queue, name, at, outcome, count, tags });
 codec_for_struct!(Claim { digest, id, until, express });
 codec_for_struct!(Flags { 0 });

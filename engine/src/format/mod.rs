@@ -1,5 +1,6 @@
 //! The bytes of the model's values. Nothing here does I/O, and every decoder treats its input as untrusted.
 
+mod answer;
 pub(crate) mod clue;
 pub(crate) mod codec;
 mod definition;

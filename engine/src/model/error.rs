@@ -253,6 +253,19 @@ pub enum Error {
         /// The directory.
         path: PathBuf,
     },
+    /// A driven store was opened as one that stands alone, or the other way round.
+    #[error("the store in {} {}", path.display(), if *is_driven {
+        "is a replica, which only its group may change; open it read-only, or salvage it into a store that stands alone"
+    } else {
+        "stands alone, and cannot become a replica; use a new directory"
+    })]
+    #[non_exhaustive]
+    WrongKind {
+        /// The directory.
+        path: PathBuf,
+        /// Whether it is a driven one.
+        is_driven: bool,
+    },
     /// A later release wrote the store.
     #[error("{} has format version {found}, and this release reads up to {supported}; upgrade", path.display())]
     #[non_exhaustive]
@@ -306,8 +319,8 @@ pub enum Error {
         /// What happened.
         problem: String,
     },
-    /// The store was opened read-only.
-    #[error("the store was opened read-only")]
+    /// The store was opened read-only, or is the view of a driven one.
+    #[error("the store was opened read-only, or is a replica")]
     ReadOnly,
     /// The store was opened read-only, and its owner has since freed a file that the call needs.
     #[error("the store has moved on since it was opened read-only; open it again")]

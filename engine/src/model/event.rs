@@ -203,7 +203,7 @@ pub(crate) enum Failures {
     Reset,
 }
 
-/// The store was opened or closed, has reserved more ids, or has seen the wall clock step.
+/// The store was opened or closed, has reserved more ids, has seen the wall clock step, or is given a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Epoch {
     pub(crate) epoch: u64,
@@ -212,4 +212,6 @@ pub(crate) struct Epoch {
     pub(crate) reserved_id: u64,
     /// The steady clock at the time of the record.
     pub(crate) steady: Millis,
+    /// In a driven store: the index of the last command.
+    pub(crate) applied: u64,
 }

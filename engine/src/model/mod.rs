@@ -1,5 +1,6 @@
 //! The vocabulary: plain values that every other module shares. It calls nothing else.
 
+pub(crate) mod answer;
 pub(crate) mod cause;
 pub(crate) mod claim;
 pub(crate) mod entry;

@@ -7,7 +7,7 @@ use super::error::{Error, Result};
 use super::limits;
 use super::options::{QueueOptions, Retention, TransferOptions};
 use super::remark::Remark;
-use super::time::Millis;
+use super::time::{self, Millis};
 
 /// Which member of its family a queue is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +58,9 @@ pub(crate) struct QueueId(pub(crate) u64);
 impl QueueId {
     /// The store's own family, whose main queue has the broker's keys, and passes on what is sent to a list.
     pub(crate) const STORE: QueueId = QueueId(0);
+
+    /// The store's own journal, whose values are what a driven store keeps about its commands.
+    pub(crate) const DRIVEN: QueueId = QueueId(Role::Journal as u64);
 
     pub(crate) fn of_family(number: u64) -> QueueId {
         QueueId(number << 2)
@@ -121,6 +124,11 @@ pub(crate) struct Definition {
     pub(crate) store: Option<Box<StoreOptions>>,
 }
 
+/// What a [`Definition`] has for a pause of that length.
+pub(crate) fn pause_end(now: Millis, span: Millis) -> Millis {
+    if span == 0 { 0 } else { time::after(now, span) }
+}
+
 impl Definition {
     /// Only the store's own family has no name, and that is a plain queue.
     pub(crate) fn suits(&self, family: QueueId) -> bool {
@@ -171,6 +179,8 @@ pub(crate) struct StoreOptions {
 
 /// What the keys in a queue's values begin with. The store's own are the broker's, and have none.
 pub(crate) mod prefix {
+    pub(crate) const CALLER: &[u8] = b"c";
+    pub(crate) const MEMO: &[u8] = b"m";
     pub(crate) const RULE: &[u8] = b"r";
     pub(crate) const SESSION_STATE: &[u8] = b"s";
     pub(crate) const TRIGGER: &[u8] = b"t";

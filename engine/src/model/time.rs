@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use super::error::{Error, Result};
+
 /// Milliseconds: since the Unix epoch on the wall clock, since the store was made on the steady one.
 pub(crate) type Millis = u64;
 
@@ -16,6 +18,14 @@ const LATEST: Millis = 253_402_300_799_999;
 pub(crate) struct Now {
     pub(crate) wall: Millis,
     pub(crate) steady: Millis,
+}
+
+impl Now {
+    /// For times from outside.
+    pub(crate) fn checked(wall: Millis, steady: Millis) -> Result<Now> {
+        let beyond = Error::Invalid { problem: "a time lies beyond the year 9999" };
+        (wall.max(steady) <= LATEST).then_some(Now { wall, steady }).ok_or(beyond)
+    }
 }
 
 /// Rounds up, so that nothing happens early.

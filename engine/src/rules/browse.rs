@@ -5,6 +5,7 @@ use crate::model::entry::{AWAITING, DAMAGED, DEFERRED, Entry, Key, MessageState,
 use crate::model::error::Result;
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
+use crate::model::token::Token;
 use crate::state::{Snapshot, View};
 
 /// Where a browse goes on. Keys do not shift, so no message that stays put is missed or seen twice.
@@ -63,4 +64,22 @@ pub(crate) fn by_id(held: &Snapshot, queue: &QueueRef, id: u64) -> Result<Stored
 
 pub(super) fn find(view: View<'_>, id: u64) -> Option<StoredMessage> {
     view.contents().find(id).map(|(place, entry)| list(view, &view.reference(), place, entry))
+}
+
+/// The messages of those tokens whose locks have not been ended.
+pub(crate) fn locked(held: &Snapshot, tokens: &[Token]) -> Vec<StoredMessage> {
+    let mut found = Vec::with_capacity(tokens.len());
+    for tokens in tokens.chunk_by(|one, next| one.queue == next.queue && one.serial < next.serial) {
+        let Some(view) = held.families.view(tokens[0].queue) else { continue };
+        let (queue, mut cursor) =
+            (view.reference(), view.place(Place::Locked).from(Key::first_of(tokens[0].serial)));
+        for token in tokens {
+            cursor.seek(Key::first_of(token.serial));
+            let entry = cursor
+                .row()
+                .filter(|entry| (entry.rank, entry.id, held.epoch) == (token.serial, token.id, token.epoch));
+            found.extend(entry.map(|entry| list(view, &queue, Place::Locked, entry.clone())));
+        }
+    }
+    found
 }

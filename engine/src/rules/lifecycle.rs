@@ -34,8 +34,17 @@ pub(super) fn note_clocks(step: &mut Step<'_>) {
 }
 
 fn mark(step: &mut Step<'_>, reserved_id: u64) {
+    mark_as(step, reserved_id, step.state.held.applied);
+}
+
+/// Begins the record of a driven store's command.
+pub(crate) fn note_applied(step: &mut Step<'_>, index: u64) {
+    mark_as(step, step.state.held.reserved_id, index);
+}
+
+fn mark_as(step: &mut Step<'_>, reserved_id: u64, applied: u64) {
     let Snapshot { epoch, next_id, .. } = step.state.held;
-    step.emit(&Event::Epoch(Epoch { epoch, next_id, reserved_id, steady: step.now.steady }));
+    step.emit(&Event::Epoch(Epoch { epoch, next_id, reserved_id, steady: step.now.steady, applied }));
 }
 
 /// Whether the state is one that a close left, or a new one.
@@ -44,6 +53,8 @@ pub(crate) fn was_closed(held: &Snapshot) -> bool {
 }
 
 /// Where the steady clock goes on at an open: it counts the time that the store was closed.
+///
+/// A driven store begins no epoch, and so counts none: its machine's wall clock may be far from the leader's.
 pub(crate) fn steady_at_open(held: &Snapshot, wall: Millis) -> Millis {
     held.clocks.steady + if held.epoch == 0 { 0 } else { wall.saturating_sub(held.clocks.wall) }
 }
@@ -52,7 +63,7 @@ pub(crate) fn steady_at_open(held: &Snapshot, wall: Millis) -> Millis {
 pub(crate) fn open(step: &mut Step<'_>, epoch: u64) {
     let next_id = step.state.held.reserved_id.max(step.state.held.next_id);
     let (reserved_id, now) = (next_id + 2 * IDS_AHEAD, step.now);
-    step.emit(&Event::Epoch(Epoch { epoch, next_id, reserved_id, steady: now.steady }));
+    step.emit(&Event::Epoch(Epoch { epoch, next_id, reserved_id, steady: now.steady, applied: 0 }));
     for queue in queues_where(step, |view| view.contents().express > 0) {
         for place in Place::ALL {
             let count = step.state.held.families.view(queue).map_or(0, |view| view.contents().express);

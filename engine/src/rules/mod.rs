@@ -5,6 +5,7 @@
 //! whether a send may land, `select` what is delivered next, and `fate` where a message goes after.
 
 pub(crate) mod browse;
+pub(crate) mod callers;
 pub(crate) mod duplicates;
 mod expiry;
 pub(crate) mod fate;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fate::{self, Ending};
 use super::moves::{Moves, move_one, move_where};
-use super::{SLICE_ENTRIES, Step, select};
+use super::{SLICE_ENTRIES, Step, redrive, select};
 use crate::model::cause::Cause;
 use crate::model::entry::{AWAITING, Entry, Key, MessageState, Place};
 use crate::model::error::{Error, Result};
@@ -94,6 +94,7 @@ pub(crate) fn select_id(
     (holder, session): (&Holder, Option<&str>),
     is_forced: bool,
 ) -> Result<StoredMessage> {
+    let queue = &if is_forced { redrive::bring_back(step, queue, id)? } else { queue.clone() };
     let view = step.state.held.view(queue)?;
     match session {
         None => select::check_is_plain(view)?,

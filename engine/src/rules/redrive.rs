@@ -46,17 +46,14 @@ struct Slice {
 }
 
 /// If the queue is one of dead letters: redrives the one with that id, and gives the queue that it went back to.
-pub(crate) fn bring_back(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<QueueRef> {
+pub(super) fn bring_back(step: &mut Step<'_>, queue: &QueueRef, id: u64) -> Result<QueueRef> {
     if matches!(queue.id.role(), Role::Main | Role::Journal) {
         return Ok(queue.clone());
     }
     let view = step.state.held.view(queue)?;
     let home = home_of(step.state, view, receive::unlocked(view, queue, id)?.entry.remark.as_deref(), None)?;
     select::check_is_plain(step.state.held.view(&home)?)?;
-    match Job::new(queue.clone(), Selection { id: Some(id), ..Selection::default() }).advance(step) {
-        Poll::Ready(moved) => moved.map(|_| home),
-        Poll::Pending => unreachable!("one message takes one slice"),
-    }
+    Job::new(queue.clone(), Selection { id: Some(id), ..Selection::default() }).finish(step).map(|_| home)
 }
 
 /// Where a dead letter is redriven to.
@@ -93,6 +90,15 @@ impl Job {
             Ok(false) => Poll::Pending,
             Ok(true) => Poll::Ready(Ok(self.moved)),
             Err(error) => self.give_up(error),
+        }
+    }
+
+    /// Does all the slices.
+    pub(crate) fn finish(mut self, step: &mut Step<'_>) -> Result<u64> {
+        loop {
+            if let Poll::Ready(moved) = self.advance(step) {
+                return moved;
+            }
         }
     }
 

@@ -70,7 +70,12 @@ fn oldest(view: View<'_>) -> Option<Entry> {
 
 /// The queues that have been used, by the names of their families.
 pub(crate) fn views_by_name(held: &Snapshot) -> Vec<View<'_>> {
-    let mut views: Vec<_> = held.families.views().filter(|view| view.id != QueueId::STORE).collect();
+    let is_shown = |view: &View<'_>| match view.id {
+        QueueId::STORE => false,
+        QueueId::DRIVEN => view.queue.entered > 0 || view.queue.refused > 0,
+        _ => true,
+    };
+    let mut views: Vec<_> = held.families.views().filter(is_shown).collect();
     views.sort_by_key(|view| &view.definition.name);
     views
 }

@@ -34,6 +34,24 @@ pub(crate) fn run(step: &mut Step<'_>, was_handed_over: &dyn Fn(&Entry) -> bool)
     });
 }
 
+/// The same for a driven store. Each kind of work waits until the one before has none left, so the
+/// outcome does not depend on where the slices end.
+pub(crate) fn run_in_order(step: &mut Step<'_>) {
+    lifecycle::note_clocks(step);
+    if step.state.alarms.earliest(Timeline::Steady) <= step.now.steady {
+        return serve(step, Timeline::Steady, |step, queue, budget| {
+            expire_locks(step, queue, budget, &|_| true);
+            duplicates::forget_lapsed(step, queue, budget);
+        });
+    }
+    serve(step, Timeline::Wall, |step, queue, budget| {
+        end_pause(step, queue);
+        expiry::expire(step, queue, budget);
+        make_due(step, queue, budget);
+        trim(step, queue, budget);
+    });
+}
+
 fn serve(step: &mut Step<'_>, timeline: Timeline, attend: impl Fn(&mut Step<'_>, QueueId, &mut usize)) {
     let mut budget = SLICE_ENTRIES;
     while budget > 0

@@ -203,7 +203,7 @@ impl State {
             (held.opened_id, self.expired_locks) = (epoch.next_id, 0);
         }
         (held.epoch, held.next_id, held.reserved_id) = (epoch.epoch, epoch.next_id, epoch.reserved_id);
-        held.clocks = Now { wall: time, steady: epoch.steady };
+        (held.clocks, held.applied) = (Now { wall: time, steady: epoch.steady }, epoch.applied);
         Ok(())
     }
 }

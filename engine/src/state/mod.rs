@@ -48,6 +48,8 @@ pub(crate) struct Snapshot {
     pub(crate) reserved_id: u64,
     pub(crate) next_family: u64,
     pub(crate) next_serial: u64,
+    /// In a driven store: the index of the last command.
+    pub(crate) applied: u64,
 }
 
 impl Default for Snapshot {
@@ -63,6 +65,7 @@ impl Default for Snapshot {
             reserved_id: 1,
             next_family: 1,
             next_serial: 1,
+            applied: 0,
         }
     }
 }

@@ -63,10 +63,20 @@ pub(super) fn save(
         line: *line,
         desk,
     };
-    let Snapshot { epoch, opened_id, clocks, next_id, reserved_id, next_family, next_serial, .. } = *held;
-    for number in
-        [epoch, opened_id, clocks.wall, clocks.steady, next_id, reserved_id, next_family, next_serial]
-    {
+    let Snapshot {
+        epoch, opened_id, clocks, next_id, reserved_id, next_family, next_serial, applied, ..
+    } = *held;
+    for number in [
+        epoch,
+        opened_id,
+        clocks.wall,
+        clocks.steady,
+        next_id,
+        reserved_id,
+        next_family,
+        next_serial,
+        applied,
+    ] {
         number.encode(&mut saver.outline);
     }
     put_varint(&mut saver.outline, recent.bytes() as u64);
@@ -214,6 +224,7 @@ impl Loader<'_> {
             reserved_id: input.get()?,
             next_family: input.get()?,
             next_serial: input.get()?,
+            applied: input.get()?,
         };
         let (recent, mut ledger) = (input.bytes()?.to_vec(), Ledger::default());
         for _ in 0..input.count()? {

@@ -7,6 +7,7 @@ mod browsing;
 mod by_id;
 mod damage;
 mod dead_letters;
+mod driven;
 mod duplicates;
 mod expiry;
 mod figures;

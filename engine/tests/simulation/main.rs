@@ -6,6 +6,7 @@
 
 mod chance;
 mod clock;
+mod driven;
 mod harm;
 mod lives;
 mod machine;

@@ -9,7 +9,7 @@ use super::agenda::{Agenda, Next, SHELF_LIFE, Task};
 use super::{Handler, TriggerOptions};
 use crate::driver::handout::Extra;
 use crate::driver::receivers::Seat;
-use crate::driver::{Lodger, lock, panic_text};
+use crate::driver::{Lodger, Mode, lock, panic_text};
 use crate::filter::Facts;
 use crate::model::queue::prefix;
 use crate::rules::keys::{self, Change};
@@ -40,7 +40,7 @@ pub(super) struct Crew {
 
 impl Crew {
     pub(super) fn new(queue: Queue, name: &str, options: TriggerOptions, handler: Handler) -> Result<Crew> {
-        if queue.handle.settings.read_only {
+        if queue.handle.settings.mode != Mode::Alone {
             return Err(Error::ReadOnly);
         }
         let own = &queue.address.queue;

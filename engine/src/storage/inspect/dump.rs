@@ -126,6 +126,9 @@ impl Names {
             Event::Set(queue, setting) => {
                 ("set", format!("{} in {}", setting_in_words(setting), self.of(*queue)))
             }
+            Event::Epoch(Epoch { applied: applied @ 1.., next_id, .. }) => {
+                ("epoch", format!("command {applied}, next id {next_id}"))
+            }
             Event::Epoch(Epoch { epoch, next_id, reserved_id, .. }) => (
                 "epoch",
                 format!("{epoch}, next id {next_id}, {} reserved", reserved_id.saturating_sub(*next_id)),

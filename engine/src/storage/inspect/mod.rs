@@ -9,6 +9,7 @@ mod dump;
 mod gaps;
 mod pass;
 mod reading;
+pub(crate) mod stream;
 mod twin;
 
 use std::collections::HashSet;

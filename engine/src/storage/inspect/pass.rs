@@ -205,6 +205,10 @@ impl<'a> Pass<'a> {
         };
         if let Some(twin) = self.twin {
             let shelf = self.history.into_shelf(&reading.root.catalog.history, reading.horizon);
+            if self.tolerates_loss {
+                // What is salvaged of a driven store is no longer like the others, and stands alone.
+                reading.state.held.applied = 0;
+            }
             twin.finish(reading, shelf)?;
         }
         Ok(report)

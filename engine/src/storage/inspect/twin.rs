@@ -53,22 +53,11 @@ impl Desk for Twin {
 impl Twin {
     /// Has `fill` write a store where there is none. If that fails, it leaves none.
     pub(super) fn make<T>(disk: Arc<dyn Disk>, fill: impl FnOnce(&mut Twin) -> Result<T>) -> Result<T> {
-        let directory = Directory::new(Arc::clone(&disk));
-        let refuse_if_taken = || match store_files(&directory)?.is_empty() {
-            true => Ok(()),
-            false => Err(Error::StoreExists { path: directory.path().to_owned() }),
-        };
-        refuse_if_taken()?;
-        let recovery = Some(Options::new().background(false).recover_on(disk)?);
-        // Only now is the directory locked.
-        refuse_if_taken()?;
-        let (next_file_number, spans, ids, bytes, writers) = Default::default();
-        let mut twin =
-            Twin { recovery, directory: directory.clone(), next_file_number, spans, ids, bytes, writers };
-        fill(&mut twin).inspect_err(|_| {
-            // What cannot be removed makes an open fail, so it never passes for a whole store.
-            let _ = store_files(&directory)
-                .map(|files| files.into_iter().try_for_each(|file| directory.remove(file)));
+        fill_new_directory(disk, |directory, recovery| {
+            let (next_file_number, spans, ids, bytes, writers) = Default::default();
+            let (recovery, directory) = (Some(recovery), directory.clone());
+            let mut twin = Twin { recovery, directory, next_file_number, spans, ids, bytes, writers };
+            fill(&mut twin)
         })
     }
 
@@ -116,8 +105,37 @@ impl Twin {
     }
 }
 
+/// Has `fill` write into a directory that has no store, under its lock. If that fails, it leaves none.
+pub(super) fn fill_new_directory<T>(
+    disk: Arc<dyn Disk>,
+    fill: impl FnOnce(&Directory, Recovery) -> Result<T>,
+) -> Result<T> {
+    let directory = Directory::new(Arc::clone(&disk));
+    let refuse_if_taken = || match store_files(&directory)?.is_empty() {
+        true => Ok(()),
+        false => Err(Error::StoreExists { path: directory.path().to_owned() }),
+    };
+    refuse_if_taken()?;
+    let recovery = Options::new().background(false).recover_on(disk)?;
+    // Only now is the directory locked.
+    refuse_if_taken()?;
+    // What cannot be removed makes an open fail, so it never passes for a whole store.
+    fill(&directory, recovery).inspect_err(|_| drop(remove_store(&directory)))
+}
+
+pub(super) fn remove_store(directory: &Directory) -> Result<()> {
+    Ok(store_files(directory)?.into_iter().try_for_each(|file| directory.remove(file))?)
+}
+
 /// The manifest comes first, so that removing them in this order never leaves a store that lacks a part.
+pub(super) fn kinds() -> Vec<&'static str> {
+    ["manifest", "segment"].into_iter().chain(FileKind::ALL.map(FileKind::extension)).collect()
+}
+
 fn store_files(directory: &Directory) -> Result<Vec<restante_wal::disk::FileName>> {
-    let kinds = ["manifest", "segment"].into_iter().chain(FileKind::ALL.map(FileKind::extension));
-    Ok(kinds.map(|kind| directory.list(kind)).collect::<restante_wal::Result<Vec<_>>>()?.concat())
+    Ok(kinds()
+        .into_iter()
+        .map(|kind| directory.list(kind))
+        .collect::<restante_wal::Result<Vec<_>>>()?
+        .concat())
 }
