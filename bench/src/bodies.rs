@@ -20,7 +20,7 @@ pub fn batches(workload: Workload) -> Vec<Batch> {
     (0..count).map(|_| (0..batch_size).map(|_| random_body(body_bytes)).collect::<Arc<_>>()).collect()
 }
 
-fn random_body(length: usize) -> Bytes {
+pub fn random_body(length: usize) -> Bytes {
     let mut body = vec![0; length];
     fastrand::fill(&mut body);
     let seal = seal_of(&body);

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod child;
+mod cluster;
 mod compare;
 mod contestants;
 mod direct_io;
@@ -17,6 +18,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(about)]
 enum Command {
+    /// Holds replicated queues against raft-engine and RabbitMQ, which must be installed.
+    Cluster(cluster::Options),
+    /// Kills, pauses and cuts off the nodes of a group under load, and checks that no promise is broken.
+    Failovers(cluster::rounds::Options),
     /// Runs the contestants in turn on the same work, and prints their medians.
     Compare(compare::Options),
     /// Holds transactions, timers, duplicate detection and traces against their targets.
@@ -27,6 +32,9 @@ enum Command {
     Server(server::Options),
     /// Keeps up a steady load that leaves a few messages behind, and watches memory, disk and latency.
     Soak(soak::Options),
+    /// A node of a group, which `cluster` and `failovers` start as a child process.
+    #[command(hide = true)]
+    Node(cluster::Node),
     /// One phase of a row of `features`, which that starts as a child process.
     #[command(hide = true)]
     FeaturesPhase(features::Phase),
@@ -40,6 +48,9 @@ enum Command {
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
+        Command::Cluster(options) => cluster::run(&options),
+        Command::Failovers(options) => cluster::rounds::run(&options),
+        Command::Node(node) => node.run(),
         Command::Compare(options) => compare::run(&options),
         Command::Features(options) => features::run(&options),
         Command::Scale(options) => scale::run(&options),

@@ -59,3 +59,16 @@ pub fn written_bytes() -> Result<u64> {
         .context("the kernel counts no writes")?
         .parse()?)
 }
+
+/// The most memory that a process has had resident.
+pub fn peak_mebibytes(process: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    Ok(peak.context("the kernel shows no peak of memory")?.parse::<f64>()? / 1024.0)
+}
+
+/// Has the peak start again from what the process has now, and gives that.
+pub fn reset_peak(process: u32) -> Result<f64> {
+    fs::write(format!("/proc/{process}/clear_refs"), "5")?;
+    peak_mebibytes(process)
+}

@@ -62,9 +62,7 @@ impl Process {
     }
 
     pub fn peak_mebibytes(&self) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        Ok(peak.context("the kernel shows no peak of memory")?.parse::<f64>()? / 1024.0)
+        crate::system::peak_mebibytes(self.child.id())
     }
 }
 

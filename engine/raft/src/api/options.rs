@@ -1,0 +1,99 @@
+//! How a node is opened.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::network::NetSnapshot;
+use openraft::{Config, RaftNetworkFactory, SnapshotPolicy};
+
+use crate::proposer::{Proposer, Settings};
+use crate::{Error, LogStore, Raft, Result, Snapshot, StateMachine, Store, Types};
+
+/// Settings for opening a node. None of them is stored.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    store: restante::Options,
+    raft: Config,
+    log_bytes: u64,
+    commit_timeout: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        let raft = Config {
+            cluster_name: "restante".to_owned(),
+            heartbeat_interval: 100,
+            election_timeout_min: 300,
+            election_timeout_max: 600,
+            install_snapshot_timeout: 3_600_000,
+            // The log is trimmed by its size.
+            snapshot_policy: SnapshotPolicy::Never,
+            max_in_snapshot_log_to_keep: u64::MAX,
+            enable_pre_vote: Some(true),
+            enable_leader_restore: Some(false),
+            ..Config::default()
+        };
+        Options {
+            store: restante::Options::new(),
+            raft,
+            log_bytes: 256 << 20,
+            commit_timeout: Duration::from_secs(5),
+        }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// The options of the node's store. Its limits on messages and on space count while the node leads.
+    pub fn store(mut self, options: restante::Options) -> Options {
+        self.store = options;
+        self
+    }
+
+    /// Changes openraft's settings. By default the leader is heard every 100 ms, and an election
+    /// time-out is 300 to 600 ms, which suits one data centre.
+    pub fn raft(mut self, change: impl FnOnce(&mut Config)) -> Options {
+        change(&mut self.raft);
+        self
+    }
+
+    /// How much of the log is kept, beside its newest segment: 256 MiB by default. A node that is
+    /// further behind needs a snapshot.
+    pub fn log_bytes(mut self, bytes: u64) -> Options {
+        self.log_bytes = bytes;
+        self
+    }
+
+    /// How long a call may be on its way to the others before it gets [`Error::Unconfirmed`]: 5 s by default, and a day at most.
+    pub fn commit_timeout(mut self, timeout: Duration) -> Options {
+        self.commit_timeout = timeout.min(Duration::from_secs(86_400));
+        self
+    }
+
+    /// Opens the node with that number in a directory, and makes it if there is none. It runs on the
+    /// present tokio runtime. A new node waits for [`Store::initialize`], or for a leader to add it.
+    pub async fn open<N>(&self, id: u64, path: impl AsRef<Path>, network: N) -> Result<Store>
+    where
+        N: RaftNetworkFactory<Types>,
+        N::Network: NetSnapshot<Types, SnapshotData = Snapshot>,
+    {
+        let (path, store) = (path.as_ref().to_owned(), self.store.clone());
+        let open =
+            move || io::Result::Ok((LogStore::open(path.join("log"))?, StateMachine::open(&path, store)?));
+        let (log, machine) =
+            tokio::task::spawn_blocking(open).await.map_err(Error::raft)?.map_err(Error::raft)?;
+        let (home, config) = (Arc::clone(&machine.home), self.raft.clone().validate().map_err(Error::raft)?);
+        let raft =
+            Raft::new(id, Arc::new(config), network, log.clone(), machine).await.map_err(Error::raft)?;
+        let settings = Settings { commit_timeout: self.commit_timeout, log_bytes: self.log_bytes };
+        let (proposer, desk) = Proposer::new(raft.clone(), Arc::clone(&home), log.clone(), settings);
+        Ok(Store::start(raft, home, log, proposer, desk))
+    }
+}

@@ -1,0 +1,272 @@
+//! Receivers of a replicated store, and their deliveries.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use restante::driven::{Answer, CallId, Command};
+use restante::{Receive, Settlement, StoredMessage, Token};
+use tokio::time::Instant;
+
+use super::store::unexpected;
+use crate::proposer::{Kind, Reply, Wait};
+use crate::{Error, Pending, Queue, Result, Store};
+
+/// For ever, in a way that a time can be added to.
+const WAIT_MAX: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+/// Its deliveries share it, and when the last share goes its locks end.
+struct Seat {
+    /// Under the receiver's name.
+    store: Store,
+    name: String,
+    number: u32,
+    state: Mutex<Watch>,
+}
+
+#[derive(Default)]
+struct Watch {
+    queues: Arc<[String]>,
+    /// Where it may hold locks.
+    asked: BTreeSet<String>,
+    is_closed: bool,
+}
+
+impl Seat {
+    fn state(&self) -> MutexGuard<'_, Watch> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let asked = Vec::from_iter(std::mem::take(&mut self.state().asked));
+        if !asked.is_empty() {
+            // A node that no longer leads is refused, and the locks stay for their tokens at the new leader.
+            drop(self.store.run(Command::drop_receiver(&asked, Some(self.number))));
+        }
+    }
+}
+
+/// Takes messages from the queues that it watches, under a name. Clones are the same receiver.
+///
+/// When it and all its receives and deliveries have been dropped on the leader, the locks that it
+/// still holds end as failed deliveries. After a failover they last until they are settled or run out.
+#[derive(Clone)]
+pub struct Receiver {
+    seat: Arc<Seat>,
+    call: Option<CallId>,
+}
+
+impl Receiver {
+    pub(super) fn new(store: &Store, name: &str, queue: &str) -> Receiver {
+        let number = store.shared.next_receiver.fetch_add(1, Ordering::Relaxed);
+        let state = Mutex::new(Watch { queues: [queue.to_owned()].into(), ..Watch::default() });
+        let seat =
+            Seat { store: store.for_other_calls().acting_as(name), name: name.to_owned(), number, state };
+        Receiver { seat: Arc::new(seat), call: store.call }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.seat.name
+    }
+
+    /// See [`Store::once`]. A repeat of a receive gets the same messages, as far as their locks last, so
+    /// dropping such a receive does not give them back.
+    #[must_use]
+    pub fn once(&self, call: CallId) -> Receiver {
+        Receiver { seat: Arc::clone(&self.seat), call: Some(call) }
+    }
+
+    /// Adds a queue to those that later receives take from.
+    pub fn watch(&self, queue: &Queue) {
+        self.unwatch(queue);
+        let mut state = self.seat.state();
+        state.queues = state.queues.iter().cloned().chain([queue.name().to_owned()]).collect();
+    }
+
+    /// Has later receives take no more from a queue. Its locks there last.
+    pub fn unwatch(&self, queue: &Queue) {
+        let mut state = self.seat.state();
+        state.queues = state.queues.iter().filter(|name| *name != queue.name()).cloned().collect();
+    }
+
+    /// Takes the next message, or gives `None` if there was none in time. A wait ends with
+    /// [`Error::NotLeader`] if the node loses the lead.
+    pub fn receive(&self, receive: impl Into<Receive>) -> Pending<Option<Delivery>> {
+        let deliveries = self.receive_batch(1, receive);
+        Pending::new(async { Ok(deliveries.await?.pop()) })
+    }
+
+    /// Takes up to `max_messages`. It waits only while there is none at all.
+    pub fn receive_batch(&self, max_messages: usize, receive: impl Into<Receive>) -> Pending<Vec<Delivery>> {
+        let receive = receive.into();
+        self.take_next(max_messages, receive, receive.deletes())
+    }
+
+    pub(super) fn take_next(
+        &self,
+        max_messages: usize,
+        receive: Receive,
+        deletes: bool,
+    ) -> Pending<Vec<Delivery>> {
+        let (queues, receiver) = (Arc::clone(&self.seat.state().queues), self.seat.number);
+        let waits = !receive.waits_for().is_zero() && max_messages > 0;
+        let until = || Instant::now() + receive.waits_for().min(WAIT_MAX);
+        let wait = waits.then(|| Wait { queues: Arc::clone(&queues), receiver, until: until() });
+        self.take(Command::receive(&queues, receiver, max_messages, receive), &queues, wait, deletes)
+    }
+
+    /// Takes the message with that id, even if it is scheduled or deferred. It does not wait.
+    pub fn receive_id(&self, queue: &Queue, id: u64, receive: Receive) -> Pending<Delivery> {
+        let command = Command::receive_id(queue.name(), self.seat.number, id, receive);
+        // A forced receive takes a dead letter back to its queue.
+        let queues = [Some(queue.name()), queue.name().strip_suffix("/$deadletter")];
+        let deliveries = self.take(
+            command,
+            &Vec::from_iter(queues.into_iter().flatten().map(str::to_owned)),
+            None,
+            receive.deletes(),
+        );
+        Pending::new(async { deliveries.await?.pop().ok_or(Error::Unconfirmed) })
+    }
+
+    fn take(
+        &self,
+        command: Command,
+        queues: &[String],
+        wait: Option<Wait>,
+        deletes: bool,
+    ) -> Pending<Vec<Delivery>> {
+        let (seat, mut state) = (Arc::clone(&self.seat), self.seat.state());
+        if state.is_closed {
+            return Pending::new(async { Err(restante::Error::ReceiverClosed.into()) });
+        }
+        for queue in queues {
+            if !state.asked.contains(queue) {
+                state.asked.insert(queue.clone());
+            }
+        }
+        let command = self.call.into_iter().fold(command, Command::once);
+        let reply = seat.store.submit(command, Kind::Receive { wait, is_repeatable: self.call.is_some() });
+        Pending::new(async move { hand_over(seat, reply.await?, deletes).await })
+    }
+
+    /// Gives back the messages that it holds, without counting their deliveries, and takes no more.
+    pub fn close(&self) -> Pending<()> {
+        let mut state = self.seat.state();
+        state.is_closed = true;
+        let command = Command::close_receiver(&Vec::from_iter(state.asked.iter().cloned()), self.seat.number);
+        let reply = self.seat.store.submit(command, Kind::Close(self.seat.number));
+        Pending::new(async { reply.await.map(drop) })
+    }
+}
+
+async fn hand_over(seat: Arc<Seat>, reply: Reply, deletes: bool) -> Result<Vec<Delivery>> {
+    let Answer::Locked(tokens) = &reply.answer else { return Err(unexpected(reply.take())) };
+    if tokens.is_empty() {
+        return Ok(Vec::new());
+    } else if seat.state().is_closed {
+        return Err(restante::Error::ReceiverClosed.into());
+    }
+    let shared = &seat.store.shared;
+    let messages = shared.home.store().read(tokens).await.inspect_err(|error| {
+        if matches!(error, restante::Error::MessageDamaged { .. }) {
+            // The others have the message whole, and one of them must take over.
+            tracing::error!(%error, "this node's store is damaged, so it stops; replace it with a new node");
+            drop(seat.store.close());
+        }
+    })?;
+    if deletes {
+        seat.store.complete_batch(messages.iter().map(|(token, _)| *token)).await?;
+    }
+    reply.take();
+    Ok(messages
+        .into_iter()
+        .map(|(token, message)| Delivery { seat: Arc::clone(&seat), token, message })
+        .collect())
+}
+
+impl fmt::Debug for Receiver {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Receiver").field(&self.name()).finish()
+    }
+}
+
+/// One delivery of a message. The methods of [`StoredMessage`] give its contents, and the others do what
+/// those of [`restante::Delivery`] do.
+#[derive(Clone)]
+pub struct Delivery {
+    seat: Arc<Seat>,
+    token: Token,
+    message: StoredMessage,
+}
+
+impl Delivery {
+    /// Settles this delivery through the [`Store`] of whichever node leads.
+    pub fn token(&self) -> Token {
+        self.token
+    }
+
+    /// Which delivery of the message this is, from 1.
+    pub fn delivery_count(&self) -> u32 {
+        self.failed_deliveries().saturating_add(1)
+    }
+
+    /// See [`Settlement::complete`].
+    pub fn complete(&self) -> Pending<()> {
+        self.settle(Settlement::complete())
+    }
+
+    /// See [`Settlement::abandon`].
+    pub fn abandon(&self) -> Pending<()> {
+        self.settle(Settlement::abandon())
+    }
+
+    /// See [`Settlement::release`].
+    pub fn release(&self) -> Pending<()> {
+        self.settle(Settlement::release())
+    }
+
+    /// See [`Settlement::defer`].
+    pub fn defer(&self) -> Pending<()> {
+        self.settle(Settlement::defer())
+    }
+
+    /// See [`Settlement::dead_letter`].
+    pub fn dead_letter(&self, reason: impl Into<String>, description: impl Into<String>) -> Pending<()> {
+        self.settle(Settlement::dead_letter(reason, description))
+    }
+
+    /// Ends the delivery.
+    pub fn settle(&self, settlement: Settlement) -> Pending<()> {
+        self.seat.store.settle(self.token, settlement)
+    }
+
+    /// Makes the lock last as long from now as it did at first.
+    pub fn renew(&self) -> Pending<()> {
+        self.seat.store.renew(self.token)
+    }
+}
+
+impl Deref for Delivery {
+    type Target = StoredMessage;
+
+    fn deref(&self) -> &StoredMessage {
+        &self.message
+    }
+}
+
+impl fmt::Debug for Delivery {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Delivery")
+            .field("receiver", &self.seat.name)
+            .field("message", &self.message)
+            .finish()
+    }
+}

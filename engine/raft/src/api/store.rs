@@ -1,0 +1,303 @@
+//! A node: its queues, settlement by token, its group, and closing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::errors::{ClientWriteError, InitializeError, LinearizableReadError, RaftError};
+use openraft::{BasicNode, ChangeMembers, Membership, ReadPolicy};
+use restante::driven::{Answer, CallId, Command};
+use restante::{Filter, QueueOptions, Settlement, Token};
+use tokio::sync::{Mutex, oneshot};
+use tokio::task::JoinHandle;
+
+use crate::machine::Home;
+use crate::proposer::{Desk, Kind, Proposer, Reply};
+use crate::{Error, LogStore, Node, Pending, Queue, Raft, Result, Snapshot, Transaction, Types};
+
+pub(super) struct Shared {
+    pub(super) raft: Raft,
+    pub(super) home: Arc<Home>,
+    pub(super) runtime: tokio::runtime::Handle,
+    /// It begins at random, so that the receivers of one node are not taken for another's.
+    pub(super) next_receiver: AtomicU32,
+    desk: Desk,
+    running: Mutex<Option<Running>>,
+}
+
+/// Dropping it stops the node too.
+struct Running {
+    stop: oneshot::Sender<()>,
+    closed: JoinHandle<Result<()>>,
+}
+
+/// One node of a group that keeps the same queues. Changes go to the leader, and are confirmed once a
+/// majority has them on disk; any other node answers [`Error::NotLeader`].
+///
+/// It is cheap to clone and can be shared between threads. Each method does what that of its name in
+/// [`restante::Store`] does.
+#[derive(Clone)]
+pub struct Store {
+    pub(super) shared: Arc<Shared>,
+    by: Option<Arc<str>>,
+    pub(super) call: Option<CallId>,
+}
+
+/// A call id that was used for another kind of call gets that one's answer.
+pub(super) fn unexpected(answer: Answer) -> Error {
+    Error::raft(io::Error::other(format!("the call id was used for another call, which gave {answer:?}")))
+}
+
+fn of_membership_change(error: RaftError<Types, ClientWriteError<Types>>) -> Error {
+    match error {
+        RaftError::APIError(error) => Error::of_write(error),
+        RaftError::Fatal(fatal) => Error::raft(fatal),
+    }
+}
+
+impl Store {
+    pub(super) fn start(
+        raft: Raft,
+        home: Arc<Home>,
+        log: LogStore<Types>,
+        proposer: Proposer,
+        desk: Desk,
+    ) -> Store {
+        let ((stop, stopped), node, store) = (oneshot::channel(), raft.clone(), Arc::clone(&home));
+        let closed = tokio::spawn(async move {
+            proposer.run(stopped).await;
+            node.shutdown().await.map_err(Error::raft)?;
+            let close =
+                move || log.close().map_err(Error::raft).and(store.store().close().map_err(Error::from));
+            tokio::task::spawn_blocking(close).await.map_err(Error::raft)?
+        });
+        let (runtime, running) =
+            (tokio::runtime::Handle::current(), Mutex::new(Some(Running { stop, closed })));
+        let shared = Shared { raft, home, runtime, next_receiver: fastrand::u32(..).into(), desk, running };
+        Store { shared: Arc::new(shared), by: None, call: None }
+    }
+
+    /// The same node under a name for traces.
+    #[must_use]
+    pub fn acting_as(&self, name: &str) -> Store {
+        Store { by: Some(name.into()), ..self.clone() }
+    }
+
+    /// The same node for one call, or one transaction, that takes effect once however often it is made, here
+    /// or at a later leader. A repeat gets the first answer. Use the handle for no other call.
+    #[must_use]
+    pub fn once(&self, call: CallId) -> Store {
+        Store { call: Some(call), ..self.clone() }
+    }
+
+    /// Creates a queue. If it exists with the same options, that is no error.
+    pub fn create_queue(&self, name: &str, options: QueueOptions) -> Pending<Queue> {
+        self.declare(name, Command::create_queue(name, options))
+    }
+
+    /// Creates a topic, which takes sends as a queue does.
+    pub fn create_topic(&self, name: &str, options: QueueOptions) -> Pending<Queue> {
+        self.declare(name, Command::create_topic(name, options))
+    }
+
+    /// Creates the subscription `TOPIC/NAME`.
+    pub fn subscribe(
+        &self,
+        topic: &str,
+        name: &str,
+        filter: impl Into<Option<Filter>>,
+        options: QueueOptions,
+    ) -> Pending<Queue> {
+        self.declare(&format!("{topic}/{name}"), Command::subscribe(topic, name, filter.into(), options))
+    }
+
+    fn declare(&self, name: &str, command: Command) -> Pending<Queue> {
+        let queue = self.for_other_calls().queue(name);
+        self.call(command, move |_| Ok(queue))
+    }
+
+    /// The queue with that name. Each call through it looks the name up, and fails if there is none.
+    pub fn queue(&self, name: &str) -> Queue {
+        Queue { store: self.clone(), name: name.into() }
+    }
+
+    /// Begins a transaction.
+    pub fn transaction(&self) -> Transaction {
+        Transaction::new(self)
+    }
+
+    /// Completes a delivery by its token, which may be from an earlier leader.
+    pub fn complete(&self, token: Token) -> Pending<()> {
+        self.settle(token, Settlement::complete())
+    }
+
+    /// Completes many deliveries, all or none.
+    pub fn complete_batch(&self, tokens: impl IntoIterator<Item = Token>) -> Pending<()> {
+        self.settle_batch(tokens, Settlement::complete())
+    }
+
+    /// Ends a delivery by its token.
+    pub fn settle(&self, token: Token, settlement: Settlement) -> Pending<()> {
+        self.settle_batch([token], settlement)
+    }
+
+    /// Ends many deliveries in the same way, all or none.
+    pub fn settle_batch(
+        &self,
+        tokens: impl IntoIterator<Item = Token>,
+        settlement: Settlement,
+    ) -> Pending<()> {
+        self.run(Command::settle(tokens, settlement))
+    }
+
+    /// Makes a lock last as long from now as it did at first.
+    pub fn renew(&self, token: Token) -> Pending<()> {
+        self.renew_batch([token])
+    }
+
+    /// Renews many locks, all or none.
+    pub fn renew_batch(&self, tokens: impl IntoIterator<Item = Token>) -> Pending<()> {
+        self.run(Command::renew(tokens))
+    }
+
+    /// The store with all that was confirmed before this call, for statistics, peek, browse, trace and the
+    /// reading of keys. Only the leader can promise that, after a word with the others.
+    pub fn view(&self) -> Pending<restante::Store> {
+        let shared = Arc::clone(&self.shared);
+        self.spawn(async move {
+            match shared.raft.ensure_linearizable(ReadPolicy::ReadIndex).await {
+                Ok(_) => Ok(shared.home.store().view()),
+                Err(RaftError::APIError(LinearizableReadError::ForwardToLeader(pointer))) => {
+                    Err(Error::not_leader(pointer))
+                }
+                Err(RaftError::APIError(_)) => Err(Error::NotLeader { leader: None }),
+                Err(RaftError::Fatal(fatal)) => Err(Error::raft(fatal)),
+            }
+        })
+    }
+
+    /// The same on any node, which may be behind. A snapshot closes it, so ask for it each time.
+    pub fn local_view(&self) -> restante::Store {
+        self.shared.home.store().view()
+    }
+
+    /// The leader, as far as this node knows.
+    pub fn leader(&self) -> Option<Node> {
+        let metrics = self.shared.raft.server_metrics().borrow_watched().clone();
+        let id = metrics.current_leader?;
+        Some(Node { id, address: metrics.membership_config.get_node(&id)?.addr.clone() })
+    }
+
+    /// Founds a group of new nodes, this one among them, each with its number and address. Call it on one of
+    /// them, once: on a node that has a group it does nothing, but on one that was wiped it would found another.
+    pub fn initialize(&self, nodes: impl IntoIterator<Item = (u64, String)>) -> Pending<()> {
+        let nodes = BTreeMap::from_iter(nodes.into_iter().map(|(id, address)| (id, BasicNode::new(address))));
+        let raft = self.shared.raft.clone();
+        self.spawn(async move {
+            match raft.initialize(Membership::from(nodes)).await {
+                Ok(()) | Err(RaftError::APIError(InitializeError::NotAllowed(_))) => Ok(()),
+                Err(error) => Err(Error::raft(error)),
+            }
+        })
+    }
+
+    /// Adds a new node that is running. It gets a vote once it has caught up, and this returns then.
+    /// If the call fails on the way, make it again.
+    pub fn add_node(&self, id: u64, address: &str) -> Pending<()> {
+        let (raft, node) = (self.shared.raft.clone(), BasicNode::new(address));
+        self.spawn(async move {
+            let added = raft.add_learner(id, node, false).await.map_err(of_membership_change)?;
+            let has_caught_up = |metrics: &openraft::RaftMetrics<Types>| {
+                let matched = |nodes: &BTreeMap<_, _>| {
+                    nodes.get(&id).is_none_or(|matched| *matched >= Some(added.log_id))
+                };
+                metrics.replication.as_ref().is_none_or(matched)
+            };
+            raft.wait(None).metrics(has_caught_up, "the new node catches up").await.map_err(Error::raft)?;
+            let change = ChangeMembers::AddVoterIds(BTreeSet::from([id]));
+            raft.change_membership(change, false).await.map(drop).map_err(of_membership_change)
+        })
+    }
+
+    /// Removes a node, which need not be running, and may be this one. If the call fails on the way, make it again.
+    pub fn remove_node(&self, id: u64) -> Pending<()> {
+        let raft = self.shared.raft.clone();
+        self.spawn(async move {
+            let is_voter =
+                raft.server_metrics().borrow_watched().membership_config.voter_ids().any(|voter| voter == id);
+            let change = if is_voter { ChangeMembers::RemoveVoters } else { ChangeMembers::RemoveNodes }(
+                BTreeSet::from([id]),
+            );
+            raft.change_membership(change, false).await.map(drop).map_err(of_membership_change)
+        })
+    }
+
+    /// For the broker's network, which hands it the other nodes' requests; and for openraft's metrics.
+    pub fn raft(&self) -> &Raft {
+        &self.shared.raft
+    }
+
+    /// Takes in what [`Snapshot::write_to`] wrote, and reads no further. It blocks.
+    pub fn receive_snapshot(&self, input: impl Read) -> io::Result<Snapshot> {
+        Snapshot::receive(&self.shared.home, input)
+    }
+
+    /// Answers the calls that were made, stops the node, and frees its directory. Locks last, and the group goes on without it.
+    pub fn close(&self) -> Pending<()> {
+        let shared = Arc::clone(&self.shared);
+        self.spawn(async move {
+            // Held to the end, so that a second caller too returns only when all is done.
+            let mut running = shared.running.lock().await;
+            let Some(Running { stop, closed }) = running.take() else { return Ok(()) };
+            drop(stop);
+            closed.await.map_err(Error::raft)?
+        })
+    }
+
+    fn spawn<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Pending<T> {
+        let task = self.shared.runtime.spawn(work);
+        Pending::new(async { task.await.map_err(Error::raft)? })
+    }
+
+    pub(super) fn for_other_calls(&self) -> Store {
+        Store { call: None, ..self.clone() }
+    }
+
+    pub(super) fn submit(
+        &self,
+        mut command: Command,
+        kind: Kind,
+    ) -> impl Future<Output = Result<Reply>> + use<> {
+        let Shared { raft, home, desk, .. } = &*self.shared;
+        let checked =
+            raft.as_leader().map_err(Error::not_leader).and_then(|_| Ok(home.store().check(&command)?));
+        if let Some(name) = &self.by {
+            command = command.acting_as(name);
+        }
+        let command = self.call.into_iter().fold(command, Command::once);
+        let submitted = checked.map(|()| desk.submit(&command, kind));
+        async { submitted?.await }
+    }
+
+    pub(super) fn call<T>(
+        &self,
+        command: Command,
+        read: impl FnOnce(Answer) -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        let reply = self.submit(command, Kind::Plain);
+        Pending::new(async { read(reply.await?.take()) })
+    }
+
+    pub(super) fn run(&self, command: Command) -> Pending<()> {
+        self.call(command, |_| Ok(()))
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Store").field(&self.shared.home.store()).finish()
+    }
+}

@@ -1,0 +1,33 @@
+//! A record of the log: a byte for its kind, and then fields in postcard's encoding.
+
+use std::io;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// An entry's index, and the entry.
+pub(super) const ENTRY: u8 = 1;
+/// The index from which the entries are cut off.
+pub(super) const CUT: u8 = 2;
+/// All of the [`Marks`](super::index::Marks). The log's root has the same form.
+pub(super) const MARKS: u8 = 3;
+
+fn invalid(problem: impl std::fmt::Display) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("a record of the raft log makes no sense: {problem}"))
+}
+
+pub(super) fn unknown_kind() -> io::Error {
+    invalid("a later release wrote it, or it is of another kind of log")
+}
+
+pub(super) fn encode(kind: u8, fields: &impl Serialize) -> io::Result<Vec<u8>> {
+    let bytes = postcard::experimental::serialized_size(fields).map_err(io::Error::other)?;
+    let mut record = vec![kind; 1 + bytes];
+    postcard::to_slice(fields, &mut record[1..]).map_err(io::Error::other)?;
+    Ok(record)
+}
+
+/// The first of its fields, or all of them.
+pub(super) fn decode<T: DeserializeOwned>(record: &[u8]) -> io::Result<T> {
+    postcard::from_bytes(record.get(1..).unwrap_or_default()).map_err(invalid)
+}

@@ -1,0 +1,154 @@
+//! A driven store as openraft's state machine.
+//!
+//! Applying waits for no flush, so a commit has only that of the log on its path. After a crash the
+//! store is some way back, and openraft applies the log again. The log is purged only up to a
+//! snapshot, and to build one is to flush the store.
+
+mod home;
+mod snapshot;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{fmt, io};
+
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
+use openraft::{EntryPayload, OptionalSend, RaftSnapshotBuilder};
+use restante::driven::{Driven, Time};
+
+pub(crate) use self::home::Home;
+pub use self::snapshot::Snapshot;
+use crate::{Answers, Proposal, Types};
+
+/// A command's index is that of its entry, and then its place there.
+pub(crate) const COMMANDS_PER_ENTRY_MAX: usize = 1 << 12;
+
+/// The last entry that is applied in whole, and the membership then. It is the store's memo.
+type Progress = SnapshotMetaOf<Types>;
+
+/// openraft's state machine for a [`Store`](crate::Store), which [`Options::open`](crate::Options::open) makes.
+#[derive(Clone)]
+pub struct StateMachine {
+    pub(crate) home: Arc<Home>,
+    progress: Progress,
+    /// What the last snapshot is said to be of.
+    snapshot: Arc<Mutex<Option<Progress>>>,
+}
+
+impl StateMachine {
+    /// Opens it in a directory, and makes it if there is none. It blocks.
+    pub fn open(path: impl AsRef<Path>, options: restante::Options) -> io::Result<StateMachine> {
+        let home = Arc::new(Home::open(path.as_ref(), options)?);
+        let progress = home
+            .store()
+            .memo()
+            .map(|memo| postcard::from_bytes(&memo))
+            .transpose()
+            .map_err(io::Error::other)?;
+        Ok(StateMachine { home, progress: progress.unwrap_or_default(), snapshot: Arc::default() })
+    }
+
+    fn record_progress(&self, store: &Driven) -> io::Result<()> {
+        store
+            .set_memo(postcard::to_stdvec(&self.progress).map_err(io::Error::other)?)
+            .map_err(io::Error::other)
+    }
+
+    fn last_snapshot(&self) -> MutexGuard<'_, Option<Progress>> {
+        self.snapshot.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn carry_out(
+    store: &Driven,
+    entry: u64,
+    Proposal { wall, steady, commands }: &Proposal,
+) -> restante::Result<Answers> {
+    let mut each = Vec::with_capacity(commands.len());
+    for (index, command) in ((entry + 1) * COMMANDS_PER_ENTRY_MAX as u64..).zip(commands) {
+        // Nobody waits for a command that the store has had already.
+        each.extend(store.apply(index, Time { wall: *wall, steady: *steady }, command)?);
+    }
+    Ok(Answers { each, stirred: store.take_stirred() })
+}
+
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotData = Snapshot;
+    type SnapshotBuilder = StateMachine;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
+        Ok((self.progress.last_log_id, self.progress.last_membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + OptionalSend,
+    {
+        let store = self.home.store();
+        while let Some((entry, responder)) = entries.try_next().await? {
+            let mut answers = Answers::default();
+            match entry.payload {
+                EntryPayload::Normal(proposal) => {
+                    answers = carry_out(&store, entry.log_id.index, &proposal).map_err(io::Error::other)?
+                }
+                EntryPayload::Membership(members) => {
+                    self.progress.last_membership =
+                        StoredMembershipOf::<Types>::new(Some(entry.log_id), members)
+                }
+                EntryPayload::Blank => {}
+            }
+            self.progress.last_log_id = Some(entry.log_id);
+            if let Some(responder) = responder {
+                responder.send(answers);
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+        self.record_progress(&store)
+    }
+
+    async fn get_snapshot_builder(&mut self) -> StateMachine {
+        self.clone()
+    }
+
+    async fn install_snapshot(&mut self, meta: &Progress, snapshot: Snapshot) -> io::Result<()> {
+        let home = Arc::clone(&self.home);
+        let store = tokio::task::spawn_blocking(move || snapshot.install(&home)).await??;
+        self.progress = meta.clone();
+        self.record_progress(&store)?;
+        store.flush().await.map_err(io::Error::other)?;
+        *self.last_snapshot() = Some(meta.clone());
+        tracing::info!(%meta, "installed a snapshot");
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Snapshot>>> {
+        Ok(self
+            .last_snapshot()
+            .clone()
+            .map(|meta| SnapshotOf::<Types, _> { meta, snapshot: Snapshot::of(&self.home) }))
+    }
+}
+
+impl RaftSnapshotBuilder<Types> for StateMachine {
+    type SnapshotData = Snapshot;
+
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Snapshot>> {
+        match self.home.store().flush().await {
+            // It was flushed as it closed, or is being replaced by a store that is further on.
+            Ok(()) | Err(restante::Error::Closed) => {}
+            Err(error) => return Err(io::Error::other(error)),
+        }
+        let mut last = self.last_snapshot();
+        if last.as_ref().is_none_or(|last| last.last_log_id < self.progress.last_log_id) {
+            *last = Some(self.progress.clone());
+        }
+        Ok(SnapshotOf::<Types, _> { meta: self.progress.clone(), snapshot: Snapshot::of(&self.home) })
+    }
+}
+
+impl fmt::Debug for StateMachine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("StateMachine").field(&self.home.store()).finish()
+    }
+}

@@ -1,0 +1,238 @@
+//! The task that turns calls into entries. Those that come while others are being committed share the next.
+//!
+//! On the leader every change comes through here, and its answers come back in order. So it also keeps
+//! the receives that wait, and ticks the timers.
+
+mod call;
+mod parked;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::impls::ProgressResponder;
+use openraft::raft::ClientWriteResult;
+use openraft::type_config::alias::OneshotReceiverOf;
+use restante::driven::{Answer, Command, Stirred};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
+
+use self::call::Call;
+pub(crate) use self::call::{Desk, Kind, Reply, Wait};
+use self::parked::{Parked, wait_of};
+use crate::machine::{COMMANDS_PER_ENTRY_MAX, Home};
+use crate::{Answers, Error, LogStore, Proposal, Raft, Types};
+
+/// One is being committed while the next is on its way. More would only make each smaller.
+const ENTRIES_IN_FLIGHT_MAX: usize = 2;
+const ENTRY_BYTES: usize = 1 << 20;
+/// How soon a step of the wall clock is noticed, and a log that has grown too long.
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(crate) struct Settings {
+    pub(crate) commit_timeout: Duration,
+    pub(crate) log_bytes: u64,
+}
+
+struct Flight {
+    calls: Vec<Call>,
+    outcome: OneshotReceiverOf<Types, ClientWriteResult<Types>>,
+    given_up_at: Instant,
+}
+
+pub(crate) struct Proposer {
+    raft: Raft,
+    home: Arc<Home>,
+    log: LogStore<Types>,
+    settings: Settings,
+    desk: Desk,
+    inbox: mpsc::UnboundedReceiver<Call>,
+    /// They go into the next entry, ahead of the inbox.
+    next: VecDeque<Call>,
+    flights: VecDeque<Flight>,
+    parked: Parked,
+    next_look: Instant,
+    /// A leader that cannot commit does not try a tick again before this.
+    no_tick_before: Instant,
+}
+
+impl Proposer {
+    pub(crate) fn new(
+        raft: Raft,
+        home: Arc<Home>,
+        log: LogStore<Types>,
+        settings: Settings,
+    ) -> (Proposer, Desk) {
+        let ((desk, inbox), (next, flights, parked), now) = (Desk::new(), Default::default(), Instant::now());
+        let proposer = Proposer {
+            raft,
+            home,
+            log,
+            settings,
+            desk: desk.clone(),
+            inbox,
+            next,
+            flights,
+            parked,
+            next_look: now,
+            no_tick_before: now,
+        };
+        (proposer, desk)
+    }
+
+    /// Ends when `stop` is sent or dropped, once the calls that were made before have been answered.
+    pub(crate) async fn run(mut self, mut stop: oneshot::Receiver<()>) {
+        let (mut role, mut is_stopping) = (self.raft.server_metrics(), false);
+        let mut alarm = std::pin::pin!(sleep_until(self.next_look));
+        while !is_stopping || !self.flights.is_empty() || !self.next.is_empty() || !self.inbox.is_empty() {
+            let due = self.attend().await;
+            // An alarm that is early does no harm, and setting it costs more than a look.
+            if due < alarm.deadline() || alarm.is_elapsed() {
+                alarm.as_mut().reset(due);
+            }
+            let has_room = self.flights.len() < ENTRIES_IN_FLIGHT_MAX;
+            tokio::select! {
+                biased;
+                Some(outcome) = async { Some((&mut self.flights.front_mut()?.outcome).await) } => {
+                    let outcome = outcome.map_err(|_| Error::Unconfirmed).and_then(|written| written.map_err(Error::of_write));
+                    self.land(outcome.map(|written| written.data));
+                }
+                _ = &mut stop, if !is_stopping => {
+                    is_stopping = true;
+                    self.inbox.close();
+                }
+                Ok(()) = role.changed() => {
+                    if let Err(pointer) = self.raft.as_leader() {
+                        self.fail_parked(&Error::not_leader(pointer));
+                    }
+                }
+                Some(call) = self.inbox.recv(), if has_room => {
+                    self.desk.note_taken(&call);
+                    self.next.push_back(call);
+                    // So the other tasks that are ready make their calls in time for this entry.
+                    tokio::task::yield_now().await;
+                }
+                () = &mut alarm => {}
+            }
+        }
+        self.fail_parked(&Error::closed());
+    }
+
+    /// Does what is due, and gives when to look again.
+    async fn attend(&mut self) -> Instant {
+        let now = Instant::now();
+        while self.flights.front().is_some_and(|flight| flight.given_up_at <= now) {
+            self.land(Err(Error::Unconfirmed));
+        }
+        while let Some(call) = self.parked.next_overdue(now) {
+            call.reply(Answer::Locked(Vec::new()), &self.desk);
+        }
+        if self.next_look <= now {
+            self.next_look = now + LOOK_INTERVAL;
+            self.trim_log().await;
+        }
+        let is_idle = self.flights.is_empty() && self.next.is_empty() && self.inbox.is_empty();
+        let timers =
+            (is_idle && self.raft.is_leader()).then(|| self.home.store().next_deadline().ok().flatten());
+        let mut tick = timers.flatten().map(|left| (now + left.min(LOOK_INTERVAL)).max(self.no_tick_before));
+        if tick.take_if(|due| *due <= now).is_some() {
+            drop(self.desk.submit(&Command::tick(), Kind::Plain));
+        }
+        while self.flights.len() < ENTRIES_IN_FLIGHT_MAX && self.propose().await {}
+        let deadlines = [tick, self.parked.deadline(), self.flights.front().map(|flight| flight.given_up_at)];
+        deadlines.into_iter().flatten().fold(self.next_look, Instant::min)
+    }
+
+    /// Says whether there were any calls.
+    async fn propose(&mut self) -> bool {
+        let (mut calls, mut bytes) = (Vec::new(), 0);
+        while calls.len() < COMMANDS_PER_ENTRY_MAX && bytes < ENTRY_BYTES {
+            let from_inbox = || self.inbox.try_recv().ok().inspect(|call| self.desk.note_taken(call));
+            let Some(call) = self.next.pop_front().or_else(from_inbox) else { break };
+            bytes += call.command.len();
+            calls.push(call);
+        }
+        if calls.is_empty() {
+            return false;
+        }
+        let (time, commands) =
+            (self.home.store().now(), calls.iter().map(|call| call.command.clone()).collect());
+        let (responder, outcome) = ProgressResponder::complete_only();
+        match self
+            .raft
+            .client_write_ff(Proposal { wall: time.wall, steady: time.steady, commands }, Some(responder))
+            .await
+        {
+            Ok(()) => self.flights.push_back(Flight {
+                calls,
+                outcome,
+                given_up_at: Instant::now() + self.settings.commit_timeout,
+            }),
+            Err(fatal) => self.fail(calls, &Error::raft(fatal)),
+        }
+        true
+    }
+
+    /// Answers the calls of the oldest entry.
+    fn land(&mut self, outcome: Result<Answers, Error>) {
+        let Some(Flight { calls, .. }) = self.flights.pop_front() else { return };
+        let Answers { each, stirred } = match outcome {
+            Ok(answers) if answers.each.len() == calls.len() => answers,
+            other => return self.fail(calls, &other.err().unwrap_or(Error::Unconfirmed)),
+        };
+        let now = Instant::now();
+        for (call, answer) in calls.into_iter().zip(each) {
+            if let Kind::Close(receiver) = call.kind {
+                self.end_waits_of(receiver);
+            }
+            match answer {
+                Ok(Answer::Locked(none))
+                    if none.is_empty() && wait_of(&call).is_some_and(|wait| wait.until > now) =>
+                {
+                    self.parked.add(call)
+                }
+                Ok(answer) => call.reply(answer, &self.desk),
+                Err(refusal) => call.fail(refusal.into()),
+            }
+        }
+        self.unpark(stirred);
+    }
+
+    fn end_waits_of(&mut self, receiver: u32) {
+        while let Some(call) = self.parked.next_of(receiver) {
+            call.fail(restante::Error::ReceiverClosed.into());
+        }
+    }
+
+    fn unpark(&mut self, Stirred { queues, any_deleted, .. }: Stirred) {
+        if any_deleted {
+            self.next.extend(self.parked.take_all());
+        }
+        for (queue, ready) in queues {
+            self.next.extend((0..ready).map_while(|_| self.parked.next_for(&queue)));
+        }
+    }
+
+    /// What the entry stirs, if it is committed after all, will not be heard of. So the waits end too.
+    fn fail(&mut self, calls: Vec<Call>, error: &Error) {
+        self.no_tick_before = Instant::now() + LOOK_INTERVAL / 10;
+        calls.into_iter().for_each(|call| call.fail(error.clone()));
+        let had_no_effect =
+            if let Error::Unconfirmed = error { &Error::NotLeader { leader: None } } else { error };
+        self.fail_parked(had_no_effect);
+    }
+
+    fn fail_parked(&mut self, error: &Error) {
+        self.parked.take_all().for_each(|call| call.fail(error.clone()));
+    }
+
+    /// openraft purges no further than the last snapshot, so a purge may have to wait for the next look.
+    async fn trim_log(&self) {
+        if let Some(last) = self.log.last_beyond(self.settings.log_bytes) {
+            // If these fail the node has stopped, and each call says so.
+            let _ = self.raft.trigger().snapshot().await;
+            let _ = self.raft.trigger().purge_log(last).await;
+        }
+    }
+}
