@@ -4,7 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use openraft::errors::ForwardToLeader;
-use restante::driven::{Answer, Stirred};
+use restante::driven::{Answer, Stirred, Time};
 use serde::{Deserialize, Serialize};
 
 openraft::declare_raft_types!(
@@ -18,6 +18,12 @@ pub struct Proposal {
     pub(crate) wall: u64,
     pub(crate) steady: u64,
     pub(crate) commands: Vec<Bytes>,
+}
+
+impl Proposal {
+    pub(crate) fn time(&self) -> Time {
+        Time { wall: self.wall, steady: self.steady }
+    }
 }
 
 /// Without the bodies, which must stay out of logs.

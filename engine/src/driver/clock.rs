@@ -44,9 +44,9 @@ impl Clock {
         Clock { source, lead: steady_at(now.wall).wrapping_sub(now.steady).into() }
     }
 
-    /// Sets the steady clock forward, if it is behind that.
-    pub(super) fn follow(&self, steady: Millis) {
-        self.lead.fetch_add(steady.saturating_sub(self.steady()), Relaxed);
+    /// For a driven store, whose time is its leader's.
+    pub(super) fn set_steady(&self, steady: Millis) {
+        self.lead.store(steady.wrapping_sub(self.source.now().steady), Relaxed);
     }
 
     /// The time on the wall, for before there is a clock.

@@ -34,7 +34,8 @@ impl Extras {
                 self.apply(&Setting::Value(prefix::key(prefix::RULE, name), filter.clone().map(Bytes::from)))
             }
             Setting::Value(key, value) => {
-                if self.values.get(key.clone()).is_some() {
+                let is_past_all = self.values.last().is_none_or(|last| last.key < *key);
+                if !is_past_all && self.values.get(key.clone()).is_some() {
                     self.values.remove(key.clone(), 1, |_| {})?;
                 }
                 let pair = value.clone().map(|value| Pair { key: key.clone(), value });

@@ -3,6 +3,7 @@
 
 mod alarms;
 mod apply;
+mod callers;
 mod edit;
 mod extras;
 mod families;
@@ -19,6 +20,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::alarms::{Alarms, Timeline};
+use self::callers::Callers;
+pub(crate) use self::callers::LastCall;
 pub(crate) use self::extras::Pair;
 pub(crate) use self::families::{Families, Family, View};
 pub(crate) use self::mend::Mender;
@@ -129,6 +132,7 @@ pub(crate) struct State {
     pub(crate) effects: Effects,
     pub(crate) alarms: Alarms,
     pub(crate) relays: Relays,
+    pub(crate) callers: Callers,
     /// How far the search has got for receipts that are owed for purged messages.
     pub(crate) audit: Option<(QueueId, Key)>,
     sessions: FxHashMap<QueueId, Sessions>,
@@ -163,6 +167,7 @@ impl State {
             effects: Effects::default(),
             alarms: Alarms::default(),
             relays,
+            callers: Callers::default(),
             audit: None,
             sessions,
             names: held

@@ -170,7 +170,7 @@ fn a_last_frame_from_such_a_copy_is_reported_before_anything_is_written_after_it
         is_damaged |= matches!(finding, Finding::Damage { .. });
         Ok::<_, Error>(())
     };
-    Inspection::begin(std::sync::Arc::new(own)).unwrap().scan(Position::ZERO, visit).unwrap();
+    Inspection::begin(std::sync::Arc::new(own)).unwrap().scan(Position::new(1, 0), visit).unwrap();
     assert!(is_damaged);
 }
 

@@ -20,6 +20,8 @@ use crate::{bodies, system};
 /// A group that takes longer over a step has stopped.
 const STEP_TIME_MAX: Duration = Duration::from_secs(120);
 const BODY_BYTES: usize = 256;
+/// More than the program and its buffers take, even unoptimized.
+const EMPTY_NODE_MEBIBYTES: usize = 80;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -135,6 +137,8 @@ async fn wipe(group: &mut Group, messages: usize) -> Result<()> {
         peak(new)?,
         peak(leader)? - before
     );
+    let allowed = (EMPTY_NODE_MEBIBYTES + ((messages * BODY_BYTES) >> 20) / 4) as f64;
+    ensure!(peak(new)? < allowed && peak(leader)? - before < allowed, "the snapshot was held in memory");
     ensure!(group.status(new).await?.purged >= filled, "it did not get them from a snapshot");
     ensure!(group.agreed_contents(&queue()).await?.ids.len() == messages, "the backlog is not whole");
     Ok(())

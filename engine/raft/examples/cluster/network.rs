@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 
 use super::wire::{Connection, Hello, NodeRequest};
 
-/// After this a request counts as lost, and its connection is given up.
+/// After this a request counts as lost, and its connection is given up. A large one gets as long again for each 4 MiB.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The network as the node with this number sees it.
@@ -49,13 +49,16 @@ impl Link {
     }
 
     async fn call<T: DeserializeOwned>(&mut self, request: NodeRequest) -> Result<T, RPCError<Types>> {
+        let bytes = postcard::experimental::serialized_size(&request).unwrap_or_default();
         let exchange = async {
             let mut connection = self.send(&request).await?;
             let answer = connection.read().await?;
             self.idle = Some(connection);
             io::Result::Ok(answer)
         };
-        let answer = tokio::time::timeout(PATIENCE, exchange).await.unwrap_or_else(|late| Err(late.into()));
+        let answer = tokio::time::timeout(PATIENCE * (1 + (bytes >> 22) as u32), exchange)
+            .await
+            .unwrap_or_else(|late| Err(late.into()));
         Ok(answer.map_err(|error| Unreachable::new(&error))?)
     }
 }

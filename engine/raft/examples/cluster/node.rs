@@ -49,7 +49,7 @@ impl Broker {
             let reply = match self.answer(CallId { caller, number }, request).await {
                 Ok(reply) => reply,
                 Err(Error::NotLeader { leader, .. }) => Reply::Again(leader.map(|leader| leader.address)),
-                Err(Error::Unconfirmed | Error::Busy) => Reply::Again(None),
+                Err(Error::Unconfirmed | Error::Busy | Error::Stopped(_)) => Reply::Again(None),
                 Err(Error::Store(restante::Error::LockLost { .. })) => Reply::LockLost,
                 Err(error) => Reply::Refused(error.to_string()),
             };
@@ -102,9 +102,14 @@ impl Broker {
                 ids.push(message.id());
                 (message.body(), message.sent_at(), message.state(), message.failed_deliveries())
                     .hash(&mut hasher);
+                (message.locked_by(), format!("{:?}", message.tally())).hash(&mut hasher);
             }
             next = page.next;
         }
+        let stats = queue.stats().await?;
+        let dead_letters = queue.dead_letters().stats().await?.entered;
+        (stats.entered, format!("{:?}", stats.left), stats.failed_deliveries, stats.refused, dead_letters)
+            .hash(&mut hasher);
         Ok(Contents { ids, digest: hasher.finish() })
     }
 

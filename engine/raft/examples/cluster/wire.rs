@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-const VALUE_BYTES_MAX: usize = 128 << 20;
+/// More than the largest entry, with the default of `Options::max_call_bytes`.
+const VALUE_BYTES_MAX: usize = 64 << 20;
 /// A leader is silent while it copies its store for a snapshot.
 const LENT_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -90,7 +91,7 @@ pub struct Delivered {
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Contents {
     pub ids: Vec<u64>,
-    /// Of each message's body, time, state and count of deliveries.
+    /// Of each message's body, time, state, lock and counts, and of the queue's counters.
     pub digest: u64,
 }
 

@@ -19,6 +19,7 @@ pub struct Options {
     raft: Config,
     log_bytes: u64,
     commit_timeout: Duration,
+    call_bytes_max: usize,
 }
 
 impl Default for Options {
@@ -41,6 +42,7 @@ impl Default for Options {
             raft,
             log_bytes: 256 << 20,
             commit_timeout: Duration::from_secs(5),
+            call_bytes_max: 32 << 20,
         }
     }
 }
@@ -77,6 +79,13 @@ impl Options {
         self
     }
 
+    /// The size of a call, with all that it sends: 32 MiB by default, and from 4 to 256 MiB. The network must
+    /// carry a request of that size and 1 MiB more, or such a call would hold up the group for good.
+    pub fn max_call_bytes(mut self, bytes: usize) -> Options {
+        self.call_bytes_max = bytes.clamp(4 << 20, 256 << 20);
+        self
+    }
+
     /// Opens the node with that number in a directory, and makes it if there is none. It runs on the
     /// present tokio runtime. A new node waits for [`Store::initialize`], or for a leader to add it.
     pub async fn open<N>(&self, id: u64, path: impl AsRef<Path>, network: N) -> Result<Store>
@@ -92,7 +101,11 @@ impl Options {
         let (home, config) = (Arc::clone(&machine.home), self.raft.clone().validate().map_err(Error::raft)?);
         let raft =
             Raft::new(id, Arc::new(config), network, log.clone(), machine).await.map_err(Error::raft)?;
-        let settings = Settings { commit_timeout: self.commit_timeout, log_bytes: self.log_bytes };
+        let settings = Settings {
+            commit_timeout: self.commit_timeout,
+            log_bytes: self.log_bytes,
+            call_bytes_max: self.call_bytes_max,
+        };
         let (proposer, desk) = Proposer::new(raft.clone(), Arc::clone(&home), log.clone(), settings);
         Ok(Store::start(raft, home, log, proposer, desk))
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -25,6 +25,8 @@ struct Seat {
     name: String,
     number: u32,
     state: Mutex<Watch>,
+    /// It is set under the lock of `state`, so that no receive gets behind the close.
+    is_closed: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -32,7 +34,6 @@ struct Watch {
     queues: Arc<[String]>,
     /// Where it may hold locks.
     asked: BTreeSet<String>,
-    is_closed: bool,
 }
 
 impl Seat {
@@ -65,8 +66,13 @@ impl Receiver {
     pub(super) fn new(store: &Store, name: &str, queue: &str) -> Receiver {
         let number = store.shared.next_receiver.fetch_add(1, Ordering::Relaxed);
         let state = Mutex::new(Watch { queues: [queue.to_owned()].into(), ..Watch::default() });
-        let seat =
-            Seat { store: store.for_other_calls().acting_as(name), name: name.to_owned(), number, state };
+        let seat = Seat {
+            store: store.for_other_calls().acting_as(name),
+            name: name.to_owned(),
+            number,
+            state,
+            is_closed: Arc::default(),
+        };
         Receiver { seat: Arc::new(seat), call: store.call }
     }
 
@@ -104,21 +110,15 @@ impl Receiver {
 
     /// Takes up to `max_messages`. It waits only while there is none at all.
     pub fn receive_batch(&self, max_messages: usize, receive: impl Into<Receive>) -> Pending<Vec<Delivery>> {
-        let receive = receive.into();
-        self.take_next(max_messages, receive, receive.deletes())
-    }
-
-    pub(super) fn take_next(
-        &self,
-        max_messages: usize,
-        receive: Receive,
-        deletes: bool,
-    ) -> Pending<Vec<Delivery>> {
-        let (queues, receiver) = (Arc::clone(&self.seat.state().queues), self.seat.number);
-        let waits = !receive.waits_for().is_zero() && max_messages > 0;
-        let until = || Instant::now() + receive.waits_for().min(WAIT_MAX);
-        let wait = waits.then(|| Wait { queues: Arc::clone(&queues), receiver, until: until() });
-        self.take(Command::receive(&queues, receiver, max_messages, receive), &queues, wait, deletes)
+        let (queues, receiver, receive) =
+            (Arc::clone(&self.seat.state().queues), self.seat.number, receive.into());
+        let wait = (!receive.waits_for().is_zero() && max_messages > 0).then(|| Wait {
+            queues: Arc::clone(&queues),
+            receiver,
+            is_closed: Arc::clone(&self.seat.is_closed),
+            until: Instant::now() + receive.waits_for().min(WAIT_MAX),
+        });
+        self.take((Command::receive(&queues, receiver, max_messages, receive), receive), &queues, wait)
     }
 
     /// Takes the message with that id, even if it is scheduled or deferred. It does not wait.
@@ -126,25 +126,23 @@ impl Receiver {
         let command = Command::receive_id(queue.name(), self.seat.number, id, receive);
         // A forced receive takes a dead letter back to its queue.
         let queues = [Some(queue.name()), queue.name().strip_suffix("/$deadletter")];
-        let deliveries = self.take(
-            command,
-            &Vec::from_iter(queues.into_iter().flatten().map(str::to_owned)),
-            None,
-            receive.deletes(),
-        );
+        let queues = Vec::from_iter(queues.into_iter().flatten().map(str::to_owned));
+        let deliveries = self.take((command, receive), &queues, None);
         Pending::new(async { deliveries.await?.pop().ok_or(Error::Unconfirmed) })
     }
 
     fn take(
         &self,
-        command: Command,
+        (command, receive): (Command, Receive),
         queues: &[String],
         wait: Option<Wait>,
-        deletes: bool,
     ) -> Pending<Vec<Delivery>> {
         let (seat, mut state) = (Arc::clone(&self.seat), self.seat.state());
-        if state.is_closed {
+        if seat.is_closed.load(Ordering::Relaxed) {
             return Pending::new(async { Err(restante::Error::ReceiverClosed.into()) });
+        } else if receive.deletes() {
+            // Dropping the receive while the removal was on its way would lose the message.
+            return Pending::new(async { Err(Error::DeleteNotOffered) });
         }
         for queue in queues {
             if !state.asked.contains(queue) {
@@ -152,25 +150,27 @@ impl Receiver {
             }
         }
         let command = self.call.into_iter().fold(command, Command::once);
-        let reply = seat.store.submit(command, Kind::Receive { wait, is_repeatable: self.call.is_some() });
-        Pending::new(async move { hand_over(seat, reply.await?, deletes).await })
+        let reply = seat.store.submit(command, Kind::Receive { wait, id: self.call });
+        Pending::new(async move { hand_over(seat, reply.await?).await })
     }
 
     /// Gives back the messages that it holds, without counting their deliveries, and takes no more.
     pub fn close(&self) -> Pending<()> {
-        let mut state = self.seat.state();
-        state.is_closed = true;
+        let state = self.seat.state();
+        self.seat.is_closed.store(true, Ordering::Relaxed);
         let command = Command::close_receiver(&Vec::from_iter(state.asked.iter().cloned()), self.seat.number);
         let reply = self.seat.store.submit(command, Kind::Close(self.seat.number));
         Pending::new(async { reply.await.map(drop) })
     }
 }
 
-async fn hand_over(seat: Arc<Seat>, reply: Reply, deletes: bool) -> Result<Vec<Delivery>> {
+async fn hand_over(seat: Arc<Seat>, reply: Reply) -> Result<Vec<Delivery>> {
     let Answer::Locked(tokens) = &reply.answer else { return Err(unexpected(reply.take())) };
     if tokens.is_empty() {
         return Ok(Vec::new());
-    } else if seat.state().is_closed {
+    } else if seat.is_closed.load(Ordering::Relaxed) {
+        drop(seat.store.run(Command::give_back(tokens.clone())));
+        reply.take();
         return Err(restante::Error::ReceiverClosed.into());
     }
     let shared = &seat.store.shared;
@@ -181,9 +181,6 @@ async fn hand_over(seat: Arc<Seat>, reply: Reply, deletes: bool) -> Result<Vec<D
             drop(seat.store.close());
         }
     })?;
-    if deletes {
-        seat.store.complete_batch(messages.iter().map(|(token, _)| *token)).await?;
-    }
     reply.take();
     Ok(messages
         .into_iter()

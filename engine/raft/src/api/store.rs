@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::errors::{ClientWriteError, InitializeError, LinearizableReadError, RaftError};
+use openraft::errors::{ClientWriteError, InitializeError, RaftError};
 use openraft::{BasicNode, ChangeMembers, Membership, ReadPolicy};
 use restante::driven::{Answer, CallId, Command};
 use restante::{Filter, QueueOptions, Settlement, Token};
@@ -46,15 +46,16 @@ pub struct Store {
     pub(super) call: Option<CallId>,
 }
 
-/// A call id that was used for another kind of call gets that one's answer.
+/// The store tells calls apart by a checksum, so this takes a reused id and bad luck.
 pub(super) fn unexpected(answer: Answer) -> Error {
     Error::raft(io::Error::other(format!("the call id was used for another call, which gave {answer:?}")))
 }
 
+/// A change takes several entries, and the first may stand.
 fn of_membership_change(error: RaftError<Types, ClientWriteError<Types>>) -> Error {
     match error {
-        RaftError::APIError(error) => Error::of_write(error),
-        RaftError::Fatal(fatal) => Error::raft(fatal),
+        RaftError::APIError(ClientWriteError::ChangeMembershipError(refusal)) => Error::raft(refusal),
+        _ => Error::Unconfirmed,
     }
 }
 
@@ -168,14 +169,8 @@ impl Store {
     pub fn view(&self) -> Pending<restante::Store> {
         let shared = Arc::clone(&self.shared);
         self.spawn(async move {
-            match shared.raft.ensure_linearizable(ReadPolicy::ReadIndex).await {
-                Ok(_) => Ok(shared.home.store().view()),
-                Err(RaftError::APIError(LinearizableReadError::ForwardToLeader(pointer))) => {
-                    Err(Error::not_leader(pointer))
-                }
-                Err(RaftError::APIError(_)) => Err(Error::NotLeader { leader: None }),
-                Err(RaftError::Fatal(fatal)) => Err(Error::raft(fatal)),
-            }
+            shared.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(Error::of_read)?;
+            Ok(shared.home.store().view())
         })
     }
 
@@ -204,11 +199,12 @@ impl Store {
         })
     }
 
-    /// Adds a new node that is running. It gets a vote once it has caught up, and this returns then.
-    /// If the call fails on the way, make it again.
+    /// Adds a new node that is running. It gets a vote once it has caught up, and this returns then, however
+    /// long that takes. If the call fails on the way, make it again. To call it off, remove the node.
     pub fn add_node(&self, id: u64, address: &str) -> Pending<()> {
         let (raft, node) = (self.shared.raft.clone(), BasicNode::new(address));
         self.spawn(async move {
+            raft.as_leader().map_err(Error::not_leader)?;
             let added = raft.add_learner(id, node, false).await.map_err(of_membership_change)?;
             let has_caught_up = |metrics: &openraft::RaftMetrics<Types>| {
                 let matched = |nodes: &BTreeMap<_, _>| {
@@ -216,7 +212,10 @@ impl Store {
                 };
                 metrics.replication.as_ref().is_none_or(matched)
             };
-            raft.wait(None).metrics(has_caught_up, "the new node catches up").await.map_err(Error::raft)?;
+            raft.wait(None)
+                .metrics(has_caught_up, "the new node catches up")
+                .await
+                .map_err(|_| Error::Unconfirmed)?;
             let change = ChangeMembers::AddVoterIds(BTreeSet::from([id]));
             raft.change_membership(change, false).await.map(drop).map_err(of_membership_change)
         })
@@ -226,6 +225,7 @@ impl Store {
     pub fn remove_node(&self, id: u64) -> Pending<()> {
         let raft = self.shared.raft.clone();
         self.spawn(async move {
+            raft.as_leader().map_err(Error::not_leader)?;
             let is_voter =
                 raft.server_metrics().borrow_watched().membership_config.voter_ids().any(|voter| voter == id);
             let change = if is_voter { ChangeMembers::RemoveVoters } else { ChangeMembers::RemoveNodes }(
@@ -272,14 +272,29 @@ impl Store {
         kind: Kind,
     ) -> impl Future<Output = Result<Reply>> + use<> {
         let Shared { raft, home, desk, .. } = &*self.shared;
-        let checked =
-            raft.as_leader().map_err(Error::not_leader).and_then(|_| Ok(home.store().check(&command)?));
         if let Some(name) = &self.by {
             command = command.acting_as(name);
         }
         let command = self.call.into_iter().fold(command, Command::once);
-        let submitted = checked.map(|()| desk.submit(&command, kind));
-        async { submitted?.await }
+        let submitted =
+            raft.as_leader().map_err(Error::not_leader).and_then(|_| match home.store().check(&command) {
+                Ok(()) => Ok((desk.submit(&command, kind), None)),
+                Err(cause @ (restante::Error::Closed | restante::Error::Stopped(_))) => {
+                    Err(Error::stopped(cause))
+                }
+                // An earlier attempt may have got in, and be the very reason that there is no room.
+                Err(refusal) if self.call.is_some() => {
+                    Ok((desk.submit(&command.only_as_repeat(), kind), Some(refusal)))
+                }
+                Err(refusal) => Err(refusal.into()),
+            });
+        async {
+            let (reply, refusal) = submitted?;
+            match (reply.await, refusal) {
+                (Err(Error::Store(_)), Some(refusal)) => Err(refusal.into()),
+                (outcome, _) => outcome,
+            }
+        }
     }
 
     pub(super) fn call<T>(

@@ -78,7 +78,7 @@ impl Transaction {
         receive: impl Into<Receive>,
     ) -> Pending<Vec<Delivery>> {
         let (received, receiver) = (Arc::clone(&self.received), receiver.clone());
-        let deliveries = receiver.take_next(max_messages, receive.into(), false);
+        let deliveries = receiver.receive_batch(max_messages, receive);
         Pending::new(async move {
             let deliveries = deliveries.await?;
             received.tokens().extend(deliveries.iter().map(|delivery| (delivery.token(), receiver.clone())));

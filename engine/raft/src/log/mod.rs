@@ -1,6 +1,7 @@
 //! openraft's log on `restante-wal`. Nothing is overwritten: cutting the tail appends a record that says
 //! so, and a purge gives up the segments before the first entry that is left.
 
+mod confirmer;
 mod index;
 mod record;
 
@@ -8,15 +9,17 @@ use std::fmt::{self, Debug};
 use std::io;
 use std::ops::RangeBounds;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use bytes::Bytes;
 use openraft::entry::RaftEntry;
 use openraft::storage::{IOFlushed, LogState, RaftLogStorage};
 use openraft::type_config::TypeConfigExt;
 use openraft::type_config::alias::{LogIdOf, VoteOf};
 use openraft::{OptionalSend, RaftLogReader, RaftTypeConfig};
-use restante_wal::{Batch, Commit, Log, Options, Position, Recovery};
+use restante_wal::{Batch, Commit, Log, Options, Position, RECORD_HEADER_BYTES, Recovery};
 
+use self::confirmer::Confirmer;
 use self::index::{Index, Marks, Slot};
 
 /// What one request to a follower carries, unless a single entry is larger.
@@ -38,8 +41,7 @@ const REQUEST_BYTES: u64 = 1 << 20;
 #[derive(Clone)]
 pub struct LogStore<C: RaftTypeConfig> {
     shared: Arc<Shared<C>>,
-    /// To the thread that waits for appends, and so as a rule writes them.
-    confirmer: mpsc::Sender<(Commit, IOFlushed<C>)>,
+    confirmer: Confirmer<C>,
 }
 
 struct Shared<C: RaftTypeConfig> {
@@ -79,12 +81,7 @@ impl<C: RaftTypeConfig> LogStore<C> {
             Err(Unreadable::Record(error)) => return Err(error),
         }
         let log = recovery.finish().map_err(io::Error::other)?;
-        let (confirmer, appends) = mpsc::channel::<(Commit, IOFlushed<C>)>();
-        std::thread::Builder::new().name("restante-confirm".to_owned()).spawn(move || {
-            appends.into_iter().for_each(|(commit, callback)| {
-                callback.io_completed(commit.wait().map_err(io::Error::other))
-            });
-        })?;
+        let confirmer = Confirmer::start()?;
         Ok(LogStore { shared: Arc::new(Shared { log, index: Mutex::new(index) }), confirmer })
     }
 
@@ -109,11 +106,37 @@ impl<C: RaftTypeConfig> LogStore<C> {
         self.shared.index.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives where the record begins.
-    fn write(&self, record: &[u8]) -> io::Result<Position> {
-        let mut batch = Batch::with_capacity(record.len() + restante_wal::RECORD_HEADER_BYTES);
+    fn write(&self, record: &[u8]) -> io::Result<()> {
+        let mut batch = Batch::new();
         batch.push(record);
-        Ok(self.shared.log.append(&batch).map_err(io::Error::other)?.start)
+        self.shared.log.append(&batch).map(drop).map_err(io::Error::other)
+    }
+
+    /// About a request's worth, which share one append and one buffer.
+    fn write_some(&self, entries: &mut impl Iterator<Item = C::Entry>) -> io::Result<()> {
+        let (mut records, mut ends) = (Vec::new(), Vec::new());
+        while records.len() < REQUEST_BYTES as usize
+            && let Some(entry) = entries.next()
+        {
+            record::encode_into(&mut records, record::ENTRY, &(entry.index(), &entry))?;
+            ends.push((entry.index(), records.len()));
+        }
+        let mut batch = Batch::with_capacity(records.len() + ends.len() * RECORD_HEADER_BYTES);
+        ends.iter().fold(0, |start, (_, end)| {
+            batch.push(&records[start..*end]);
+            *end
+        });
+        let first = self.shared.log.append(&batch).map_err(io::Error::other)?.start;
+        // The cache counts what the records take, and not what growing has left spare.
+        let (mut records, mut offset) = (Bytes::from(records.into_boxed_slice()), first.offset());
+        let (mut table, durable) = (self.index(), self.shared.log.durable());
+        for ((index, _), payload) in ends.into_iter().zip(batch.payloads()) {
+            let slot =
+                Slot { index, position: Position::new(first.segment(), offset), bytes: payload.len() as u32 };
+            table.append(slot, records.split_to(payload.len()), durable);
+            offset += RECORD_HEADER_BYTES as u32 + slot.bytes;
+        }
+        Ok(())
     }
 
     fn commit(&self) -> Commit {
@@ -223,14 +246,11 @@ impl<C: RaftTypeConfig> RaftLogStorage<C> for LogStore<C> {
         I: IntoIterator<Item = C::Entry> + OptionalSend,
         I::IntoIter: OptionalSend,
     {
-        for entry in entries {
-            let (index, record) = (entry.index(), record::encode(record::ENTRY, &(entry.index(), &entry))?);
-            let slot = Slot { index, position: self.write(&record)?, bytes: record.len() as u32 };
-            self.index().append(slot, record.into(), self.shared.log.durable());
+        let mut entries = entries.into_iter().peekable();
+        while entries.peek().is_some() {
+            self.write_some(&mut entries)?;
         }
-        self.confirmer
-            .send((self.commit(), callback))
-            .map_err(|_| io::Error::other("the log's thread has ended"))
+        self.confirmer.confirm(self.commit(), callback)
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<C>>) -> io::Result<()> {

@@ -21,10 +21,13 @@ pub(super) fn unknown_kind() -> io::Error {
 }
 
 pub(super) fn encode(kind: u8, fields: &impl Serialize) -> io::Result<Vec<u8>> {
-    let bytes = postcard::experimental::serialized_size(fields).map_err(io::Error::other)?;
-    let mut record = vec![kind; 1 + bytes];
-    postcard::to_slice(fields, &mut record[1..]).map_err(io::Error::other)?;
-    Ok(record)
+    let mut record = Vec::new();
+    encode_into(&mut record, kind, fields).map(|()| record)
+}
+
+pub(super) fn encode_into(out: &mut Vec<u8>, kind: u8, fields: &impl Serialize) -> io::Result<()> {
+    out.push(kind);
+    postcard::to_io(fields, out).map(drop).map_err(io::Error::other)
 }
 
 /// The first of its fields, or all of them.

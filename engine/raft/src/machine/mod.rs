@@ -15,7 +15,7 @@ use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, OptionalSend, RaftSnapshotBuilder};
-use restante::driven::{Driven, Time};
+use restante::driven::Driven;
 
 pub(crate) use self::home::Home;
 pub use self::snapshot::Snapshot;
@@ -60,15 +60,11 @@ impl StateMachine {
     }
 }
 
-fn carry_out(
-    store: &Driven,
-    entry: u64,
-    Proposal { wall, steady, commands }: &Proposal,
-) -> restante::Result<Answers> {
-    let mut each = Vec::with_capacity(commands.len());
-    for (index, command) in ((entry + 1) * COMMANDS_PER_ENTRY_MAX as u64..).zip(commands) {
+fn carry_out(store: &Driven, entry: u64, proposal: &Proposal) -> restante::Result<Answers> {
+    let mut each = Vec::with_capacity(proposal.commands.len());
+    for (index, command) in ((entry + 1) * COMMANDS_PER_ENTRY_MAX as u64..).zip(&proposal.commands) {
         // Nobody waits for a command that the store has had already.
-        each.extend(store.apply(index, Time { wall: *wall, steady: *steady }, command)?);
+        each.extend(store.apply(index, proposal.time(), command)?);
     }
     Ok(Answers { each, stirred: store.take_stirred() })
 }
@@ -90,6 +86,10 @@ impl RaftStateMachine<Types> for StateMachine {
             let mut answers = Answers::default();
             match entry.payload {
                 EntryPayload::Normal(proposal) => {
+                    // Following its own entries would lose the time that each takes to commit.
+                    if responder.is_none() {
+                        store.follow(proposal.time());
+                    }
                     answers = carry_out(&store, entry.log_id.index, &proposal).map_err(io::Error::other)?
                 }
                 EntryPayload::Membership(members) => {

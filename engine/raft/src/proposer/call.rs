@@ -1,10 +1,10 @@
 //! A call on its way to the log, and its answer on the way back.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
-use restante::driven::{Answer, Command};
+use restante::driven::{Answer, CallId, Command};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
@@ -18,16 +18,19 @@ const CALL_BYTES: usize = 256;
 pub(crate) struct Wait {
     pub(crate) queues: Arc<[String]>,
     pub(crate) receiver: u32,
+    /// Whether the receiver is. It may be closed while the receive is in flight.
+    pub(crate) is_closed: Arc<AtomicBool>,
     pub(crate) until: Instant,
 }
 
 /// What the proposer must know of a call.
-#[derive(Default)]
 pub(crate) enum Kind {
-    #[default]
     Plain,
-    /// If nobody takes its answer, its locks are given back, unless the call can be made again to get them.
-    Receive { wait: Option<Wait>, is_repeatable: bool },
+    /// If nobody takes its answer, its locks are given back, unless it has an id and can be made again to get them.
+    Receive {
+        wait: Option<Wait>,
+        id: Option<CallId>,
+    },
     /// It ends the waits of the receiver with that number.
     Close(u32),
 }
@@ -44,7 +47,7 @@ impl Call {
     }
 
     pub(super) fn reply(self, answer: Answer, desk: &Desk) {
-        let gives_back = matches!(self.kind, Kind::Receive { is_repeatable: false, .. });
+        let gives_back = matches!(self.kind, Kind::Receive { id: None, .. });
         let _ = self.answer.send(Ok(Reply { answer, gives_back_to: gives_back.then(|| desk.clone()) }));
     }
 }
@@ -76,12 +79,13 @@ impl Drop for Reply {
 pub(crate) struct Desk {
     calls: mpsc::UnboundedSender<Call>,
     waiting_bytes: Arc<AtomicUsize>,
+    call_bytes_max: usize,
 }
 
 impl Desk {
-    pub(super) fn new() -> (Desk, mpsc::UnboundedReceiver<Call>) {
+    pub(super) fn new(call_bytes_max: usize) -> (Desk, mpsc::UnboundedReceiver<Call>) {
         let (calls, inbox) = mpsc::unbounded_channel();
-        (Desk { calls, waiting_bytes: Arc::default() }, inbox)
+        (Desk { calls, waiting_bytes: Arc::default(), call_bytes_max }, inbox)
     }
 
     /// The call is on its way when this returns.
@@ -90,12 +94,16 @@ impl Desk {
         command: &Command,
         kind: Kind,
     ) -> impl Future<Output = Result<Reply>> + use<> {
-        let ((answer, answered), command) = (oneshot::channel(), Bytes::from(command.to_bytes()));
-        let waiting_bytes = self.waiting_bytes.fetch_add(command.len() + CALL_BYTES, Ordering::Relaxed);
-        let call = Call { command, kind, answer };
-        let refused = match waiting_bytes < WAITING_BYTES_MAX {
-            true => self.calls.send(call).err().map(|unsent| (unsent.0, Error::closed())),
-            false => Some((call, Error::Busy)),
+        let (answer, answered) = oneshot::channel();
+        let call = Call { command: command.to_bytes().into(), kind, answer };
+        let (bytes, limit) = (call.command.len(), self.call_bytes_max);
+        let waiting_bytes = self.waiting_bytes.fetch_add(bytes + CALL_BYTES, Ordering::Relaxed);
+        let refused = if bytes > limit {
+            Some((call, Error::TooLarge { bytes, limit }))
+        } else if waiting_bytes >= WAITING_BYTES_MAX && command.stores() {
+            Some((call, Error::Busy))
+        } else {
+            self.calls.send(call).err().map(|unsent| (unsent.0, Error::closed()))
         };
         if let Some((call, error)) = refused {
             self.note_taken(&call);

@@ -8,19 +8,21 @@ mod parked;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;
 use openraft::impls::ProgressResponder;
 use openraft::raft::ClientWriteResult;
 use openraft::type_config::alias::OneshotReceiverOf;
 use restante::driven::{Answer, Command, Stirred};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use self::call::Call;
 pub(crate) use self::call::{Desk, Kind, Reply, Wait};
-use self::parked::{Parked, wait_of};
+use self::parked::{Parked, caller_of, wait_of};
 use crate::machine::{COMMANDS_PER_ENTRY_MAX, Home};
 use crate::{Answers, Error, LogStore, Proposal, Raft, Types};
 
@@ -33,6 +35,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 pub(crate) struct Settings {
     pub(crate) commit_timeout: Duration,
     pub(crate) log_bytes: u64,
+    pub(crate) call_bytes_max: usize,
 }
 
 struct Flight {
@@ -55,6 +58,8 @@ pub(crate) struct Proposer {
     next_look: Instant,
     /// A leader that cannot commit does not try a tick again before this.
     no_tick_before: Instant,
+    /// The last term in which this node has led, and applied all that came before.
+    caught_up_in: Option<u64>,
 }
 
 impl Proposer {
@@ -64,7 +69,8 @@ impl Proposer {
         log: LogStore<Types>,
         settings: Settings,
     ) -> (Proposer, Desk) {
-        let ((desk, inbox), (next, flights, parked), now) = (Desk::new(), Default::default(), Instant::now());
+        let ((desk, inbox), (next, flights, parked), now) =
+            (Desk::new(settings.call_bytes_max), Default::default(), Instant::now());
         let proposer = Proposer {
             raft,
             home,
@@ -77,6 +83,7 @@ impl Proposer {
             parked,
             next_look: now,
             no_tick_before: now,
+            caught_up_in: None,
         };
         (proposer, desk)
     }
@@ -155,6 +162,9 @@ impl Proposer {
         }
         if calls.is_empty() {
             return false;
+        } else if let Err(error) = self.catch_up().await {
+            self.fail(calls, &error);
+            return true;
         }
         let (time, commands) =
             (self.home.store().now(), calls.iter().map(|call| call.command.clone()).collect());
@@ -169,9 +179,21 @@ impl Proposer {
                 outcome,
                 given_up_at: Instant::now() + self.settings.commit_timeout,
             }),
-            Err(fatal) => self.fail(calls, &Error::raft(fatal)),
+            Err(fatal) => self.fail(calls, &Error::stopped(fatal)),
         }
         true
+    }
+
+    /// A leader's clock goes on from the last leader's entries, so it stamps none before it has applied those.
+    async fn catch_up(&mut self) -> Result<(), Error> {
+        let term = Some(self.raft.as_leader().map_err(Error::not_leader)?.leader_id().term);
+        if self.caught_up_in != term {
+            let caught_up =
+                timeout(self.settings.commit_timeout, self.raft.ensure_linearizable(ReadPolicy::ReadIndex));
+            caught_up.await.map_err(|_| Error::NotLeader { leader: None })?.map_err(Error::of_read)?;
+            self.caught_up_in = term;
+        }
+        Ok(())
     }
 
     /// Answers the calls of the oldest entry.
@@ -187,16 +209,28 @@ impl Proposer {
                 self.end_waits_of(receiver);
             }
             match answer {
-                Ok(Answer::Locked(none))
-                    if none.is_empty() && wait_of(&call).is_some_and(|wait| wait.until > now) =>
-                {
-                    self.parked.add(call)
+                Ok(Answer::Locked(tokens)) if tokens.is_empty() => self.park(call, now),
+                Ok(answer) => {
+                    // A repeat of the receive may wait too, and is perhaps the only one that is still heard.
+                    let caller = caller_of(&call);
+                    self.next.extend(std::iter::from_fn(|| self.parked.next_by(caller?)));
+                    call.reply(answer, &self.desk);
                 }
-                Ok(answer) => call.reply(answer, &self.desk),
                 Err(refusal) => call.fail(refusal.into()),
             }
         }
         self.unpark(stirred);
+    }
+
+    /// For a receive that has found nothing.
+    fn park(&mut self, call: Call, now: Instant) {
+        match wait_of(&call) {
+            Some(wait) if wait.is_closed.load(Ordering::Relaxed) => {
+                call.fail(restante::Error::ReceiverClosed.into())
+            }
+            Some(wait) if wait.until > now => self.parked.add(call),
+            _ => call.reply(Answer::Locked(Vec::new()), &self.desk),
+        }
     }
 
     fn end_waits_of(&mut self, receiver: u32) {

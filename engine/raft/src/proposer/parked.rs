@@ -13,6 +13,8 @@ pub(super) struct Parked {
     by_queue: HashMap<String, BTreeSet<u64>>,
     by_receiver: BTreeSet<(u32, u64)>,
     by_deadline: BTreeSet<(Instant, u64)>,
+    /// By caller, and then ticket.
+    by_caller: BTreeSet<(u128, u64)>,
     next_ticket: u64,
     /// Those that were dropped are cleared out when there are this many.
     sweep_at: usize,
@@ -20,6 +22,10 @@ pub(super) struct Parked {
 
 pub(super) fn wait_of(call: &Call) -> Option<&Wait> {
     if let Kind::Receive { wait, .. } = &call.kind { wait.as_ref() } else { None }
+}
+
+pub(super) fn caller_of(call: &Call) -> Option<u128> {
+    if let Kind::Receive { id: Some(id), .. } = &call.kind { Some(id.caller) } else { None }
 }
 
 impl Parked {
@@ -37,6 +43,7 @@ impl Parked {
         }
         self.by_receiver.insert((wait.receiver, ticket));
         self.by_deadline.insert((wait.until, ticket));
+        self.by_caller.extend(caller_of(&call).map(|caller| (caller, ticket)));
         self.by_ticket.insert(ticket, call);
         self.next_ticket += 1;
     }
@@ -55,6 +62,9 @@ impl Parked {
         }
         self.by_receiver.remove(&(wait.receiver, ticket));
         self.by_deadline.remove(&(wait.until, ticket));
+        if let Some(caller) = caller_of(&call) {
+            self.by_caller.remove(&(caller, ticket));
+        }
         Some(call)
     }
 
@@ -70,6 +80,10 @@ impl Parked {
 
     pub(super) fn next_of(&mut self, receiver: u32) -> Option<Call> {
         self.take(self.by_receiver.range((receiver, 0)..=(receiver, u64::MAX)).next()?.1)
+    }
+
+    pub(super) fn next_by(&mut self, caller: u128) -> Option<Call> {
+        self.take(self.by_caller.range((caller, 0)..=(caller, u64::MAX)).next()?.1)
     }
 
     pub(super) fn next_overdue(&mut self, now: Instant) -> Option<Call> {

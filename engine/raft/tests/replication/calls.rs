@@ -99,16 +99,14 @@ async fn a_wait_ends_when_its_receiver_is_closed_or_its_queue_deleted() {
 
 #[tokio::test]
 async fn a_dropped_receive_counts_no_delivery_and_a_dropped_receiver_does() {
-    let (group, _, queue) = Group::found().await;
+    let (_group, _, queue) = Group::found().await;
     send_all(&queue, &["a"]).await;
     let receiver = queue.receiver("billing");
     drop(receiver.receive(NOW));
     assert_eq!(receiver.receive(LONG).await.unwrap().unwrap().delivery_count(), 1);
     drop(receiver);
-    let delivery =
-        queue.receiver("other").receive(Receive::new().wait(LONG).delete()).await.unwrap().unwrap();
-    assert_eq!(delivery.delivery_count(), 2);
-    assert_eq!(group.agreed().await, []);
+    let other = queue.receiver("other");
+    assert_eq!(other.receive(LONG).await.unwrap().unwrap().delivery_count(), 2);
 }
 
 #[tokio::test]
@@ -130,7 +128,7 @@ async fn a_call_that_is_made_again_takes_effect_once() {
 }
 
 #[tokio::test]
-async fn a_repeated_wait_keeps_no_message_from_another() {
+async fn a_repeated_wait_gets_the_same_message_and_keeps_none_from_another() {
     let (_group, _, queue) = Group::found().await;
     let receiver = queue.receiver("billing");
     let [first, repeat] = [(); 2].map(|()| receiver.once(call(1)).receive(LONG));
@@ -138,9 +136,9 @@ async fn a_repeated_wait_keeps_no_message_from_another() {
     assert!(receiver.receive(NOW).await.unwrap().is_none());
     send_all(&queue, &["a"]).await;
     assert_eq!(first.await.unwrap().unwrap().body(), "a");
+    assert_eq!(repeat.await.unwrap().unwrap().body(), "a");
     send_all(&queue, &["b"]).await;
     assert_eq!(other.await.unwrap().unwrap().body(), "b");
-    assert_eq!(repeat.await.unwrap().unwrap().body(), "a");
 }
 
 #[tokio::test]
@@ -186,4 +184,53 @@ async fn a_thread_can_wait_for_a_call() {
     let (group, _, queue) = Group::found().await;
     std::thread::spawn(move || queue.send(Message::new("a")).wait()).join().unwrap().unwrap();
     assert_eq!(group.bodies().await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_call_id_that_is_used_again_for_another_call_is_refused() {
+    let (group, leader, queue) = Group::found().await;
+    send_all(&queue, &["a", "b"]).await;
+    let (taken, once) =
+        (queue.receiver("billing").receive_batch(2, NOW).await.unwrap(), leader.once(call(1)));
+    once.complete(taken[0].token()).await.unwrap();
+    for refused in
+        [once.complete(taken[1].token()).await.err(), once.queue(QUEUE).send(Message::new("c")).await.err()]
+    {
+        assert!(refused.unwrap().to_string().contains("used for another call"));
+    }
+    assert_eq!(group.bodies().await, ["b"]);
+}
+
+#[tokio::test]
+async fn what_cannot_be_replicated_is_refused_before_it_does_harm() {
+    let (group, leader, queue) =
+        Group::found_with(Options::new().max_call_bytes(4 << 20), QueueOptions::new()).await;
+    send_all(&queue, &["a"]).await;
+    let mut transaction = leader.transaction();
+    (0..5).for_each(|key| transaction.put([key], vec![0; 1 << 20]));
+    assert!(matches!(transaction.commit().await, Err(Error::TooLarge { .. })));
+    let sessions = leader.create_queue("talks", QueueOptions::new().sessions(true)).await;
+    assert!(matches!(sessions, Err(Error::Store(restante::Error::Invalid { .. }))));
+    let deleted = queue.receiver("billing").receive(Receive::new().delete()).await;
+    assert!(matches!(deleted, Err(Error::DeleteNotOffered)));
+    assert_eq!(group.agreed().await, [("a".to_owned(), Ready, 0)]);
+}
+
+#[tokio::test]
+async fn a_close_ends_a_wait_that_has_just_been_woken() {
+    let (group, _, queue) = Group::found().await;
+    let (closed, other) = (queue.receiver("a"), queue.receiver("b"));
+    let waiting = closed.once(call(1)).receive(LONG * 2);
+    assert!(other.receive(NOW).await.unwrap().is_none());
+    // So that, as a rule, the send is in flight by itself, and the other two follow in the next entry.
+    let sent = queue.send(Message::new("a"));
+    for _ in 0..3 {
+        tokio::task::yield_now().await;
+    }
+    let (taken, close) = (other.receive(LONG), closed.close());
+    sent.await.and(close.await).unwrap();
+    let ended = tokio::time::timeout(LONG, waiting).await.unwrap();
+    assert!(matches!(ended, Err(Error::Store(restante::Error::ReceiverClosed))));
+    taken.await.unwrap().unwrap().complete().await.unwrap();
+    assert_eq!(group.agreed().await, []);
 }

@@ -92,3 +92,39 @@ async fn a_group_that_was_stopped_whole_goes_on_where_it_was() {
     assert_eq!(group.agreed().await, before);
     leader.complete(taken[1].token()).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_node_whose_clock_has_run_for_longer_ends_no_lock_and_forgets_no_call() {
+    let (mut group, _, queue) = Group::found().await;
+    let clock = restante::ManualClock::new(std::time::SystemTime::now());
+    group.stop(2).await;
+    group.start_with(2, restante::Options::new().clock(clock.clone())).await;
+    clock.advance(LONG * 100);
+    let sent = queue.once(call(1)).send(Message::new("a")).await.unwrap();
+    let _held = queue.receiver("billing").receive(NOW).await.unwrap();
+    group.agreed().await;
+    group.stop(1).await;
+    let queue = group.elect(2).await.queue(QUEUE);
+    assert!(queue.receiver("other").receive(NOW).await.unwrap().is_none());
+    assert_eq!(queue.once(call(1)).send(Message::new("a")).await.unwrap(), sent);
+}
+
+#[tokio::test]
+async fn the_limits_of_a_node_bind_only_new_calls_while_it_leads() {
+    let (mut group, ..) = Group::found().await;
+    group.stop(2).await;
+    group.start_with(2, restante::Options::new().max_message_bytes(10).max_disk_bytes(16 << 20)).await;
+    let large = || Message::new(vec![0; 8 << 20]);
+    let filler = group.nodes[&1].create_queue("filler", restante::QueueOptions::new()).await.unwrap();
+    for _ in 0..2 {
+        filler.send(large()).await.unwrap();
+    }
+    let sent = filler.once(call(1)).send(large()).await.unwrap();
+    group.agreed().await;
+    group.stop(1).await;
+    let filler = group.elect(2).await.queue("filler");
+    assert_eq!(filler.once(call(1)).send(large()).await.unwrap(), sent);
+    let refused = filler.once(call(2)).send(large()).await;
+    assert!(matches!(refused, Err(Error::Store(restante::Error::LimitExceeded { .. }))));
+    assert_eq!(filler.purge().await.unwrap(), 3);
+}

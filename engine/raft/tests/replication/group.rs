@@ -83,8 +83,13 @@ impl Group {
     }
 
     pub async fn start(&mut self, id: u64) -> Store {
+        self.start_with(id, restante::Options::new()).await
+    }
+
+    pub async fn start_with(&mut self, id: u64, options: restante::Options) -> Store {
+        let options = self.options.clone().store(options);
         let link = Link { switch: Arc::clone(&self.switch), from: id, to: id };
-        let store = self.options.open(id, self.folder.path().join(id.to_string()), link).await.unwrap();
+        let store = options.open(id, self.folder.path().join(id.to_string()), link).await.unwrap();
         self.switch().nodes.insert(id, store.raft().clone());
         self.nodes.insert(id, store.clone());
         store

@@ -33,10 +33,23 @@ impl Command {
         self
     }
 
-    /// If a command with this id has taken effect, this one has none, and gets that one's answer.
+    /// If a command with this id has taken effect, this one has none, and gets that one's answer, or is
+    /// refused if that was another kind of call, or had another queue, body or token.
     pub fn once(mut self, call: CallId) -> Command {
         self.0.call = Some(call);
         self
+    }
+
+    /// The same call, but with no effect: it gets the first answer if the call has taken effect, and is refused if not.
+    /// It is for a command that [`check`](super::Driven::check) refuses, and which may be a repeat.
+    pub fn only_as_repeat(mut self) -> Command {
+        self.0.order = Order::Recall(self.0.order.fingerprint());
+        self
+    }
+
+    /// Whether it sends a message or puts a value. Others should never be refused for want of room, since they make it.
+    pub fn stores(&self) -> bool {
+        self.0.stored_sizes().next().is_some()
     }
 
     /// Only lets time pass.

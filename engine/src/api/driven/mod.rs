@@ -13,6 +13,7 @@
 //! let commands = [Command::create_queue("orders", QueueOptions::new()), Command::send("orders", [Message::new("tea")])];
 //! for (index, command) in (1..).zip(commands) {
 //!     let (time, bytes) = (leader.now(), command.to_bytes()); // These go into the replicated log.
+//!     follower.follow(time);
 //!     let answers = [&leader, &follower].map(|store| store.apply(index, time, &bytes));
 //!     assert!(matches!(answers, [Ok(Some(Ok(one))), Ok(Some(Ok(other)))] if one == other));
 //! }
@@ -83,10 +84,16 @@ impl Driven {
         self.0.handle.applied()
     }
 
-    /// The time for a new command. The steady clock goes on from the latest command's.
+    /// The time for a new command. A new leader must not ask before it has applied all that the others have stamped.
     pub fn now(&self) -> Time {
         let Now { wall, steady } = self.0.handle.clock.now();
         Time { wall, steady }
+    }
+
+    /// Has the steady clock go on from the time of a command that another store has stamped. Call it for each
+    /// of those: a clock that stayed ahead would end every lock when this store came to lead.
+    pub fn follow(&self, time: Time) {
+        self.0.handle.follow(time.steady);
     }
 
     /// Refuses a command with a message over this machine's limit, or for which it has no space. Ask before it gets an index.

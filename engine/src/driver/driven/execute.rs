@@ -8,7 +8,7 @@ use crate::driver::send::{Admitted, Posting};
 use crate::driver::transaction::Draft;
 use crate::driver::turn::Turn;
 use crate::filter::Filter;
-use crate::model::answer::{Answer, CallId};
+use crate::model::answer::Answer;
 use crate::model::cause::Cause;
 use crate::model::entry::Flags;
 use crate::model::error::{Error, Result};
@@ -16,6 +16,7 @@ use crate::model::limits::{self, BATCH_OPERATIONS_MAX, MESSAGE_BYTES_MAX};
 use crate::model::message::Message;
 use crate::model::queue::{Address, Definition, Kind, QueueId, QueueRef, pause_end};
 use crate::model::token::Token;
+use crate::rules::callers::Call;
 use crate::rules::fate::Ending;
 use crate::rules::keys::Change;
 use crate::rules::receive::{self, Holder};
@@ -37,9 +38,8 @@ fn recoverable(message: &mut Message) {
 impl Turn<'_> {
     pub(super) fn execute_order(&mut self, index: u64, Signed { order, by, call }: Signed) -> Result<Answer> {
         lifecycle::note_applied(&mut self.step(), index);
-        if let Some(answer) =
-            call.and_then(|call| callers::recall(&self.state().held, call, self.now).transpose())
-        {
+        let call = call.map(|id| Call { id, fingerprint: order.fingerprint() });
+        if let Some(answer) = call.and_then(|call| callers::recall(&mut self.core.state, call).transpose()) {
             // A repeat that was woken for a message takes none, so another receive must be.
             if let Order::Receive(intake) = &order {
                 let state = &mut self.core.state;
@@ -74,12 +74,7 @@ impl Turn<'_> {
     }
 
     /// The answer is remembered ahead of the send, whose record ends with it.
-    fn post_once(
-        &mut self,
-        posting: Posting<'_>,
-        mut parcel: Parcel,
-        call: Option<CallId>,
-    ) -> Result<Answer> {
+    fn post_once(&mut self, posting: Posting<'_>, mut parcel: Parcel, call: Option<Call>) -> Result<Answer> {
         let mut admitted = Admitted::default();
         let checked = parcel.refusal.as_deref().cloned().map_or(Ok(()), Err);
         if let Err(refusal) = checked.and_then(|()| self.admit(posting, &mut parcel, &mut admitted)) {
@@ -118,6 +113,15 @@ fn run(step: &mut Step<'_>, order: Order) -> Result<Answer> {
         queues::redefine(step, &find(step.state, name)?, change).map(done)
     };
     match order {
+        Order::CreateQueue(_, options)
+        | Order::CreateTopic(_, options)
+        | Order::Subscribe(.., options)
+        | Order::SetOptions(_, options)
+            if options.sessions =>
+        {
+            Err(Error::Invalid { problem: "a replicated queue cannot have sessions" })
+        }
+        Order::Recall(_) => Err(Error::Invalid { problem: "no call with that id has taken effect" }),
         Order::Tick => Ok(Answer::Done),
         Order::Send(..) | Order::Commit(_) => unreachable!("those store messages"),
         Order::Receive(intake) => lock(step, &intake).map(Answer::Locked),

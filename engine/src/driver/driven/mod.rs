@@ -25,7 +25,7 @@ use crate::model::entry::Place;
 use crate::model::error::{Error, Result};
 use crate::model::limits;
 use crate::model::queue::QueueId;
-use crate::model::time::{NEVER, Now};
+use crate::model::time::{Millis, NEVER, Now};
 use crate::model::token::Token;
 use crate::rules::{browse, callers, relay, select, timers};
 use crate::state::Timeline;
@@ -46,11 +46,15 @@ impl Driver {
 
     /// What keeps this machine from taking a command on. Once that has a number, nothing may refuse it for such a reason.
     pub(crate) fn check_order(&self, signed: &Signed) -> Result<()> {
-        let sizes = || signed.messages().map(|message| message.body.len());
-        let Some(largest) = sizes().max() else { return Ok(()) };
+        let Some(bytes) = signed.stored_sizes().reduce(|sum, bytes| sum + bytes) else { return Ok(()) };
+        let largest = signed.messages().map(|message| message.body.len()).max().unwrap_or(0);
         limits::check("bytes in a message", largest, self.settings.message_bytes_max)?;
-        limits::check("bytes in a batch", sizes().sum(), limits::BATCH_BYTES_MAX)?;
-        self.turn(|turn| turn.admits_send(sizes().sum()).map(drop))?
+        limits::check("bytes in a batch", bytes, limits::BATCH_BYTES_MAX)?;
+        self.turn(|turn| turn.admits_send(bytes).map(drop))?
+    }
+
+    pub(crate) fn follow(&self, steady: Millis) {
+        self.clock.set_steady(steady.max(self.core_regardless().state.held.clocks.steady));
     }
 
     pub(crate) fn apply(&self, index: u64, time: Now, command: &[u8]) -> Result<Option<Result<Answer>>> {
@@ -69,7 +73,9 @@ impl Driver {
                 drop(turn);
                 self.pass_on_at(now)?;
             } else {
-                self.clock.follow(now.steady);
+                if self.clock.steady() < now.steady {
+                    self.clock.set_steady(now.steady);
+                }
                 let answer = turn.execute_order(index, Signed::unseal(command)?);
                 return turn.end_driven().map(|()| Some(answer));
             }

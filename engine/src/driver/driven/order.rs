@@ -50,6 +50,8 @@ pub(crate) enum Order {
     Remove(String, u64),
     MakeReady(String, u64),
     Redrive(String, Selection),
+    /// Only asks for the answer to the order with that fingerprint.
+    Recall(u32),
 }
 
 /// A receive.
@@ -98,7 +100,24 @@ codec_for_enum!(Order {
     16 => Remove(queue, id),
     17 => MakeReady(queue, id),
     18 => Redrive(queue, selection),
+    19 => Recall(fingerprint),
 });
+
+impl Order {
+    /// A receive that is made again has another receiver, and a transaction perhaps another order, so those go by their kind.
+    pub(crate) fn fingerprint(&self) -> u32 {
+        match self {
+            Order::Recall(fingerprint) => *fingerprint,
+            Order::Receive(_) => 0,
+            Order::Commit(_) => 1,
+            Order::Send(queue, messages) => {
+                let bodies = messages.iter().map(|message| &message.body[..]);
+                bodies.fold(crc32c::crc32c(queue.as_bytes()), crc32c::crc32c_append)
+            }
+            other => crc32c::crc32c(&other.to_bytes()),
+        }
+    }
+}
 
 impl Signed {
     pub(crate) fn seal(&self) -> Vec<u8> {
@@ -114,6 +133,16 @@ impl Signed {
             bytes.strip_prefix(&[VERSION]).map(|fields| Input(fields).whole());
         let unknown = Error::Invalid { problem: "the bytes are no command that this release reads; upgrade" };
         decoded.and_then(Decoded::ok).ok_or(unknown)
+    }
+
+    /// The sizes of the bodies and values that it stores.
+    pub(crate) fn stored_sizes(&self) -> impl Iterator<Item = usize> {
+        let operations = if let Order::Commit(operations) = &self.order { &operations[..] } else { &[] };
+        let value_bytes = |operation: &Operation| match operation {
+            Operation::Change(key, _, Some(value)) => Some(key.len() + value.len()),
+            _ => None,
+        };
+        self.messages().map(|message| message.body.len()).chain(operations.iter().filter_map(value_bytes))
     }
 
     /// Those that it sends.
