@@ -70,7 +70,8 @@ fn random_commands_on_several_connections_get_the_same_replies() {
         run.words.into_iter().for_each(|(word, count)| *words.entry(word).or_default() += count);
     }
     println!("{words:?}");
-    assert_eq!(words.len(), 19, "some reply was never given");
+    // Nineteen words, and the end of a connection that has quit.
+    assert_eq!(words.len(), 20, "some reply was never given");
 }
 
 struct Run {

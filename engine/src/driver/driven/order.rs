@@ -152,8 +152,10 @@ impl Signed {
             Order::Commit(operations) => (&[][..], &operations[..]),
             _ => Default::default(),
         };
-        let sent =
-            |operation| if let &Operation::Send(_, ref message) = operation { Some(message) } else { None };
-        batch.iter().chain(operations.iter().filter_map(sent))
+        let sent = operations.iter().filter_map(|operation| match operation {
+            Operation::Send(_, message) => Some(message),
+            _ => None,
+        });
+        batch.iter().chain(sent)
     }
 }

@@ -135,3 +135,43 @@ fn write(volume: &Volume, salvaged: Vec<Salvaged<'_>>, desk: &mut dyn Desk) -> R
     let directory = writer.push(|out| chunks.encode(out));
     Ok(Volume { file: writer.finish(desk)?, directory, ..volume.clone() })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use restante_wal::disk::SimulatedDisk;
+
+    use super::*;
+
+    impl Desk for Directory {
+        fn directory(&self) -> &Directory {
+            self
+        }
+
+        fn next_file_number(&mut self) -> u32 {
+            1
+        }
+
+        fn pause(&mut self) -> Result<()> {
+            Ok(())
+        }
+
+        fn free_space(&mut self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn a_chunk_that_is_lost_though_every_checksum_holds_counts_as_damage() {
+        let mut desk = Directory::new(Arc::new(SimulatedDisk::new(0)));
+        let mut writer = BlobWriter::new(FileKind::History, &mut desk);
+        let blob = writer.push(|out| out.extend_from_slice(b"no compressed block"));
+        let chunks = vec![Chunk { blob, filter: blob, filter_blocks: 0, gist: Default::default() }];
+        let directory = writer.push(|out| chunks.encode(out));
+        let file = writer.finish(&mut desk).expect("the disk works");
+        let volume = Volume { file, directory, first_time: 0, last: Horizon::default() };
+        let done = transcribe(&volume, &desk, None).expect("the disk works");
+        assert_eq!((done.has_lost_chunks, done.damage.len()), (true, 1));
+    }
+}
