@@ -174,12 +174,16 @@ async fn hand_over(seat: Arc<Seat>, reply: Reply) -> Result<Vec<Delivery>> {
         return Err(restante::Error::ReceiverClosed.into());
     }
     let shared = &seat.store.shared;
-    let messages = shared.home.store().read(tokens).await.inspect_err(|error| {
-        if matches!(error, restante::Error::MessageDamaged { .. }) {
+    let messages = shared.home.store().read(tokens).await.map_err(|error| match error {
+        restante::Error::MessageDamaged { .. } => {
             // The others have the message whole, and one of them must take over.
             tracing::error!(%error, "this node's store is damaged, so it stops; replace it with a new node");
             drop(seat.store.close());
+            Error::Unconfirmed
         }
+        // The locks stand, and a repeat at the next leader gets them.
+        restante::Error::Closed | restante::Error::Stopped(_) => Error::Unconfirmed,
+        other => other.into(),
     })?;
     reply.take();
     Ok(messages
