@@ -102,10 +102,13 @@ fn check<'a>(image: &'a Image<'_>, chunk: Chunk, damage: &mut Vec<Error>) -> Opt
     let offsets = (0..chunk.filter_blocks)
         .map(|index| chunk.filter.offset.wrapping_add(index.wrapping_mul(chunk.filter.bytes.max(1))));
     match offsets.map(|offset| image.blob(offset)).collect::<Result<Vec<_>>>() {
-        Ok(filter) if !filter.is_empty() => Some(Salvaged::AsItWas(chunk, block, filter)),
+        // A copy lays the blocks back to back, and they are found there by the size of the first.
+        Ok(filter) if !filter.is_empty() && filter.iter().all(|part| part.len() == filter[0].len()) => {
+            Some(Salvaged::AsItWas(chunk, block, filter))
+        }
         other => {
-            let no_filter = || image.malformed(chunk.blob.offset, Malformed("a chunk has no filter"));
-            damage.push(other.err().unwrap_or_else(no_filter));
+            let misshapen = || image.malformed(chunk.blob.offset, Malformed("a chunk's filter is misshapen"));
+            damage.push(other.err().unwrap_or_else(misshapen));
             bare(block)
         }
     }
@@ -163,15 +166,17 @@ mod tests {
     }
 
     #[test]
-    fn a_chunk_that_is_lost_though_every_checksum_holds_counts_as_damage() {
-        let mut desk = Directory::new(Arc::new(SimulatedDisk::new(0)));
-        let mut writer = BlobWriter::new(FileKind::History, &mut desk);
-        let blob = writer.push(|out| out.extend_from_slice(b"no compressed block"));
-        let chunks = vec![Chunk { blob, filter: blob, filter_blocks: 0, gist: Default::default() }];
-        let directory = writer.push(|out| chunks.encode(out));
-        let file = writer.finish(&mut desk).expect("the disk works");
-        let volume = Volume { file, directory, first_time: 0, last: Horizon::default() };
-        let done = transcribe(&volume, &desk, None).expect("the disk works");
-        assert_eq!((done.has_lost_chunks, done.damage.len()), (true, 1));
+    fn a_filter_with_no_blocks_or_uneven_ones_is_damage_though_every_checksum_holds() {
+        for (filter_blocks, is_sound) in [(0, false), (1, true), (2, false)] {
+            let mut desk = Directory::new(Arc::new(SimulatedDisk::new(0)));
+            let mut writer = BlobWriter::new(FileKind::History, &mut desk);
+            let [blob, filter, _] = [9, 8, 7].map(|bytes| writer.push(|out| out.extend(vec![1; bytes])));
+            let chunks = vec![Chunk { blob, filter, filter_blocks, gist: Default::default() }];
+            let directory = writer.push(|out| chunks.encode(out));
+            let file = writer.finish(&mut desk).expect("the disk works");
+            let volume = Volume { file, directory, first_time: 0, last: Horizon::default() };
+            let done = transcribe(&volume, &desk, None).expect("the disk works");
+            assert_eq!((!done.has_lost_chunks, done.damage.is_empty()), (is_sound, is_sound));
+        }
     }
 }
