@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use openraft::errors::ForwardToLeader;
-use openraft::errors::{ClientWriteError, LinearizableReadError, RaftError};
+use openraft::errors::{ClientWriteError, ForwardToLeader, LinearizableReadError, RaftError};
 
 use crate::{Node, Types};
 

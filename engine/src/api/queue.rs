@@ -16,8 +16,8 @@ use crate::model::time::{self, Millis, Now};
 use crate::rules::{SLICE_ENTRIES, Step, browse, queues, receive, redrive, stats};
 use crate::{
     Browse, Message, Page, Pending, QueueOptions, QueueStats, Receiver, ReceiverStats, Redrive, Result, Sent,
+    StoredMessage,
 };
-use crate::{MessageState, StoredMessage};
 
 /// A queue of a [`Store`](crate::Store). It delivers by priority, highest first, and then by arrival.
 ///
@@ -284,10 +284,7 @@ impl Queue {
 }
 
 fn first_intact(mut handout: Handout) -> Result<Option<StoredMessage>> {
-    if let Some(damaged) = handout.messages.iter().find(|message| message.state() == MessageState::Damaged) {
-        return Err(damaged.queue.message_damaged(damaged.entry.id));
-    }
-    handout.hand_over()?;
+    handout.hand_over_intact()?;
     Ok(handout.messages.pop())
 }
 

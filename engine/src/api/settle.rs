@@ -2,7 +2,6 @@
 
 use crate::driver::reply::Reply;
 use crate::driver::{Driver, Urgency};
-use crate::model::limits::{self, BATCH_OPERATIONS_MAX};
 use crate::rules::fate::Ending;
 use crate::rules::settle::{self, Verdict};
 use crate::{Pending, Settlement, Token};
@@ -42,9 +41,8 @@ pub(super) fn with_many(
     call: impl FnOnce(Vec<Token>) -> Pending<()>,
 ) -> Pending<()> {
     let mut tokens: Vec<Token> = tokens.into_iter().collect();
-    if let Err(refusal) = limits::check("tokens in a batch", tokens.len(), BATCH_OPERATIONS_MAX) {
+    if let Err(refusal) = settle::sort_batch(&mut tokens) {
         return Pending::refused(refusal);
     }
-    settle::sort(&mut tokens);
     call(tokens)
 }

@@ -44,11 +44,7 @@ impl Store {
     /// The topic with that name.
     pub fn topic(&self, name: &str) -> Result<Topic> {
         let queue = self.queue(name)?;
-        if queue.address.is_topic {
-            Ok(Topic(queue))
-        } else {
-            Err(queue.address.queue.not_allowed("it is a queue, not a topic"))
-        }
+        if queue.address.is_topic { Ok(Topic(queue)) } else { Err(queue.address.queue.not_a_topic()) }
     }
 
     /// The topics, in order of names.

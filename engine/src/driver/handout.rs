@@ -135,6 +135,14 @@ impl Lot {
         self.handed_over = true;
         Ok(())
     }
+
+    /// The same, unless one of the messages is damaged.
+    pub(crate) fn hand_over_intact(&mut self) -> Result<()> {
+        match self.messages.iter().find(|message| message.state() == MessageState::Damaged) {
+            Some(damaged) => Err(damaged.queue.message_damaged(damaged.id())),
+            None => self.hand_over(),
+        }
+    }
 }
 
 impl Drop for Lot {

@@ -54,7 +54,7 @@ impl Handle {
     pub(crate) fn open(disk: Arc<dyn Disk>, settings: Settings) -> Result<Arc<Handle>> {
         let began = Instant::now();
         // A command that has its number cannot be refused, so there the limit is only asked beforehand.
-        let disk = match settings.disk_bytes_max.filter(|_| settings.mode != super::Mode::Driven) {
+        let disk = match settings.disk_bytes_max.filter(|_| settings.mode != Mode::Driven) {
             Some(limit) => Arc::new(LimitedDisk::new(disk, limit)),
             None => disk,
         };

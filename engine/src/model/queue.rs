@@ -98,6 +98,10 @@ impl QueueRef {
         Error::QueueNotFound { name: self.name.to_string() }
     }
 
+    pub(crate) fn not_a_topic(&self) -> Error {
+        self.not_allowed("it is a queue, not a topic")
+    }
+
     pub(crate) fn not_allowed(&self, problem: &'static str) -> Error {
         Error::NotAllowed { name: self.name.to_string(), problem }
     }

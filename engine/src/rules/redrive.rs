@@ -64,7 +64,7 @@ fn home_of(
     target: Option<&String>,
 ) -> Result<QueueRef> {
     match target.or(remark.and_then(|remark| remark.origin.as_ref())) {
-        Some(name) => state.find(name).ok_or_else(|| Error::QueueNotFound { name: name.clone() }),
+        Some(name) => state.named(name),
         None if view.id.with(Role::Main) == QueueId::STORE => {
             Err(view.reference().not_allowed("a dead letter here does not know its queue; name a target"))
         }

@@ -8,6 +8,7 @@ use crate::model::cause::Cause;
 use crate::model::entry::{DAMAGED, Entry, Key, Place};
 use crate::model::error::{Error, Result};
 use crate::model::event::{Fate, Lock, To};
+use crate::model::limits::{self, BATCH_OPERATIONS_MAX};
 use crate::model::queue::QueueId;
 use crate::model::settlement::Verb;
 use crate::model::time::{Lease, Now};
@@ -115,6 +116,14 @@ pub(crate) fn pass_lasting(step: &mut Step<'_>, mut tokens: Vec<Token>, verdict:
     let lost = plan(&step.state.held, &tokens, verdict, step.now, &mut moves);
     moves.execute(step);
     lost
+}
+
+/// Sorts a caller's tokens, unless there are too many.
+#[inline]
+pub(crate) fn sort_batch(tokens: &mut Vec<Token>) -> Result<()> {
+    limits::check("tokens in a batch", tokens.len(), BATCH_OPERATIONS_MAX)?;
+    sort(tokens);
+    Ok(())
 }
 
 /// Those of the tokens whose locks have ended, sorted.

@@ -21,7 +21,9 @@ pub(crate) fn subscribe(
     filter: Option<&Filter>,
     options: &QueueOptions,
 ) -> Result<QueueRef> {
-    step.state.held.view(topic)?;
+    if step.state.held.view(topic)?.kind() != Kind::Topic {
+        return Err(topic.not_a_topic());
+    }
     limits::check_name(name)?;
     filter.map_or(Ok(()), check)?;
     let name = format!("{}/{name}", topic.name);

@@ -31,7 +31,7 @@ pub(crate) use self::rows::{Bounds, IdRange};
 pub(crate) use self::sessions::Sessions;
 use crate::model::cause::Cause;
 use crate::model::entry::{Entry, Key};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::event::To;
 use crate::model::queue::{INCOMING_PREFIX, QueueId, QueueRef, Role};
 use crate::model::time::Now;
@@ -191,6 +191,11 @@ impl State {
         let (family, role) = Role::parse(name);
         let (family, id) = self.names.get_key_value(family)?;
         (!name.is_empty()).then(|| QueueRef { id: id.with(role), name: role.name_in(family) })
+    }
+
+    /// The same for a queue that must be there.
+    pub(crate) fn named(&self, name: &str) -> Result<QueueRef> {
+        self.find(name).ok_or_else(|| Error::QueueNotFound { name: name.to_owned() })
     }
 
     /// The queues of the receipts that other stores are owed.

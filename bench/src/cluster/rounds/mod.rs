@@ -117,7 +117,8 @@ async fn wipe(group: &mut Group, messages: usize) -> Result<()> {
         let bodies = (sent..messages).take(1000).map(|_| bodies::random_body(BODY_BYTES)).collect();
         client.call(Request::Send { queue: queue(), bodies }).await?;
     }
-    let (leader, filled) = (group.leader().await, group.status(group.leader().await).await?.applied);
+    let leader = group.leader().await;
+    let filled = group.status(leader).await?.applied;
     group.order(|| Request::Create { queue: "filler".to_owned(), lock_ms: 1000 }).await;
     while group.status(leader).await?.purged < filled {
         client

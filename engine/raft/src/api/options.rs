@@ -17,9 +17,7 @@ use crate::{Error, LogStore, Raft, Result, Snapshot, StateMachine, Store, Types}
 pub struct Options {
     store: restante::Options,
     raft: Config,
-    log_bytes: u64,
-    commit_timeout: Duration,
-    call_bytes_max: usize,
+    settings: Settings,
 }
 
 impl Default for Options {
@@ -37,13 +35,12 @@ impl Default for Options {
             enable_leader_restore: Some(false),
             ..Config::default()
         };
-        Options {
-            store: restante::Options::new(),
-            raft,
+        let settings = Settings {
             log_bytes: 256 << 20,
             commit_timeout: Duration::from_secs(5),
             call_bytes_max: 32 << 20,
-        }
+        };
+        Options { store: restante::Options::new(), raft, settings }
     }
 }
 
@@ -69,20 +66,20 @@ impl Options {
     /// How much of the log is kept, beside its newest segment: 256 MiB by default. A node that is
     /// further behind needs a snapshot.
     pub fn log_bytes(mut self, bytes: u64) -> Options {
-        self.log_bytes = bytes;
+        self.settings.log_bytes = bytes;
         self
     }
 
     /// How long a call may be on its way to the others before it gets [`Error::Unconfirmed`]: 5 s by default, and a day at most.
     pub fn commit_timeout(mut self, timeout: Duration) -> Options {
-        self.commit_timeout = timeout.min(Duration::from_secs(86_400));
+        self.settings.commit_timeout = timeout.min(Duration::from_secs(86_400));
         self
     }
 
     /// The size of a call, with all that it sends: 32 MiB by default, and from 4 to 256 MiB. The network must
     /// carry a request of that size and 1 MiB more, or such a call would hold up the group for good.
     pub fn max_call_bytes(mut self, bytes: usize) -> Options {
-        self.call_bytes_max = bytes.clamp(4 << 20, 256 << 20);
+        self.settings.call_bytes_max = bytes.clamp(4 << 20, 256 << 20);
         self
     }
 
@@ -101,12 +98,7 @@ impl Options {
         let (home, config) = (Arc::clone(&machine.home), self.raft.clone().validate().map_err(Error::raft)?);
         let raft =
             Raft::new(id, Arc::new(config), network, log.clone(), machine).await.map_err(Error::raft)?;
-        let settings = Settings {
-            commit_timeout: self.commit_timeout,
-            log_bytes: self.log_bytes,
-            call_bytes_max: self.call_bytes_max,
-        };
-        let (proposer, desk) = Proposer::new(raft.clone(), Arc::clone(&home), log.clone(), settings);
+        let (proposer, desk) = Proposer::new(raft.clone(), Arc::clone(&home), log.clone(), self.settings);
         Ok(Store::start(raft, home, log, proposer, desk))
     }
 }

@@ -8,8 +8,8 @@ use openraft::RaftTypeConfig;
 use openraft::storage::IOFlushed;
 use restante_wal::Commit;
 
-/// While appends follow their confirmations within this, the thread stays awake for the next. Waking it takes a
-/// third as long as a flush on a fast drive.
+/// While appends follow their confirmations within this, the thread stays awake for the next. On a fast drive,
+/// waking it is a good part of an append's time.
 const LINGER: Duration = Duration::from_micros(100);
 
 #[derive(Clone)]

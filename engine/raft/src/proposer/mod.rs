@@ -32,6 +32,7 @@ const ENTRY_BYTES: usize = 1 << 20;
 /// How soon a step of the wall clock is noticed, and a log that has grown too long.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
     pub(crate) commit_timeout: Duration,
     pub(crate) log_bytes: u64,

@@ -36,7 +36,7 @@ use crate::driver::Mode;
 pub use crate::model::answer::{Answer, CallId};
 use crate::model::time::Now;
 use crate::storage::inspect::stream;
-use crate::{MessageState, Options, Pending, Result, Store, StoreFiles, StoredMessage, Token};
+use crate::{Options, Pending, Result, Store, StoreFiles, StoredMessage, Token};
 
 /// The moment of a command, in milliseconds on two clocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,12 +130,7 @@ impl Driven {
     /// damaged it fails with [`Error::MessageDamaged`](crate::Error::MessageDamaged), and sets nothing aside.
     pub fn read(&self, tokens: &[Token]) -> Pending<Vec<(Token, StoredMessage)>> {
         Pending::messages(self.0.handle.read_locked(tokens), |mut handout| {
-            if let Some(damaged) =
-                handout.messages.iter().find(|message| message.state() == MessageState::Damaged)
-            {
-                return Err(damaged.queue.message_damaged(damaged.id()));
-            }
-            handout.hand_over()?;
+            handout.hand_over_intact()?;
             // No open begins an epoch here.
             Ok(handout.messages.drain(..).map(|message| (message.lock_token(0), message)).collect())
         })
@@ -167,7 +162,8 @@ impl Driven {
     pub fn snapshot(&self, scratch: impl AsRef<Path>, mut out: impl Write) -> Result<()> {
         self.flush().wait()?;
         let (files, scratch) = (StoreFiles::new(self.0.handle.log.directory().path()), scratch.as_ref());
-        stream::send(Arc::new(SystemDisk::new(scratch)), || files.backup(scratch).map(drop), &mut out)
+        drop(files.backup(scratch)?);
+        stream::send(Arc::new(SystemDisk::new(scratch)), &mut out)
     }
 
     /// Makes a store in a directory that has none, from what [`Driven::snapshot`] wrote. It blocks. The

@@ -14,7 +14,7 @@ use crate::model::entry::Flags;
 use crate::model::error::{Error, Result};
 use crate::model::limits::{self, BATCH_OPERATIONS_MAX, MESSAGE_BYTES_MAX};
 use crate::model::message::Message;
-use crate::model::queue::{Address, Definition, Kind, QueueId, QueueRef, pause_end};
+use crate::model::queue::{Address, Definition, Kind, QueueId, pause_end};
 use crate::model::token::Token;
 use crate::rules::callers::Call;
 use crate::rules::fate::Ending;
@@ -24,10 +24,6 @@ use crate::rules::select::{self, Budget};
 use crate::rules::settle::{self, Verdict};
 use crate::rules::{Step, callers, lifecycle, queues, redrive, topics};
 use crate::state::State;
-
-fn find(state: &State, name: &str) -> Result<QueueRef> {
-    state.find(name).ok_or_else(|| Error::QueueNotFound { name: name.to_owned() })
-}
 
 /// No open discards anything here, so an express message is like any other.
 fn recoverable(message: &mut Message) {
@@ -53,7 +49,7 @@ impl Turn<'_> {
             Order::Send(queue, mut messages) => {
                 messages.iter_mut().for_each(recoverable);
                 let (targets, parcel) =
-                    (&[find(self.state(), &queue)?], Parcel::new(&messages, None, MESSAGE_BYTES_MAX));
+                    (&[self.state().named(&queue)?], Parcel::new(&messages, None, MESSAGE_BYTES_MAX));
                 self.post_once(Posting { targets, by: by.as_ref(), dealings: None }, parcel, call)
             }
             Order::Commit(operations) => {
@@ -95,7 +91,7 @@ fn draft_of(state: &State, operations: Vec<Operation>, by: Option<Arc<str>>) -> 
         match operation {
             Operation::Send(queue, mut message) => {
                 recoverable(&mut message);
-                draft.send(&Address::new(find(state, &queue)?, None), message, MESSAGE_BYTES_MAX);
+                draft.send(&Address::new(state.named(&queue)?, None), message, MESSAGE_BYTES_MAX);
             }
             Operation::Settle(token, settlement) => draft.settle(token, settlement),
             Operation::Change(key, expected, value) => {
@@ -110,7 +106,7 @@ fn draft_of(state: &State, operations: Vec<Operation>, by: Option<Arc<str>>) -> 
 fn run(step: &mut Step<'_>, order: Order) -> Result<Answer> {
     let (wall, done) = (step.now.wall, |()| Answer::Done);
     let redefine = |step: &mut Step<'_>, name: &str, change: &dyn Fn(&mut Definition)| {
-        queues::redefine(step, &find(step.state, name)?, change).map(done)
+        queues::redefine(step, &step.state.named(name)?, change).map(done)
     };
     match order {
         Order::CreateQueue(_, options)
@@ -149,10 +145,7 @@ fn run(step: &mut Step<'_>, order: Order) -> Result<Answer> {
         }
         Order::Subscribe(topic, name, filter, options) => {
             let (topic, filter) =
-                (find(step.state, &topic)?, filter.as_deref().map(Filter::sql).transpose()?);
-            if step.state.held.view(&topic)?.kind() != Kind::Topic {
-                return Err(topic.not_allowed("it is a queue, not a topic"));
-            }
+                (step.state.named(&topic)?, filter.as_deref().map(Filter::sql).transpose()?);
             topics::subscribe(step, &topic, &name, filter.as_ref(), &options).map(|_| Answer::Done)
         }
         Order::SetOptions(name, options) => {
@@ -164,30 +157,29 @@ fn run(step: &mut Step<'_>, order: Order) -> Result<Answer> {
         Order::PauseDeliveries(name, span) => {
             redefine(step, &name, &|definition| definition.deliveries_paused_until = pause_end(wall, span))
         }
-        Order::Purge(name) => queues::purge(step, &find(step.state, &name)?).map(Answer::Count),
+        Order::Purge(name) => queues::purge(step, &step.state.named(&name)?).map(Answer::Count),
         Order::Delete(name, only_if_empty) => {
-            queues::delete(step, &find(step.state, &name)?, only_if_empty).map(Answer::Count)
+            queues::delete(step, &step.state.named(&name)?, only_if_empty).map(Answer::Count)
         }
-        Order::Remove(name, id) => receive::remove(step, &find(step.state, &name)?, id).map(done),
+        Order::Remove(name, id) => receive::remove(step, &step.state.named(&name)?, id).map(done),
         Order::MakeReady(name, id) => {
-            receive::make_ready(step, &find(step.state, &name)?, id).map(|made| Answer::Count(made.into()))
+            receive::make_ready(step, &step.state.named(&name)?, id).map(|made| Answer::Count(made.into()))
         }
         Order::Redrive(name, selection) => {
-            redrive::Job::new(find(step.state, &name)?, selection).finish(step).map(Answer::Count)
+            redrive::Job::new(step.state.named(&name)?, selection).finish(step).map(Answer::Count)
         }
     }
 }
 
 fn pass(step: &mut Step<'_>, mut tokens: Vec<Token>, verdict: Verdict<'_>) -> Result<Answer> {
-    limits::check("tokens in a batch", tokens.len(), BATCH_OPERATIONS_MAX)?;
-    settle::sort(&mut tokens);
+    settle::sort_batch(&mut tokens)?;
     settle::pass(step, &tokens, verdict).map(|()| Answer::Done)
 }
 
 fn lock(step: &mut Step<'_>, intake: &Intake) -> Result<Vec<Token>> {
     let holder = Holder { number: intake.receiver, name: step.by.cloned().unwrap_or_default() };
     limits::check_name(&holder.name)?;
-    let mut queues = intake.queues.iter().map(|name| find(step.state, name)).collect::<Result<Vec<_>>>()?;
+    let mut queues = intake.queues.iter().map(|name| step.state.named(name)).collect::<Result<Vec<_>>>()?;
     queues.sort_by_key(|queue| queue.id);
     queues.dedup_by_key(|queue| queue.id);
     let mut selected = Vec::new();

@@ -22,13 +22,8 @@ fn chunks(size: u64) -> impl Iterator<Item = (u64, usize)> {
         .map(move |offset| (offset, (size - offset).min(CHUNK_BYTES as u64) as usize))
 }
 
-/// Sends the store that `make` puts into a directory, and removes it whatever happens.
-pub(crate) fn send(
-    scratch: Arc<dyn Disk>,
-    make: impl FnOnce() -> Result<()>,
-    out: &mut dyn Write,
-) -> Result<()> {
-    make()?;
+/// Sends the store in a directory, and removes it whatever happens.
+pub(crate) fn send(scratch: Arc<dyn Disk>, out: &mut dyn Write) -> Result<()> {
     let directory = Directory::new(scratch);
     let sent = send_files(&directory, out);
     sent.and(twin::remove_store(&directory))
