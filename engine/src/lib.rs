@@ -23,6 +23,8 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
 
+#![warn(missing_debug_implementations, unnameable_types)]
+
 // Imports run one way: api → driver → rules, storage → state → table, filter → format → model.
 mod api;
 mod driver;
@@ -55,23 +57,24 @@ pub use self::api::session::Session;
 #[doc(hidden)]
 pub use self::api::simulation;
 pub use self::api::store::Store;
+pub use self::api::sub_queue::SubQueue;
 pub use self::api::topic::Topic;
 pub use self::api::transaction::Transaction;
 pub use self::api::transfer::{Incoming, Outgoing};
-pub use self::api::trigger::{Handled, Trigger, TriggerOptions};
+pub use self::api::trigger::{HandlerResult, Trigger, TriggerOptions};
 pub use self::driver::clock::ManualClock;
+pub use self::driver::stats::{FlushStats, Histogram, StoreStats};
 pub use self::filter::Filter;
 pub use self::model::cause::{Cause, QueueKind, Refusal};
 pub use self::model::entry::MessageState;
 pub use self::model::error::{Error, Result};
+pub use self::model::limits;
 pub use self::model::message::{Message, Sent, Value};
 pub use self::model::options::{QueueOptions, Retention, Transactions, TransferOptions, Unmatched, WhenFull};
 pub use self::model::remark::DeadLetterReason;
 pub use self::model::report::{LogEntry, Loss, Report};
 pub use self::model::settlement::Settlement;
-pub use self::model::stats::{
-    DiskStats, FlushStats, Held, Histogram, Left, QueueStats, ReceiverStats, StoreStats,
-};
+pub use self::model::stats::{DiskStats, Held, Left, QueueStats, ReceiverStats};
 pub use self::model::stored::{DeadLetter, JournalEntry, StoredMessage};
 pub use self::model::tally::Tally;
 pub use self::model::token::Token;

@@ -77,7 +77,7 @@ impl Subject {
             let is_damage =
                 matches!(error, Error::Damaged { .. } | Error::Missing { .. } | Error::MessageDamaged { .. });
             let is_failure =
-                matches!(error, Error::Stopped(_) | Error::Unconfirmed(_) | Error::Internal { .. });
+                matches!(error, Error::Stopped { .. } | Error::Unconfirmed { .. } | Error::Internal { .. });
             self.note_trouble(is_damage || is_failure);
         }
         outcome.ok()

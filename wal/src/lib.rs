@@ -27,6 +27,8 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
 
+// What is hidden serves the store, which pins this crate's version. It may change in any release.
+#[doc(hidden)]
 pub mod disk;
 mod error;
 mod format;
@@ -39,12 +41,18 @@ mod segments;
 mod sync;
 mod write;
 
+#[doc(hidden)]
+pub use error::panic_text;
 pub use error::{Error, Result};
 pub use format::record::{BATCH_BYTES_MAX, Batch, RECORD_HEADER_BYTES};
 pub use log::Log;
 pub use options::Options;
 pub use position::Position;
 pub use read::Reader;
-pub use recover::{Finding, Inspection, Recovery};
-pub use segments::{Room, SegmentInfo};
-pub use write::{Commit, Flushes, Histogram};
+pub use recover::Recovery;
+#[doc(hidden)]
+pub use recover::{Finding, Inspection};
+#[doc(hidden)]
+pub use segments::Room;
+pub use segments::SegmentInfo;
+pub use write::{Commit, FlushStats, Histogram};

@@ -10,7 +10,7 @@ use crate::format::frame::FRAME_HEADER_BYTES;
 use crate::segments::{Found, Listing, SegmentInfo, Spare, Spares};
 use crate::sync::unpoisoned;
 use crate::write::{Group, Tail, Writer};
-use crate::{BATCH_BYTES_MAX, Batch, Commit, Error, Flushes, Options, Position, Reader, Result, Room};
+use crate::{BATCH_BYTES_MAX, Batch, Commit, Error, FlushStats, Options, Position, Reader, Result, Room};
 
 /// What a close gives up.
 struct Running {
@@ -79,9 +79,7 @@ impl Log {
 
     /// Keeps the directory locked for a call that changes files, even if a close overtakes it.
     fn keep_locked(&self) -> Result<Arc<dyn Send + Sync>> {
-        if let Some(failure) = self.failure() {
-            return Err(Error::Stopped(failure));
-        }
+        self.check()?;
         let running = unpoisoned(self.running.lock());
         running
             .as_ref()
@@ -103,7 +101,7 @@ impl Log {
     #[inline]
     pub fn append_all(&self, batches: &[&Batch]) -> Result<Range<Position>> {
         if let Some(failure) = self.listing.failure() {
-            return Err(Error::Stopped(Arc::clone(failure)));
+            return Err(Error::Stopped { cause: Arc::clone(failure) });
         }
         self.group.append(batches)
     }
@@ -133,7 +131,7 @@ impl Log {
     }
 
     /// Figures about the writes since the log was opened.
-    pub fn flushes(&self) -> Flushes {
+    pub fn flushes(&self) -> FlushStats {
         self.group.flushes()
     }
 
@@ -171,11 +169,12 @@ impl Log {
     }
 
     /// The size of those segments together.
-    pub fn segment_bytes(&self) -> u64 {
+    pub fn used_bytes(&self) -> u64 {
         self.listing.bytes()
     }
 
     /// The size that segments grow to, as [`Options::segment_bytes`] set it.
+    #[doc(hidden)]
     pub fn segment_bytes_max(&self) -> u64 {
         self.segment_bytes_max.into()
     }
@@ -184,12 +183,14 @@ impl Log {
     ///
     /// A write that meets a full disk stops the log. An owner that must keep going sets a reserve,
     /// asks [`Log::room`] before it appends, and spends the reserve only on what frees space.
+    #[doc(hidden)]
     pub fn set_reserve(&self, bytes: u64) {
         self.spares.set_reserve(bytes);
     }
 
     /// Whether an append of this size fits the newest segment.
     #[inline]
+    #[doc(hidden)]
     pub fn fits(&self, bytes: usize) -> bool {
         bytes as u64 <= self.group.free_bytes()
     }
@@ -197,6 +198,7 @@ impl Log {
     /// Whether the next append can take `bytes` of space that is set aside, and leave `leave` bytes
     /// of spare files. If not, it has more made. It never waits for the disk.
     #[inline]
+    #[doc(hidden)]
     pub fn room(&self, bytes: usize, leave: u64) -> Room {
         if self.fits(bytes) && self.spares.bytes() >= leave {
             return Room::Enough;
@@ -207,32 +209,38 @@ impl Log {
 
     /// Removes a spare file to make space for one of the owner's, unless less than `leave` bytes would
     /// remain. Says whether it did. [`Log::set_reserve`] has the log make up for it.
+    #[doc(hidden)]
     pub fn surrender_spare(&self, leave: u64) -> bool {
         self.keep_locked().is_ok_and(|_locked| self.spares.surrender(leave))
     }
 
     /// Removes at once the spare files that the log does not need. By itself it waits for a quiet moment.
+    #[doc(hidden)]
     pub fn shed_surplus(&self) -> Result<()> {
         let _locked = self.keep_locked()?;
         self.spares.shed_surplus()
     }
 
     /// Whether the disk is too full for the spare files that the log should have.
+    #[doc(hidden)]
     pub fn is_starved(&self) -> bool {
         self.spares.is_starved()
     }
 
     /// How many files wait to become segments.
+    #[doc(hidden)]
     pub fn spare_files(&self) -> usize {
         self.spares.files()
     }
 
     /// The size of the files that wait to become segments.
+    #[doc(hidden)]
     pub fn spare_bytes(&self) -> u64 {
         self.spares.bytes()
     }
 
     /// The directory, for the owner's own files.
+    #[doc(hidden)]
     pub fn directory(&self) -> &Directory {
         &self.directory
     }
@@ -258,12 +266,14 @@ impl Log {
         self.read_only && Found::has_newer_than(&self.directory, &self.listing.current())
     }
 
-    /// The failure that stopped the log, if one has.
-    pub fn failure(&self) -> Option<Arc<Error>> {
-        self.group.failure().or_else(|| self.listing.failure().cloned())
+    /// Fails with [`Error::Stopped`] if a failed write has stopped the log.
+    pub fn check(&self) -> Result<()> {
+        let failure = self.group.failure().or_else(|| self.listing.failure().cloned());
+        failure.map_or(Ok(()), |cause| Err(Error::Stopped { cause }))
     }
 
     /// Does at once what the log's threads do when it is idle. See [`Options::background`].
+    #[doc(hidden)]
     pub fn maintain(&self) -> Result<()> {
         let _locked = self.keep_locked()?;
         self.group.mark()?;

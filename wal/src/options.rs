@@ -60,6 +60,7 @@ impl Options {
     /// Without them a run is repeatable, which simulations need. Records are then written only by
     /// [`Commit::wait`](crate::Commit::wait), and the rest is done by [`Log::maintain`](crate::Log::maintain).
     #[must_use]
+    #[doc(hidden)]
     pub fn background(mut self, background: bool) -> Options {
         self.background = background;
         self
@@ -71,6 +72,7 @@ impl Options {
     }
 
     /// Like [`Options::recover`], on any [`Disk`].
+    #[doc(hidden)]
     pub fn recover_on(&self, disk: Arc<dyn Disk>) -> Result<Recovery> {
         Recovery::begin(Directory::new(disk), self.clone())
     }

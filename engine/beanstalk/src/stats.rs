@@ -170,7 +170,7 @@ pub(crate) fn of_server(
     yaml.seconds("uptime", totals.started.elapsed());
     // The store's files have no such numbers, but clients expect the keys.
     yaml.put("binlog-oldest-index", 0).put("binlog-current-index", 0).put("binlog-records-migrated", 0);
-    yaml.put("binlog-records-written", store.flushes.group_size.sum).put("binlog-max-size", 0);
+    yaml.put("binlog-records-written", store.flushes.group_size.sum()).put("binlog-max-size", 0);
     yaml.put("draining", totals.is_draining.load(Relaxed)).put("id", format_args!("{:016x}", totals.id));
     if let Ok(system) = uname() {
         for (key, text) in

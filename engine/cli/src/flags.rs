@@ -24,7 +24,7 @@ pub struct QueueFlags {
     /// Double that wait with each further failure, up to this
     #[arg(long, value_name = "DURATION", value_parser = units::duration, help_heading = "Delivery")]
     #[arg(requires = "backoff")]
-    backoff_max: Option<Duration>,
+    max_backoff: Option<Duration>,
     /// Deliver messages of one priority by id, even those that arrive late
     #[arg(long, help_heading = "Delivery")]
     order_by_id: bool,
@@ -135,7 +135,7 @@ impl QueueFlags {
             .lock(self.lock.unwrap_or(defaults.lock))
             .max_deliveries(self.max_deliveries.map_or(defaults.max_deliveries, |limit| limit.0))
             .backoff(self.backoff.unwrap_or(defaults.backoff))
-            .backoff_max(self.backoff_max.unwrap_or(defaults.backoff_max))
+            .max_backoff(self.max_backoff.unwrap_or(defaults.max_backoff))
             .order_by_id(self.order_by_id)
             .sessions(self.sessions)
             .discard_expired(self.discard_expired)

@@ -32,7 +32,7 @@ pub fn queue_like(store: &Store, typed: &str) -> Option<String> {
 /// Adds a suggestion to an error that says that there is no such queue.
 pub fn with_queue_like(store: &Store, error: Error) -> anyhow::Error {
     match &error {
-        Error::QueueNotFound { name, .. } if let Some(near) = queue_like(store, name) => {
+        Error::QueueNotFound { queue: name, .. } if let Some(near) = queue_like(store, name) => {
             anyhow!("there is no queue named {name:?}; did you mean {near:?}?")
         }
         _ => error.into(),

@@ -39,7 +39,7 @@ pub use self::api::transaction::Transaction;
 pub use self::error::{Error, Result};
 pub use self::log::LogStore;
 pub use self::machine::{Snapshot, StateMachine};
-pub use self::types::{Answers, Node, Proposal, Types};
+pub use self::types::{Node, Outcome, Proposal, Types};
 
 /// A node of a group, as openraft knows it. The broker's network hands it the other nodes' requests.
 pub type Raft = openraft::Raft<Types, StateMachine>;

@@ -4,12 +4,12 @@ use std::fmt;
 
 use bytes::Bytes;
 use openraft::errors::ForwardToLeader;
-use restante::driven::{Answer, Stirred, Time};
+use restante::driven::{Answer, Time, Wakeups};
 use serde::{Deserialize, Serialize};
 
 openraft::declare_raft_types!(
     /// openraft's types for a group of stores. A node has a number, and an address that only the broker's network reads.
-    pub Types: D = Proposal, R = Answers
+    pub Types: D = Proposal, R = Outcome
 );
 
 /// One entry of the log: the calls that came together, and the leader's time for them.
@@ -22,7 +22,7 @@ pub struct Proposal {
 
 impl Proposal {
     pub(crate) fn time(&self) -> Time {
-        Time { wall: self.wall, steady: self.steady }
+        Time::new(self.wall, self.steady)
     }
 }
 
@@ -41,11 +41,11 @@ impl fmt::Debug for Proposal {
 
 /// What a [`Proposal`] has done. It never leaves its node.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Answers {
+pub struct Outcome {
     #[serde(skip)]
     pub(crate) each: Vec<restante::Result<Answer>>,
     #[serde(skip)]
-    pub(crate) stirred: Stirred,
+    pub(crate) wakeups: Wakeups,
 }
 
 /// A member of a group.

@@ -18,6 +18,7 @@ mod settle;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 pub(crate) mod store;
+pub(crate) mod sub_queue;
 pub(crate) mod topic;
 pub(crate) mod transaction;
 pub(crate) mod transfer;

@@ -93,7 +93,7 @@ impl Store {
         let found = self.handle.turn(|turn| {
             turn.state().held.view(&turn.state().find(name)?).ok().map(|view| (view.reference(), view.kind()))
         })?;
-        let (queue, kind) = found.ok_or_else(|| Error::QueueNotFound { name: name.to_owned() })?;
+        let (queue, kind) = found.ok_or_else(|| Error::QueueNotFound { queue: name.to_owned() })?;
         let mut queue = self.queue_for(queue);
         queue.address.is_topic = kind == Kind::Topic;
         Ok(queue)
@@ -141,16 +141,20 @@ impl Store {
         self.own_queue().member(Role::TransferDeadLetters)
     }
 
-    /// Bounds the store's own journal and its two dead-letter queues, which by default keep everything.
-    pub fn set_retention(&self, journal: Retention, dead_letters: Retention) -> Pending<()> {
-        self.own_queue()
-            .set_options(QueueOptions::new().journal_retention(journal).dead_letter_retention(dead_letters))
+    /// Bounds the store's own journal, which by default keeps everything. It is stored.
+    pub fn set_journal_retention(&self, retention: Retention) -> Pending<()> {
+        self.own_queue().redefine(move |definition, _| definition.options.journal_retention = retention)
+    }
+
+    /// Bounds each of the store's own two dead-letter queues, which by default keep everything. It is stored.
+    pub fn set_dead_letter_retention(&self, retention: Retention) -> Pending<()> {
+        self.own_queue().redefine(move |definition, _| definition.options.dead_letter_retention = retention)
     }
 
     /// Bounds the history that traces are answered from: 1 GiB and 30 days by default. It is stored.
     ///
     /// The history also gives way on a full disk, and takes at most a sixteenth of a size limit.
-    pub fn set_history(&self, retention: Retention) -> Pending<()> {
+    pub fn set_history_retention(&self, retention: Retention) -> Pending<()> {
         self.own_queue()
             .redefine(move |definition, _| definition.store.get_or_insert_default().history = Some(retention))
     }

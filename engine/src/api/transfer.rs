@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::driver::handout::{Extra, Handout};
 use crate::driver::receivers::{Part, Seat};
@@ -149,7 +148,7 @@ impl Outgoing {
 
 impl Incoming {
     /// Takes up to `max_receipts`, for the other store's [`Store::acknowledge`]. It waits only while there is none at all.
-    pub fn take(&self, max_receipts: usize, wait: Duration) -> Pending<Vec<Receipt>> {
+    pub fn take(&self, max_receipts: usize, wait: impl Into<Receive>) -> Pending<Vec<Receipt>> {
         let sender = self.1;
         self.0.take(max_receipts, wait.into(), move |handout| {
             handout.messages.iter().filter_map(|message| debts::receipt(&message.entry, sender)).collect()

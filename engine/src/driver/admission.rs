@@ -156,8 +156,7 @@ impl Turn<'_> {
             });
         }
         let ahead_bytes = || self.core.reserve.bytes + SEGMENTS_IN_FLUX * log.segment_bytes_max();
-        let disk_bytes =
-            || self.core.files_bytes + log.segment_bytes() + ahead_bytes() + log.unwritten_bytes();
+        let disk_bytes = || self.core.files_bytes + log.used_bytes() + ahead_bytes() + log.unwritten_bytes();
         if settings.disk_bytes_max.is_some_and(|limit| disk_bytes() + bytes as u64 > limit) {
             return Err(self.full("it has reached its size limit"));
         }

@@ -186,8 +186,8 @@ impl Driver {
         }
         // They were given back, which stands only if that has reached the disk.
         Err(match (self.failure.get(), self.log.durable() < self.log.end()) {
-            (Some(failure), _) => Error::Unconfirmed(Arc::clone(failure)),
-            (None, true) => Error::Unconfirmed(Arc::new(error)),
+            (Some(failure), _) => Error::Unconfirmed { cause: Arc::clone(failure) },
+            (None, true) => Error::Unconfirmed { cause: Arc::new(error) },
             (None, false) => error,
         })
     }

@@ -41,7 +41,7 @@ where
 impl Job {
     /// Never under the lock.
     pub(super) fn fail(self, error: &Error) {
-        let unconfirmed = |_| Error::Unconfirmed(Arc::new(error.clone()));
+        let unconfirmed = |_| Error::Unconfirmed { cause: Arc::new(error.clone()) };
         self.work.fail(self.changes.map_or_else(|| error.clone(), unconfirmed));
     }
 }

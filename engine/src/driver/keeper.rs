@@ -237,7 +237,9 @@ impl Driver {
         match &outcome {
             Ok(_) => drop(lock(&self.keeper.tray).error.take_if(|error| !error.is_damage())),
             Err(Error::Closed) => {}
-            Err(error @ (Error::Unconfirmed(_) | Error::Stopped(_))) => drop(self.stop(error.clone())),
+            Err(error @ (Error::Unconfirmed { .. } | Error::Stopped { .. })) => {
+                drop(self.stop(error.clone()))
+            }
             Err(error) => self.report(error),
         }
         outcome
@@ -300,7 +302,7 @@ impl Driver {
 
     /// The space that the store takes, the garbage in that, and what went wrong in the background last.
     pub(super) fn health(&self) -> (DiskStats, u64, Option<Error>) {
-        let (log, reserve) = (self.log.segment_bytes(), self.log.spare_bytes());
+        let (log, reserve) = (self.log.used_bytes(), self.log.spare_bytes());
         let tray = lock(&self.keeper.tray);
         (DiskStats { log: tray.disk.log + log, reserve, ..tray.disk }, tray.garbage_bytes, tray.error.clone())
     }

@@ -25,7 +25,7 @@ pub(crate) mod receivers;
 pub(crate) mod reply;
 pub(crate) mod send;
 mod session;
-mod stats;
+pub(crate) mod stats;
 mod sync;
 mod timer;
 mod tracer;
@@ -34,7 +34,6 @@ mod transfer;
 pub(crate) mod turn;
 mod waiters;
 
-use std::any::Any;
 use std::collections::{BTreeSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
@@ -166,7 +165,7 @@ impl Driver {
             .map_err(|_| self.stop(Error::Internal { problem: "a call panicked".to_owned() }))?;
         match self.failure.get() {
             _ if core.closed => Err(Error::Closed),
-            Some(failure) => Err(Error::Stopped(Arc::clone(failure))),
+            Some(failure) => Err(Error::Stopped { cause: Arc::clone(failure) }),
             None => Ok(core),
         }
     }
@@ -180,13 +179,13 @@ impl Driver {
     #[cold]
     fn stop(&self, cause: Error) -> Error {
         let cause = match cause {
-            Error::Stopped(cause) | Error::Unconfirmed(cause) => cause,
+            Error::Stopped { cause } | Error::Unconfirmed { cause } => cause,
             other => Arc::new(other),
         };
         let failure = Arc::clone(self.failure.get_or_init(|| cause));
         // The timer thread fails whoever waits, and tells the host.
         self.timer.ring();
-        Error::Stopped(failure)
+        Error::Stopped { cause: failure }
     }
 
     /// Tells the host of a failure that no call is there to return. Never under the lock.
@@ -203,18 +202,10 @@ impl Driver {
     fn guarded(&self, work: impl FnOnce()) {
         if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
             self.stop(Error::Internal {
-                problem: format!("a background thread panicked: {}", panic_text(&*panic)),
+                problem: format!("a background thread panicked: {}", restante_wal::panic_text(&*panic)),
             });
         }
     }
-}
-
-pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> &str {
-    panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or(panic.downcast_ref::<&str>().copied())
-        .unwrap_or("no message")
 }
 
 /// For locks whose data no panic can leave half-changed.

@@ -172,8 +172,8 @@ impl Handle {
         let Some(threads) = running.take() else { return Ok(()) };
         self.finish_waiting_calls(&threads);
         // Locks that can no longer be given back on disk stay, so that what was taken for good is handed over.
-        if let Some(failure) = self.log.failure() {
-            self.stop(restante_wal::Error::Stopped(failure).into());
+        if let Err(stopped) = self.log.check() {
+            self.stop(stopped.into());
         }
         let ended = self.begin().and_then(|mut turn| {
             if self.settings.mode == Mode::Alone {

@@ -27,7 +27,7 @@ impl Driver {
             match self.pump_once(&mut last) {
                 Ok(true) => std::thread::sleep(BREATH),
                 Ok(false) => parker.park(),
-                Err(Error::Closed | Error::Stopped(_) | Error::Unconfirmed(_)) => return,
+                Err(Error::Closed | Error::Stopped { .. } | Error::Unconfirmed { .. }) => return,
                 Err(error) => {
                     self.report(&error);
                     parker.park_timeout(RETRY_INTERVAL);

@@ -76,7 +76,7 @@ impl Error {
     /// The error for a call that had no effect on the log, where the log itself failed.
     pub(crate) fn into_refusal(self) -> Error {
         match self {
-            Error::Unconfirmed(cause) => Error::Stopped(cause),
+            Error::Unconfirmed { cause } => Error::Stopped { cause },
             other => other,
         }
     }

@@ -1,11 +1,59 @@
 //! Figures about the whole store. Only a snapshot is taken under the lock.
 
+use std::time::SystemTime;
+
+pub use restante_wal::{FlushStats, Histogram};
+
 use super::reply::Reply;
 use super::{Driver, Urgency};
-use crate::model::stats::{FlushStats, Histogram, StoreStats};
+use crate::model::error::Error;
+use crate::model::stats::{DiskStats, QueueStats};
 use crate::model::time::{self, Millis, Now};
 use crate::rules::stats;
 use crate::state::Snapshot;
+
+/// Figures about a store.
+///
+/// ```
+/// # use restante::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let store = Store::open(folder.path())?;
+/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
+/// for queue in store.stats().wait()?.queues {
+///     assert_eq!(queue.entered, queue.held.total() + queue.left.total());
+/// }
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StoreStats {
+    /// Every queue in order of names, each followed by those of its dead-letter queues and journal
+    /// that have been used.
+    pub queues: Vec<QueueStats>,
+    /// The moment that the figures are of.
+    pub as_of: SystemTime,
+    /// How far back the history reaches, or `None` if it has all since the store was made.
+    pub history_since: Option<SystemTime>,
+    /// The space that the store takes.
+    pub disk: DiskStats,
+    /// The part of that which messages that have left still take, as upkeep last counted it. Compaction
+    /// frees it once more than half of a file is such. Zero in a store that is read-only.
+    pub garbage_bytes: u64,
+    /// The durable writes since the store was opened. None in one that is read-only.
+    pub flushes: FlushStats,
+    /// How many locks have run out since the store was opened. Zero in one that is read-only.
+    pub expired_locks: u64,
+    /// The memory that the queues take, without the caches.
+    pub state_bytes: u64,
+    /// Whether I/O bypasses the page cache. The promises are the same if it does not.
+    pub direct_io: bool,
+    /// Whether scattered reads go through io_uring.
+    pub io_uring: bool,
+    /// The size of the torn, unconfirmed write that was cut off when the store was opened.
+    pub cut_bytes: u64,
+    /// What went wrong in the background last, unless that work has succeeded since.
+    pub background_error: Option<Error>,
+}
 
 /// What the figures need of the state.
 pub(crate) struct Stock {
@@ -34,10 +82,6 @@ impl Driver {
     pub(crate) fn stats(&self, stock: &Stock) -> StoreStats {
         let (disk, garbage_bytes, background_error) = self.health();
         let (io_path, flushes) = (self.log.directory().io_path(), self.log.flushes());
-        let histogram = |values: restante_wal::Histogram| Histogram {
-            buckets: values.buckets().collect(),
-            sum: values.sum(),
-        };
         let views = stats::views_by_name(&stock.held).into_iter();
         StoreStats {
             queues: views.map(|view| stats::of_queue(view, stock.now)).collect(),
@@ -45,11 +89,7 @@ impl Driver {
             history_since: stock.history_since.map(time::system_time),
             disk,
             garbage_bytes,
-            flushes: FlushStats {
-                latency_micros: histogram(flushes.micros),
-                group_size: histogram(flushes.appends),
-                bytes: flushes.bytes,
-            },
+            flushes,
             expired_locks: stock.expired_locks,
             state_bytes: stock.state_bytes,
             direct_io: io_path.direct,

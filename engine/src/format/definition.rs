@@ -18,7 +18,7 @@ codec_for_struct!(QueueOptions {
     lock,
     max_deliveries,
     backoff,
-    backoff_max,
+    max_backoff,
     order_by_id,
     ttl,
     discard_expired,

@@ -174,7 +174,7 @@ codec_for_enum!(To {
 });
 codec_for_enum!(Failures { 0 => Keep, 1 => Increment, 2 => Reset });
 codec_for_enum!(Refusal {
-    0 => NoSuchQueue,
+    0 => QueueNotFound,
     1 => QueueFull,
     2 => Paused,
     3 => Mismatch,

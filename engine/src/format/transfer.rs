@@ -3,7 +3,7 @@
 use super::codec::{Codec, Decoded, Input, codec_for_enum, codec_for_struct};
 use crate::model::error::{Error, Result};
 use crate::model::message::Message;
-use crate::model::transfer::{Answers, Contents, Debt, Envelope, Letter, Postmark, Receipt, Verdict, Window};
+use crate::model::transfer::{Contents, Debt, Envelope, Letter, Postmark, Receipt, Stretch, Verdict, Window};
 
 const VERSION: u8 = 1;
 const ENVELOPE: u8 = b'E';
@@ -15,8 +15,8 @@ codec_for_struct!(Letter { unsettled, queue, reach_by, expires_at, message });
 codec_for_struct!(Message { terms, metadata, body });
 codec_for_struct!(Receipt { postmark, verdict, kept_as });
 codec_for_struct!(Debt { incoming, queue, stream, sequence_lead, id_lead, loss });
-codec_for_struct!(Window { unsettled, answers });
-codec_for_struct!(Answers { first, end, verdict });
+codec_for_struct!(Window { unsettled, stretches });
+codec_for_struct!(Stretch { first, end, verdict });
 codec_for_enum!(Contents { 0 => Letter(letter), 1 => Thanks(id) });
 codec_for_enum!(Verdict { 0 => Accepted, 1 => Later, 2 => Refused(why), 3 => Received, 4 => NotReceived(why) });
 

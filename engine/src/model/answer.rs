@@ -22,9 +22,17 @@ pub enum Answer {
 /// A caller makes one call at a time, and gives each a higher number than the last. The store
 /// remembers the answer to each caller's last call that had an effect, for at least ten minutes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct CallId {
     /// Who calls, such as a random number that a client has picked.
     pub caller: u128,
     /// Which of its calls this is.
     pub number: u64,
+}
+
+impl CallId {
+    /// That caller's call of that number.
+    pub const fn new(caller: u128, number: u64) -> CallId {
+        CallId { caller, number }
+    }
 }

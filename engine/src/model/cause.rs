@@ -117,7 +117,7 @@ named! {
     /// Why a send stored nothing, or a message did not get where it was to go.
     Refusal {
         /// The queue did not exist, or had been deleted.
-        NoSuchQueue = "no-such-queue",
+        QueueNotFound = "queue-not-found",
         /// The queue was at its quota.
         QueueFull = "queue-full",
         /// Sends to the queue were paused.
@@ -170,7 +170,7 @@ named! {
 impl Refusal {
     pub(crate) fn in_words(self) -> &'static str {
         match self {
-            Refusal::NoSuchQueue => "the queue did not exist",
+            Refusal::QueueNotFound => "the queue did not exist",
             Refusal::QueueFull => "the queue was full",
             Refusal::Paused => "sends were paused",
             Refusal::Mismatch => "it was not of the kind that the queue requires",

@@ -27,68 +27,68 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// No queue has that name, or the one that a handle stood for was deleted.
-    #[error("there is no queue named {name:?}; create it first")]
+    #[error("there is no queue named {queue:?}; create it first")]
     #[non_exhaustive]
     QueueNotFound {
         /// The name asked for.
-        name: String,
+        queue: String,
     },
     /// A queue of that name exists, with other options.
-    #[error("queue {name:?} exists with other options ({differences}); ask for the same, or change them")]
+    #[error("queue {queue:?} exists with other options ({differences}); ask for the same, or change them")]
     #[non_exhaustive]
     QueueExists {
         /// The queue.
-        name: String,
+        queue: String,
         /// Each option that differs, with both values.
         differences: String,
     },
     /// A queue that was to be deleted only if empty is not.
-    #[error("queue {name:?} is not empty: it holds {messages}, with its dead letters and journal")]
+    #[error("queue {queue:?} is not empty: it holds {messages}, with its dead letters and journal")]
     #[non_exhaustive]
     QueueNotEmpty {
         /// The queue.
-        name: String,
+        queue: String,
         /// How many messages it holds.
         messages: u64,
     },
     /// The send would take the queue past its quota.
-    #[error("queue {name:?} is full: its quota is {quota} {unit}; receive from it, or raise the quota")]
+    #[error("queue {queue:?} is full: its quota is {quota} {unit}; receive from it, or raise the quota")]
     #[non_exhaustive]
     QueueFull {
         /// The queue.
-        name: String,
+        queue: String,
         /// The quota that was reached.
         quota: u64,
         /// "messages" or "bytes".
         unit: &'static str,
     },
     /// The queue's sends or deliveries are paused.
-    #[error("{what} are paused on queue {name:?}; resume them, or wait")]
+    #[error("{what} are paused on queue {queue:?}; resume them, or wait")]
     #[non_exhaustive]
     Paused {
         /// The queue.
-        name: String,
+        queue: String,
         /// "sends" or "deliveries".
         what: &'static str,
     },
     /// The message is not of the kind that the queue requires.
-    #[error("queue {name:?} takes only {}; send it that way, or change the queue's options",
+    #[error("queue {queue:?} takes only {}; send it that way, or change the queue's options",
         if *required == "session" { "messages with a session id".to_owned() } else { format!("{required} messages") })]
     #[non_exhaustive]
     Mismatch {
         /// The queue.
-        name: String,
+        queue: String,
         /// "transactional", "non-transactional", "authenticated", "encrypted" or "session".
         required: &'static str,
     },
     /// No subscription of the topic takes the message.
     #[error(
-        "no subscription of topic {name:?} takes the message; subscribe, or have the topic keep or discard such ones"
+        "no subscription of topic {topic:?} takes the message; subscribe, or have the topic keep or discard such ones"
     )]
     #[non_exhaustive]
     Unmatched {
         /// The topic.
-        name: String,
+        topic: String,
     },
     /// A filter's text makes no sense.
     #[error("the filter is wrong at character {position}: {problem}")]
@@ -144,11 +144,11 @@ pub enum Error {
         found: Option<Bytes>,
     },
     /// The operation does not apply to that queue.
-    #[error("{name:?}: {problem}")]
+    #[error("{queue:?}: {problem}")]
     #[non_exhaustive]
     NotAllowed {
         /// The queue.
-        name: String,
+        queue: String,
         /// What stands in the way.
         problem: &'static str,
     },
@@ -307,11 +307,19 @@ pub enum Error {
         cause: Arc<io::Error>,
     },
     /// A write or flush failed while the operation was on its way to the disk.
-    #[error("the operation may or may not have reached the disk; reopen the store to find out ({0})")]
-    Unconfirmed(Arc<Error>),
+    #[error("the operation may or may not have reached the disk; reopen the store to find out ({cause})")]
+    #[non_exhaustive]
+    Unconfirmed {
+        /// What failed.
+        cause: Arc<Error>,
+    },
     /// An earlier failure has stopped the store until it is reopened.
-    #[error("the store has stopped; mend the cause and reopen it ({0})")]
-    Stopped(Arc<Error>),
+    #[error("the store has stopped; mend the cause and reopen it ({cause})")]
+    #[non_exhaustive]
+    Stopped {
+        /// What failed.
+        cause: Arc<Error>,
+    },
     /// A fault in restante itself. What was confirmed is safe.
     #[error("a fault in restante, which deserves a report: {problem}")]
     #[non_exhaustive]
@@ -337,12 +345,12 @@ impl Error {
     /// The queue that refused a send.
     pub(crate) fn queue(&self) -> Option<&str> {
         match self {
-            Error::QueueNotFound { name }
-            | Error::QueueFull { name, .. }
-            | Error::Paused { name, .. }
-            | Error::Mismatch { name, .. }
-            | Error::Unmatched { name }
-            | Error::NotAllowed { name, .. } => Some(name),
+            Error::QueueNotFound { queue }
+            | Error::QueueFull { queue, .. }
+            | Error::Paused { queue, .. }
+            | Error::Mismatch { queue, .. }
+            | Error::Unmatched { topic: queue }
+            | Error::NotAllowed { queue, .. } => Some(queue),
             _ => None,
         }
     }
@@ -354,6 +362,6 @@ impl Error {
 
     /// Whether the operation, or a part of it, may have taken effect all the same.
     pub fn may_have_happened(&self) -> bool {
-        matches!(self, Error::Unconfirmed(_) | Error::Interrupted { .. })
+        matches!(self, Error::Unconfirmed { .. } | Error::Interrupted { .. })
     }
 }

@@ -6,7 +6,7 @@ pub(crate) mod claim;
 pub(crate) mod entry;
 pub(crate) mod error;
 pub(crate) mod event;
-pub(crate) mod limits;
+pub mod limits;
 pub(crate) mod message;
 pub(crate) mod note;
 pub(crate) mod options;

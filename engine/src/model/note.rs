@@ -82,7 +82,7 @@ impl Tags<String> {
 impl Refusal {
     pub(crate) fn of(error: &Error) -> Refusal {
         match error {
-            Error::QueueNotFound { .. } => Refusal::NoSuchQueue,
+            Error::QueueNotFound { .. } => Refusal::QueueNotFound,
             Error::QueueFull { .. } => Refusal::QueueFull,
             Error::Paused { .. } => Refusal::Paused,
             Error::Mismatch { .. } => Refusal::Mismatch,

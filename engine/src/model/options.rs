@@ -23,7 +23,7 @@ pub struct QueueOptions {
     /// How long a message waits after its first failed delivery. Zero by default.
     pub backoff: Duration,
     /// The wait doubles with each further failure, up to this. By default it does not grow.
-    pub backoff_max: Duration,
+    pub max_backoff: Duration,
     /// Whether messages of one priority are delivered by id, even those that become due or move in
     /// later. Off by default: they go by arrival. Switching it on applies to later arrivals; only an
     /// empty queue can switch it off.
@@ -136,7 +136,7 @@ impl Default for QueueOptions {
             lock: Duration::from_secs(60),
             max_deliveries: Some(10),
             backoff: Duration::ZERO,
-            backoff_max: Duration::ZERO,
+            max_backoff: Duration::ZERO,
             order_by_id: false,
             ttl: None,
             discard_expired: false,
@@ -199,7 +199,7 @@ builders!(QueueOptions {
     lock: Duration,
     max_deliveries: impl Into<Option<u32>>,
     backoff: Duration,
-    backoff_max: Duration,
+    max_backoff: Duration,
     order_by_id: bool,
     ttl: impl Into<Option<Duration>>,
     discard_expired: bool,

@@ -95,7 +95,7 @@ pub(crate) struct QueueRef {
 
 impl QueueRef {
     pub(crate) fn not_found(&self) -> Error {
-        Error::QueueNotFound { name: self.name.to_string() }
+        Error::QueueNotFound { queue: self.name.to_string() }
     }
 
     pub(crate) fn not_a_topic(&self) -> Error {
@@ -103,7 +103,7 @@ impl QueueRef {
     }
 
     pub(crate) fn not_allowed(&self, problem: &'static str) -> Error {
-        Error::NotAllowed { name: self.name.to_string(), problem }
+        Error::NotAllowed { queue: self.name.to_string(), problem }
     }
 
     pub(crate) fn message_not_found(&self, id: u64) -> Error {
@@ -215,7 +215,7 @@ pub(crate) fn check_queue_name(name: &str) -> Result<()> {
     limits::check_name(name)?;
     if Role::parse(name).1 != Role::Main {
         return Err(Error::NotAllowed {
-            name: name.to_owned(),
+            queue: name.to_owned(),
             problem: "the name is that of a dead-letter queue or journal, which come with their queue",
         });
     }

@@ -1,9 +1,8 @@
-//! Figures about a store and its queues.
+//! Figures about queues, receivers and space.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::cause::QueueKind;
-use super::error::Error;
 
 /// Figures about one queue. At every moment `entered` = `held.total()` + `left.total()`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +35,8 @@ pub struct QueueStats {
     pub sessions: u64,
     /// Whether sends are paused.
     pub sends_paused: bool,
+    /// How much longer they are: zero if they are not, and `Duration::MAX` until they are resumed.
+    pub sends_paused_for: Duration,
     /// Whether deliveries are paused.
     pub deliveries_paused: bool,
     /// How much longer they are: zero if they are not, and `Duration::MAX` until they are resumed.
@@ -117,49 +118,6 @@ counts! {
     }
 }
 
-/// Figures about a store.
-///
-/// ```
-/// # use restante::*;
-/// # let folder = tempfile::tempdir()?;
-/// # let store = Store::open(folder.path())?;
-/// # let orders = store.create_queue("orders", QueueOptions::new()).wait()?;
-/// for queue in store.stats().wait()?.queues {
-///     assert_eq!(queue.entered, queue.held.total() + queue.left.total());
-/// }
-/// # Ok::<_, Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct StoreStats {
-    /// Every queue in order of names, each followed by those of its dead-letter queues and journal
-    /// that have been used.
-    pub queues: Vec<QueueStats>,
-    /// The moment that the figures are of.
-    pub as_of: SystemTime,
-    /// How far back the history reaches, or `None` if it has all since the store was made.
-    pub history_since: Option<SystemTime>,
-    /// The space that the store takes.
-    pub disk: DiskStats,
-    /// The part of that which messages that have left still take, as upkeep last counted it. Compaction
-    /// frees it once more than half of a file is such. Zero in a store that is read-only.
-    pub garbage_bytes: u64,
-    /// The durable writes since the store was opened. None in one that is read-only.
-    pub flushes: FlushStats,
-    /// How many locks have run out since the store was opened. Zero in one that is read-only.
-    pub expired_locks: u64,
-    /// The memory that the queues take, without the caches.
-    pub state_bytes: u64,
-    /// Whether I/O bypasses the page cache. The promises are the same if it does not.
-    pub direct_io: bool,
-    /// Whether scattered reads go through io_uring.
-    pub io_uring: bool,
-    /// The size of the torn, unconfirmed write that was cut off when the store was opened.
-    pub cut_bytes: u64,
-    /// What went wrong in the background last, unless that work has succeeded since.
-    pub background_error: Option<Error>,
-}
-
 counts! {
     /// The space that a store takes, in bytes.
     DiskStats {
@@ -177,36 +135,6 @@ counts! {
         history,
         /// Files that are kept ready, so that the store can be drained on a full disk.
         reserve,
-    }
-}
-
-/// Figures about the durable writes to the log. Calls that wait at the same time share one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FlushStats {
-    /// How long each took, in microseconds.
-    pub latency_micros: Histogram,
-    /// How many calls had their changes in each.
-    pub group_size: Histogram,
-    /// What they wrote together.
-    pub bytes: u64,
-}
-
-/// How some values are spread.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Histogram {
-    /// In rising order: an upper bound, and how many values were up to that and above the bound
-    /// before. The last bound is `u64::MAX`.
-    pub buckets: Vec<(u64, u64)>,
-    /// All the values together.
-    pub sum: u64,
-}
-
-impl Histogram {
-    /// How many values there were.
-    pub fn count(&self) -> u64 {
-        self.buckets.iter().map(|(_, count)| count).sum()
     }
 }
 

@@ -147,35 +147,35 @@ impl Debt {
 pub(crate) struct Window {
     pub(crate) unsettled: u64,
     /// In order and apart.
-    pub(crate) answers: Vec<Answers>,
+    pub(crate) stretches: Vec<Stretch>,
 }
 
 /// The same answer to the sequence numbers from `first` to before `end`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Answers {
+pub(crate) struct Stretch {
     pub(crate) first: u64,
     pub(crate) end: u64,
     pub(crate) verdict: Verdict,
 }
 
 /// Past this many stretches, only the lowest unsettled number is taken.
-const ANSWERS_MAX: usize = 1024;
+const STRETCHES_MAX: usize = 1024;
 
 impl Window {
     pub(crate) fn forget_below(&mut self, unsettled: u64) {
         self.unsettled = self.unsettled.max(unsettled);
-        self.answers.retain(|answers| answers.end > self.unsettled);
+        self.stretches.retain(|stretch| stretch.end > self.unsettled);
     }
 
     /// The answer that it has had, or `Later` if it may not have one now.
     pub(crate) fn answer(&self, sequence: u64, in_order: bool) -> Option<Verdict> {
-        let later = self.answers.partition_point(|answers| answers.end <= sequence);
-        let gapless = |end, answers: &Answers| if answers.first <= end { answers.end } else { end };
-        match self.answers.get(later) {
+        let later = self.stretches.partition_point(|stretch| stretch.end <= sequence);
+        let gapless = |end, stretch: &Stretch| if stretch.first <= end { stretch.end } else { end };
+        match self.stretches.get(later) {
             _ if sequence < self.unsettled => Some(Verdict::Later),
-            Some(answers) if answers.first <= sequence => Some(answers.verdict),
-            _ if self.answers.len() >= ANSWERS_MAX && sequence != self.unsettled => Some(Verdict::Later),
-            _ if in_order && sequence != self.answers.iter().fold(self.unsettled, gapless) => {
+            Some(stretch) if stretch.first <= sequence => Some(stretch.verdict),
+            _ if self.stretches.len() >= STRETCHES_MAX && sequence != self.unsettled => Some(Verdict::Later),
+            _ if in_order && sequence != self.stretches.iter().fold(self.unsettled, gapless) => {
                 Some(Verdict::Later)
             }
             _ => None,
@@ -183,11 +183,11 @@ impl Window {
     }
 
     pub(crate) fn record(&mut self, sequence: u64, verdict: Verdict) {
-        let later = self.answers.partition_point(|answers| answers.end <= sequence);
-        self.answers.insert(later, Answers { first: sequence, end: sequence + 1, verdict });
-        self.answers.dedup_by(|next, answers| {
-            let joins = answers.end == next.first && answers.verdict == next.verdict;
-            answers.end = if joins { next.end } else { answers.end };
+        let later = self.stretches.partition_point(|stretch| stretch.end <= sequence);
+        self.stretches.insert(later, Stretch { first: sequence, end: sequence + 1, verdict });
+        self.stretches.dedup_by(|next, stretch| {
+            let joins = stretch.end == next.first && stretch.verdict == next.verdict;
+            stretch.end = if joins { next.end } else { stretch.end };
             joins
         });
     }

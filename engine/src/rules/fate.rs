@@ -192,7 +192,7 @@ fn after(delay: Millis, now: Now) -> To {
 fn backoff(options: &QueueOptions, failures: u32) -> Millis {
     let first = time::millis(options.backoff);
     let doubled = first.saturating_mul(2u64.saturating_pow(failures.saturating_sub(1)));
-    doubled.min(time::millis(options.backoff_max).max(first))
+    doubled.min(time::millis(options.max_backoff).max(first))
 }
 
 fn last_failure(failures: u32, cause: Cause) -> String {

@@ -40,7 +40,7 @@ pub(crate) fn create(
     check_queue_name(name)?;
     if name.starts_with(OUTGOING_PREFIX) || name.starts_with(INCOMING_PREFIX) {
         return Err(Error::NotAllowed {
-            name: name.to_owned(),
+            queue: name.to_owned(),
             problem: "such names are for the queues between machines",
         });
     }
@@ -59,7 +59,7 @@ pub(crate) fn create(
     if differences.is_empty() {
         Ok(queue)
     } else {
-        Err(Error::QueueExists { name: name.to_owned(), differences })
+        Err(Error::QueueExists { queue: name.to_owned(), differences })
     }
 }
 
@@ -134,7 +134,7 @@ pub(crate) fn delete(step: &mut Step<'_>, queue: &QueueRef, only_if_empty: bool)
     let clears: Vec<Clear> = clears.collect();
     let messages = clears.iter().map(|clear| clear.messages).sum();
     if only_if_empty && messages > 0 {
-        return Err(Error::QueueNotEmpty { name: queue.name.to_string(), messages });
+        return Err(Error::QueueNotEmpty { queue: queue.name.to_string(), messages });
     }
     clears.into_iter().for_each(|clear| step.emit(&Event::Clear(clear)));
     Ok(messages)

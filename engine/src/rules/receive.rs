@@ -105,7 +105,7 @@ pub(crate) fn select_id(
         }
     }
     if select::is_paused(view, step.now) && !is_forced {
-        return Err(Error::Paused { name: queue.name.to_string(), what: "deliveries" });
+        return Err(Error::Paused { queue: queue.name.to_string(), what: "deliveries" });
     }
     if let Some((Place::Locked, entry)) =
         view.contents().find(id).filter(|(_, entry)| entry.holder == holder.number)

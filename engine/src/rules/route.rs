@@ -100,9 +100,9 @@ pub(super) fn admit(
             .reference()
             .not_allowed("only a message for a queue on that machine can wait for it"));
     } else if view.definition.sends_paused_until > now.wall {
-        return Err(Error::Paused { name: view.definition.name.to_string(), what: "sends" });
+        return Err(Error::Paused { queue: view.definition.name.to_string(), what: "sends" });
     } else if let Some(required) = influx.mismatch(options) {
-        return Err(Error::Mismatch { name: view.definition.name.to_string(), required });
+        return Err(Error::Mismatch { queue: view.definition.name.to_string(), required });
     } else if (options.max_messages.is_none() && options.max_bytes.is_none()) || influx.messages == 0 {
         return Ok(());
     }
@@ -118,7 +118,7 @@ pub(super) fn admit(
         }
     };
     excess(view, messages, bytes).map_or(Ok(()), |(quota, unit)| {
-        Err(Error::QueueFull { name: view.definition.name.to_string(), quota, unit })
+        Err(Error::QueueFull { queue: view.definition.name.to_string(), quota, unit })
     })
 }
 

@@ -16,6 +16,13 @@ pub(crate) fn of_queue(view: View<'_>, now: Now) -> QueueStats {
     let parked = view.place(Place::Parked);
     let [scheduled, before_deferred, before_damaged] =
         [AWAITING, DEFERRED, DAMAGED].map(|rank| parked.rank(Key::first_of(rank)));
+    let sends_paused = view.id.is_main() && view.definition.sends_paused_until > now.wall;
+    let deliveries_paused = select::is_paused(view, now);
+    let time_left = |is_paused: bool, until| match until {
+        _ if !is_paused => Duration::ZERO,
+        NEVER => Duration::MAX,
+        until => Duration::from_millis(until - now.wall),
+    };
     QueueStats {
         name: view.reference().name.to_string(),
         kind: view.kind().shown(),
@@ -40,13 +47,10 @@ pub(crate) fn of_queue(view: View<'_>, now: Now) -> QueueStats {
         duplicates: view.queue.duplicates,
         failed_deliveries: view.queue.failed_deliveries,
         bytes: view.contents().totals().weight,
-        sends_paused: view.id.is_main() && view.definition.sends_paused_until > now.wall,
-        deliveries_paused: select::is_paused(view, now),
-        deliveries_paused_for: match view.definition.deliveries_paused_until {
-            _ if !select::is_paused(view, now) => Duration::ZERO,
-            NEVER => Duration::MAX,
-            until => Duration::from_millis(until - now.wall),
-        },
+        sends_paused,
+        sends_paused_for: time_left(sends_paused, view.definition.sends_paused_until),
+        deliveries_paused,
+        deliveries_paused_for: time_left(deliveries_paused, view.definition.deliveries_paused_until),
     }
 }
 

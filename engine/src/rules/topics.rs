@@ -33,7 +33,10 @@ pub(crate) fn subscribe(
     if !is_new && found != filter {
         let [found, asked] = [found, filter]
             .map(|filter| filter.map_or("none".to_owned(), |filter| format!("{:?}", filter.text())));
-        return Err(Error::QueueExists { name, differences: format!("filter is {found}, not {asked}") });
+        return Err(Error::QueueExists {
+            queue: name,
+            differences: format!("filter is {found}, not {asked}"),
+        });
     }
     set_rule(step, &subscription, FIRST_RULE, filter).map(|()| subscription)
 }

@@ -195,7 +195,7 @@ impl State {
 
     /// The same for a queue that must be there.
     pub(crate) fn named(&self, name: &str) -> Result<QueueRef> {
-        self.find(name).ok_or_else(|| Error::QueueNotFound { name: name.to_owned() })
+        self.find(name).ok_or_else(|| Error::QueueNotFound { queue: name.to_owned() })
     }
 
     /// The queues of the receipts that other stores are owed.

@@ -138,8 +138,7 @@ impl Bodies {
         let records: Vec<_> = located.iter().map(|(_, record)| *record).collect();
         self.records.read_many(&records, |index, record| match record {
             Ok(record) => self.bundler.push(located[index].0, record),
-            Err(error) => failures
-                .push((located[index].0, log.failure().map_or(error, restante_wal::Error::Stopped).into())),
+            Err(error) => failures.push((located[index].0, log.check().err().unwrap_or(error).into())),
         });
         self.read_packs(&locations.catalog.spans, (ids, class), &mut budget, &mut failures);
 

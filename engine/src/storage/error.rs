@@ -9,16 +9,18 @@ use crate::model::error::Error;
 
 impl From<LogError> for Error {
     fn from(error: LogError) -> Error {
-        let cause = |cause: Arc<LogError>| Arc::new(Error::from(LogError::clone(&cause)));
+        let convert = |cause: Arc<LogError>| Arc::new(Error::from(LogError::clone(&cause)));
         match error {
-            LogError::Io { action, path, cause } => Error::Io { action, path, cause },
-            LogError::Damaged { path, offset, problem } => Error::Damaged { path, offset, problem },
-            LogError::Missing { path } => Error::Missing { path },
-            LogError::NotFound { path } => Error::StoreNotFound { path },
-            LogError::InUse { path } => Error::InUse { path },
-            LogError::NewerFormat { path, found, supported } => Error::NewerFormat { path, found, supported },
-            LogError::Unconfirmed(failure) => Error::Unconfirmed(cause(failure)),
-            LogError::Stopped(failure) => Error::Stopped(cause(failure)),
+            LogError::Io { action, path, cause, .. } => Error::Io { action, path, cause },
+            LogError::Damaged { path, offset, problem, .. } => Error::Damaged { path, offset, problem },
+            LogError::Missing { path, .. } => Error::Missing { path },
+            LogError::NotFound { path, .. } => Error::StoreNotFound { path },
+            LogError::InUse { path, .. } => Error::InUse { path },
+            LogError::NewerFormat { path, found, supported, .. } => {
+                Error::NewerFormat { path, found, supported }
+            }
+            LogError::Unconfirmed { cause, .. } => Error::Unconfirmed { cause: convert(cause) },
+            LogError::Stopped { cause, .. } => Error::Stopped { cause: convert(cause) },
             LogError::Outdated => Error::Outdated,
             LogError::Closed => Error::Closed,
             other => Error::Internal { problem: other.to_string() },

@@ -94,7 +94,7 @@ fn a_receive_and_delete_that_was_given_back_is_refused_only_if_that_is_durable()
             if closes_store { rig.store.close() } else { receiver.close().wait() }.unwrap_err();
             rig.store.keys().put("key", "value").wait().unwrap_err();
         });
-        assert!(matches!(outcome, (Err(Error::Unconfirmed(_)), _)), "{outcome:?}");
+        assert!(matches!(outcome, (Err(Error::Unconfirmed { .. }), _)), "{outcome:?}");
     }
 }
 
@@ -168,7 +168,7 @@ fn assert_a_panic_is_reported(thread: &'static str, provoke: impl Fn(&Store)) {
         provoke(&store);
         reports.any(|error| error.to_string().contains("a planted bug"))
     });
-    assert!(matches!(store.stats().wait(), Err(Error::Stopped(_))));
+    assert!(matches!(store.stats().wait(), Err(Error::Stopped { .. })));
     let _ = store.close();
     assert_survives(&disk, &confirmed);
 }

@@ -88,7 +88,7 @@ fn assert_ended(rig: &Rig, held: u64, (id, name): &(u64, String)) {
 #[test]
 fn the_history_keeps_to_its_size_and_says_where_it_has_ended() {
     let (rig, ..) = clocked();
-    rig.wait(rig.store.set_history(Retention::new().max_bytes(64 << 10))).unwrap();
+    rig.wait(rig.store.set_history_retention(Retention::new().max_bytes(64 << 10))).unwrap();
     let rig = rig.crash();
     let held = rig.send(&rig.queue("kept"), 1, 10)[0].0;
     let sent = Vec::from_iter((0..100).flat_map(|_| pass(&rig)));
@@ -117,7 +117,7 @@ fn a_history_of_no_bytes_keeps_no_files() {
     let (rig, ..) = clocked();
     let held = rig.send(&rig.queue("kept"), 1, 10)[0].0;
     let first = pass(&rig);
-    rig.wait(rig.store.set_history(Retention::new().max_bytes(0))).unwrap();
+    rig.wait(rig.store.set_history_retention(Retention::new().max_bytes(0))).unwrap();
     (0..10).for_each(|_| drop(pass(&rig)));
     rig.compact();
     assert_eq!(names(&rig.disk, ".history"), [""; 0]);
@@ -127,7 +127,7 @@ fn a_history_of_no_bytes_keeps_no_files() {
 #[test]
 fn the_history_does_not_claim_what_it_has_forgotten_after_a_step_back_of_the_clock() {
     let (rig, clock, _) = clocked();
-    rig.wait(rig.store.set_history(Retention::new().max_bytes(0))).unwrap();
+    rig.wait(rig.store.set_history_retention(Retention::new().max_bytes(0))).unwrap();
     let (id, sent_at) = (rig.send(&rig.queue("kept"), 1, 10)[0].0, clock.now());
     clock.set(sent_at - DAY);
     pass(&rig);

@@ -84,7 +84,7 @@ fn it_refuses_every_change_and_alters_no_byte() {
         view.renew(delivery.token()).wait(),
         view.create_queue("other", QueueOptions::new()).wait().map(drop),
         view.keys().put("key", "value").wait(),
-        view.set_history(Retention::new()).wait(),
+        view.set_history_retention(Retention::new()).wait(),
         view.compact().wait(),
         queue.remove(1).wait(),
         queue.pause_sends(Duration::MAX).wait(),
@@ -127,7 +127,7 @@ fn inspect(path: &Path, confirmed: u64) -> Result<()> {
 fn beside_a_writer_that_rolls_and_compacts_it_is_right_or_outdated() {
     let (folder, confirmed) = (folder(), AtomicU64::new(0));
     let store = small().open(folder.path()).unwrap();
-    store.set_history(Retention::new().max_bytes(16 << 10)).wait().unwrap();
+    store.set_history_retention(Retention::new().max_bytes(16 << 10)).wait().unwrap();
     let (kept, passing) = (create(&store, "kept"), create(&store, "passing"));
     let write = || {
         let receiver = passing.receiver("worker");

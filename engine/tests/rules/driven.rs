@@ -29,7 +29,7 @@ impl Replica {
     }
 
     fn run(&self, command: Command) -> restante::Result<Answer> {
-        let time = Time { wall: 1_800_000_000_000 + self.millis.get(), steady: self.millis.get() };
+        let time = Time::new(1_800_000_000_000 + self.millis.get(), self.millis.get());
         self.store.apply(self.store.applied() + 10, time, &command.to_bytes()).unwrap().unwrap()
     }
 
@@ -86,24 +86,24 @@ fn time_moves_only_with_a_command_and_the_store_says_when_it_wants_one() {
     replica.run(Command::create_queue("orders", defaults())).unwrap();
     replica.run(send_one("a")).unwrap();
     assert_eq!(replica.store.next_deadline().unwrap(), None);
-    assert_eq!(replica.store.take_stirred().queues, [("orders".into(), 1)]);
+    assert_eq!(replica.store.take_wakeups().ready, [("orders".into(), 1)]);
     replica.receive(1);
     assert_eq!(replica.store.next_deadline().unwrap().unwrap().as_secs(), 60);
 
     clock.advance(HOUR);
     assert_eq!((replica.held(), replica.store.next_deadline().unwrap()), ([0, 1], Some(NOW)));
-    assert!(replica.store.take_stirred().queues.is_empty());
-    replica.millis.set(replica.store.now().steady);
+    assert!(replica.store.take_wakeups().ready.is_empty());
+    replica.millis.set(replica.store.now().steady_millis);
     replica.run(Command::tick()).unwrap();
-    assert_eq!((replica.held(), replica.store.take_stirred().queues.len()), ([1, 0], 1));
+    assert_eq!((replica.held(), replica.store.take_wakeups().ready.len()), ([1, 0], 1));
     replica.run(Command::delete("orders")).unwrap();
-    assert!(replica.store.take_stirred().any_deleted);
+    assert!(replica.store.take_wakeups().any_deleted);
 }
 
 #[test]
 fn a_call_that_is_made_again_gets_its_first_answer_for_ten_minutes() {
     let folder = tempfile::tempdir().unwrap();
-    let (replica, call) = (Replica::new(folder.path()), |number| CallId { caller: 7, number });
+    let (replica, call) = (Replica::new(folder.path()), |number| CallId::new(7, number));
     assert_eq!(replica.run(receive(1).once(call(1))).unwrap(), Answer::Locked(Vec::new()));
     replica.run(Command::send("orders", [message("a").lock(HOUR), message("b")])).unwrap();
     let locked = replica.run(receive(1).once(call(1))).unwrap();
@@ -123,9 +123,7 @@ fn the_answers_of_callers_that_have_gone_take_no_lasting_memory() {
     let state_bytes = Vec::from_iter((0..8).map(|period| {
         replica.millis.set(period * 10 * MINUTE);
         for caller in 0..1000 {
-            replica
-                .run(Command::tick().once(CallId { caller: u128::from(period * 1000 + caller), number: 1 }))
-                .unwrap();
+            replica.run(Command::tick().once(CallId::new(u128::from(period * 1000 + caller), 1))).unwrap();
         }
         replica.store.view().stats().wait().unwrap().state_bytes
     }));

@@ -73,7 +73,10 @@ fn the_store_counts_flushes_and_expired_locks_since_it_was_opened() {
     let after = figures(&world).flushes;
     assert_eq!(after.latency_micros.count(), after.group_size.count());
     assert_eq!(
-        [after.group_size.count() - before.group_size.count(), after.group_size.sum - before.group_size.sum],
+        [
+            after.group_size.count() - before.group_size.count(),
+            after.group_size.sum() - before.group_size.sum()
+        ],
         [10, 10]
     );
     assert!((10_000..12_000).contains(&(after.bytes - before.bytes)));

@@ -66,7 +66,7 @@ fn what_the_target_does_not_take_enters_the_transfer_dead_letters_of_the_source(
 
         let orders = world.interrupt();
         let why = [
-            Refusal::NoSuchQueue,
+            Refusal::QueueNotFound,
             Refusal::Mismatch,
             Refusal::QueueFull,
             Refusal::Paused,

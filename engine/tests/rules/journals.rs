@@ -77,7 +77,7 @@ fn a_journal_loses_its_earliest_arrivals_to_its_bounds_and_counts_them() {
         each_way(|world| {
             let queue = world.create(defaults().journal(own).journal_retention(retention));
             if !own {
-                world.store.set_retention(retention, Retention::new()).wait().unwrap();
+                world.store.set_journal_retention(retention).wait().unwrap();
             }
             let ids = ["a", "b", "c"].map(|body| send(&queue, message(body).journal()));
             for id in ids.into_iter().rev() {

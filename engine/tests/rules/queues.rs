@@ -12,7 +12,7 @@ fn unusual_options() -> QueueOptions {
         .lock(FOR_EVER)
         .max_deliveries(None)
         .backoff(Duration::from_millis(1500))
-        .backoff_max(seconds(9))
+        .max_backoff(seconds(9))
         .order_by_id(true)
         .max_messages(u64::MAX)
         .max_bytes(1 << 40)
@@ -25,11 +25,11 @@ fn unusual_options() -> QueueOptions {
 #[test]
 fn a_queue_that_does_not_exist_takes_no_sends() {
     each_way(|world| {
-        assert_fails!(world.store.queue("orders"), Error::QueueNotFound { name, .. } if name == "orders");
+        assert_fails!(world.store.queue("orders"), Error::QueueNotFound { queue: name, .. } if name == "orders");
         let (old, _) = world.filled(defaults(), ["old"]);
         old.delete().wait().unwrap();
         world.create(defaults());
-        assert_fails!(old.send(message("a")).wait(), Error::QueueNotFound { name, .. } if name == "orders");
+        assert_fails!(old.send(message("a")).wait(), Error::QueueNotFound { queue: name, .. } if name == "orders");
         assert_eq!(stats(&world.interrupt()).entered, 0);
         assert_fails!(world.store.queue(""), Error::QueueNotFound { .. });
     });

@@ -57,7 +57,7 @@ fn a_refused_send_is_found_with_its_reason() {
         let refusals = [
             (full.acting_as("shop"), Refusal::QueueFull),
             (paused, Refusal::Paused),
-            (deleted, Refusal::NoSuchQueue),
+            (deleted, Refusal::QueueNotFound),
             (create("strict", defaults().require_encrypted(true)), Refusal::Mismatch),
             (open.dead_letters(), Refusal::NotAllowed),
             (open.clone(), Refusal::LimitExceeded),

@@ -141,7 +141,7 @@ fn deliveries_can_be_unlimited() {
 #[test]
 fn the_back_off_doubles_up_to_its_limit_and_follows_only_failures() {
     each_way(|world| {
-        let (mut queue, _) = world.filled(defaults().backoff(seconds(10)).backoff_max(seconds(30)), ["a"]);
+        let (mut queue, _) = world.filled(defaults().backoff(seconds(10)).max_backoff(seconds(30)), ["a"]);
         for wait in [10, 20, 30, 30] {
             settle(&queue, Settlement::release());
             settle(&queue, Settlement::abandon());

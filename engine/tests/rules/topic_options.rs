@@ -14,7 +14,7 @@ fn a_full_subscription_refuses_the_whole_send() {
         send(&topic, numbered("one", 1));
         world.interrupt_store();
         let topic = world.queue("news");
-        assert_fails!(topic.send(numbered("two", 1)).wait(), Error::QueueFull { name, .. } if name == "news/tight");
+        assert_fails!(topic.send(numbered("two", 1)).wait(), Error::QueueFull { queue: name, .. } if name == "news/tight");
         send(&topic, numbered("three", 3));
         assert_eq!(drain(&world.queue("news/all")), ["one", "three"]);
     });

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, mpsc};
 
-use restante::{Handled, Transaction, Trigger, TriggerOptions};
+use restante::{HandlerResult, Transaction, Trigger, TriggerOptions};
 
 use crate::routing::*;
 
@@ -20,7 +20,7 @@ impl Watch {
     fn with(
         queue: &Queue,
         options: TriggerOptions,
-        handler: impl Fn(&StoredMessage, &mut Transaction) -> Handled + Send + Sync + 'static,
+        handler: impl Fn(&StoredMessage, &mut Transaction) -> HandlerResult + Send + Sync + 'static,
     ) -> Watch {
         let calls = Arc::new(Mutex::new(Vec::new()));
         let log = Arc::clone(&calls);

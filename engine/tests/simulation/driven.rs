@@ -64,7 +64,7 @@ fn command(chance: &mut Rng, tokens: &[Token]) -> Command {
         7..12 => Command::receive(&queues[..chance.usize(1..3)], receiver, many, Receive::new()),
         12..15 => Command::settle(recent, how),
         15 => {
-            let mut operations = Operations::default();
+            let mut operations = Operations::new();
             recent.into_iter().for_each(|token| operations.settle(token, how.clone()));
             operations.send(queue, message(chance));
             operations.compare_and_set(
@@ -75,7 +75,7 @@ fn command(chance: &mut Rng, tokens: &[Token]) -> Command {
             Command::commit(operations)
         }
         16 => chance
-            .choice([Command::renew(recent), Command::give_back(recent), Command::abort(recent)])
+            .choice([Command::renew(recent), Command::undo_receive(recent), Command::abort(recent)])
             .unwrap(),
         17 => chance
             .choice([Command::close_receiver(&queues, receiver), Command::drop_receiver(&queues, None)])
@@ -137,18 +137,18 @@ fn run(seed: u64) -> usize {
     let (steady, mut disk) =
         (simulation::open_driven(&options, &SimulatedDisk::seeded(0)).unwrap(), SimulatedDisk::seeded(seed));
     let open = |disk: &SimulatedDisk| simulation::open_driven(&options.clone().cache_bytes(0), disk).unwrap();
-    let (mut shaken, mut time) = (open(&disk), Time { wall: 1_800_000_000_000, steady: 0 });
+    let (mut shaken, mut time) = (open(&disk), Time::new(1_800_000_000_000, 0));
     let (mut log, mut tokens, mut repeated, mut furnishing) =
         (Vec::new(), Vec::new(), 0, furnishing().into_iter());
     for index in 1..=STEPS as u64 {
         let passed = chance.choice([0, 0, 1, 50, 400, 2000]).unwrap();
-        time = Time {
-            wall: time.wall + passed - if chance.u8(..50) == 0 { 700 } else { 0 },
-            steady: time.steady + passed,
-        };
+        time = Time::new(
+            time.wall_millis + passed - if chance.u8(..50) == 0 { 700 } else { 0 },
+            time.steady_millis + passed,
+        );
         let mut command = furnishing.next().unwrap_or_else(|| command(&mut chance, &tokens));
         if chance.u8(..4) == 0 {
-            command = command.once(CallId { caller: chance.u128(..3), number: index / 8 });
+            command = command.once(CallId::new(chance.u128(..3), index / 8));
         }
         let bytes = command.to_bytes();
         let answer = told(steady.apply(index, time, &bytes).unwrap().unwrap());

@@ -37,7 +37,7 @@ impl From<Error> for Struck {
 
 fn symptom(error: &Error) -> Option<Symptom> {
     match error {
-        Error::Unconfirmed(cause) | Error::Stopped(cause) => symptom(cause),
+        Error::Unconfirmed { cause, .. } | Error::Stopped { cause, .. } => symptom(cause),
         Error::Io { cause, .. } if cause.kind() == std::io::ErrorKind::QuotaExceeded => {
             Some(Symptom::NoSpace)
         }

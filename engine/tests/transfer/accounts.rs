@@ -61,7 +61,7 @@ fn both_machines_say_why_a_message_was_refused() {
         pair.interrupt();
         for (id, label, moved_to) in [(kept, "kept", Some("$deadletter")), (discarded, "discarded", None)] {
             let last = pair.shop.story(id).events.pop().unwrap();
-            assert_eq!((last.cause, last.refusal), (Cause::Returned, Some(Refusal::NoSuchQueue)));
+            assert_eq!((last.cause, last.refusal), (Cause::Returned, Some(Refusal::QueueNotFound)));
             assert_eq!(last.moved_to.as_deref(), moved_to);
             let words = pair.shop.store.trace(id).wait().unwrap().to_string();
             assert!(words.contains("the queue did not exist"), "{words}");
@@ -69,7 +69,7 @@ fn both_machines_say_why_a_message_was_refused() {
             let story = pair.depot.story(Find::label(label));
             assert_eq!((&story.subject, causes(&story)), (&Subject::Refused, vec![Cause::Refused]));
             let event = &story.events[0];
-            assert_eq!((&*event.queue, event.refusal), ("nowhere", Some(Refusal::NoSuchQueue)));
+            assert_eq!((&*event.queue, event.refusal), ("nowhere", Some(Refusal::QueueNotFound)));
         }
         let letter = pair.shop.store.dead_letters().peek_id(kept).wait().unwrap();
         assert_eq!(letter.dead_lettered().unwrap().queue, "$outgoing/depot");

@@ -11,7 +11,7 @@ fn each_refusal_comes_back_with_its_reason() {
         pair.depot.create("signed", QueueOptions::new().require_authenticated(true));
         send(&pair.depot.create("full", QueueOptions::new().max_messages(1)), message("filler"));
         let cases = [
-            ("nowhere", Refusal::NoSuchQueue),
+            ("nowhere", Refusal::QueueNotFound),
             ("strict", Refusal::Mismatch),
             ("signed", Refusal::Mismatch),
             ("full", Refusal::QueueFull),
@@ -139,7 +139,7 @@ fn a_store_may_keep_failed_transactional_messages_whatever_they_say() {
         pair.commit("nowhere", message("b").discardable());
         pair.carry();
         assert_eq!(pair.dead_letters(), []);
-        assert_eq!(pair.transactional_dead_letters(), [refused("b", Refusal::NoSuchQueue)]);
+        assert_eq!(pair.transactional_dead_letters(), [refused("b", Refusal::QueueNotFound)]);
     });
 }
 

@@ -87,6 +87,7 @@ impl Batch {
     }
 
     /// Keeps only the records whose index is `kept`.
+    #[doc(hidden)]
     pub fn retain(&mut self, mut kept: impl FnMut(usize) -> bool) {
         let (mut from, mut to) = (0, 0);
         for index in 0.. {
@@ -103,11 +104,13 @@ impl Batch {
 
     /// The records, each a header and its payload.
     #[inline]
+    #[doc(hidden)]
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
     }
 
     /// The same as [`Batch::as_bytes`], without a copy.
+    #[doc(hidden)]
     pub fn into_bytes(self) -> Bytes {
         self.bytes.into()
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod frames;
 
+use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,6 +21,12 @@ pub struct Reader {
     gather: Gather,
     listing: Arc<Listing>,
     group: Arc<Group>,
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Reader").field("directory", self.gather.directory()).finish_non_exhaustive()
+    }
 }
 
 impl Reader {

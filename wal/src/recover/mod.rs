@@ -82,6 +82,7 @@ impl Recovery {
     }
 
     /// The directory, for the owner's own files.
+    #[doc(hidden)]
     pub fn directory(&self) -> &Directory {
         &self.directory
     }
@@ -116,6 +117,7 @@ impl Recovery {
 
     /// In place of a replay that has met damage: for an owner that can tell whether it may go on.
     /// If `work` has scanned the newest segment and succeeds, the log goes on where that ends.
+    #[doc(hidden)]
     pub fn inspect<E>(&mut self, work: impl FnOnce(&mut Inspection) -> Result<(), E>) -> Result<(), E> {
         let mut inspection =
             Inspection { directory: self.directory.clone(), manifest: self.manifest.clone(), end: None };
@@ -127,6 +129,7 @@ impl Recovery {
     /// # Panics
     ///
     /// If the log has segments already.
+    #[doc(hidden)]
     pub fn take_over(&mut self, root: &[u8], epoch: u64) {
         assert!(self.manifest.segments.is_empty(), "only a new log can take over from another");
         (self.manifest.root, self.manifest.epoch) = (root.to_vec(), epoch);

@@ -24,6 +24,7 @@ pub struct SegmentInfo {
     /// Its number, as in [`Position::segment`](crate::Position::segment).
     pub number: u32,
     /// The file that holds it.
+    #[doc(hidden)]
     pub file: FileName,
     /// The size of that file.
     pub bytes: u64,
@@ -80,7 +81,7 @@ impl Listing {
         let mut copies = unpoisoned(self.copies.lock());
         let copies = copies.as_mut().ok_or(Error::Closed)?;
         if let Some(failure) = self.failure() {
-            return Err(Error::Stopped(Arc::clone(failure)));
+            return Err(Error::Stopped { cause: Arc::clone(failure) });
         }
         let mut manifest = Manifest::clone(&self.current());
         manifest.generation += 1;
@@ -88,7 +89,9 @@ impl Listing {
         let bytes = manifest.encode();
         copies.make_room(bytes.len())?;
         if let Err(error) = copies.write(&bytes) {
-            return Err(Error::Unconfirmed(Arc::clone(self.failure.get_or_init(|| Arc::new(error)))));
+            return Err(Error::Unconfirmed {
+                cause: Arc::clone(self.failure.get_or_init(|| Arc::new(error))),
+            });
         }
         self.bytes.store(manifest.segment_bytes(), Relaxed);
         *unpoisoned(self.current.lock()) = Arc::new(manifest);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 const BUCKETS: usize = 24;
 
-/// How many values were up to each power of two.
+/// How some values are spread.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Histogram {
     counts: [u64; BUCKETS],
@@ -17,34 +17,40 @@ impl Histogram {
         self.sum += value;
     }
 
+    /// How many values there were.
+    pub fn count(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
     /// All the values together.
     pub fn sum(&self) -> u64 {
         self.sum
     }
 
-    /// Each bucket's upper bound, and how many values it has. The last bound is `u64::MAX`.
+    /// In rising order: an upper bound, and how many values were up to that and above the bound
+    /// before. The last bound is `u64::MAX`.
     pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> + use<> {
         (0..BUCKETS - 1).map(|power| 1 << power).chain([u64::MAX]).zip(self.counts)
     }
 }
 
-/// The durable writes that had records in them.
+/// Figures about the durable writes to the log. Calls that wait at the same time share one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Flushes {
+pub struct FlushStats {
     /// How long each took, in microseconds.
-    pub micros: Histogram,
-    /// How many appends shared each.
-    pub appends: Histogram,
+    pub latency_micros: Histogram,
+    /// How many calls had their records in each.
+    pub group_size: Histogram,
     /// The size of their records together.
     pub bytes: u64,
 }
 
-impl Flushes {
+impl FlushStats {
     pub(super) fn note(&mut self, took: Duration, appends: u32, bytes: u64) {
         if bytes > 0 {
-            self.micros.add(took.as_micros() as u64);
-            self.appends.add(appends.into());
+            self.latency_micros.add(took.as_micros() as u64);
+            self.group_size.add(appends.into());
             self.bytes += bytes;
         }
     }

@@ -9,7 +9,7 @@ use std::task::{Poll, Waker};
 
 use super::flusher::Flusher;
 use super::hold::Hold;
-use super::{Flushes, Tail, Writer};
+use super::{FlushStats, Tail, Writer};
 use crate::sync::{
     AtomicBool, AtomicI64, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, now, unpoisoned, yield_now,
 };
@@ -36,7 +36,7 @@ pub(super) struct State {
     sleepers: [u32; 2],
     wakers: Vec<(Position, Waker)>,
     hold: Hold,
-    flushes: Flushes,
+    flushes: FlushStats,
 }
 
 impl State {
@@ -84,7 +84,7 @@ impl Group {
             sleepers: [0; 2],
             wakers: Vec::new(),
             hold: Hold::default(),
-            flushes: Flushes::default(),
+            flushes: FlushStats::default(),
         };
         Group {
             state: Mutex::new(state),
@@ -127,7 +127,7 @@ impl Group {
         self.state().failure.clone()
     }
 
-    pub(crate) fn flushes(&self) -> Flushes {
+    pub(crate) fn flushes(&self) -> FlushStats {
         self.state().flushes
     }
 
@@ -138,7 +138,7 @@ impl Group {
         }
         let mut state = self.state();
         if let Some(failure) = &state.failure {
-            return Err(Error::Stopped(Arc::clone(failure)));
+            return Err(Error::Stopped { cause: Arc::clone(failure) });
         } else if state.closed {
             return Err(Error::Closed);
         }
@@ -174,7 +174,7 @@ impl Group {
         } else if position > state.tail.end() {
             Some(Err(Error::OutOfRange { position }))
         } else {
-            state.failure.clone().map(|failure| Err(Error::Unconfirmed(failure)))
+            state.failure.clone().map(|failure| Err(Error::Unconfirmed { cause: failure }))
         }
     }
 
@@ -274,7 +274,7 @@ impl Group {
             Err(error) => {
                 tracing::error!(%error, "the log has stopped");
                 state.failure = Some(match error {
-                    Error::Unconfirmed(cause) | Error::Stopped(cause) => cause,
+                    Error::Unconfirmed { cause } | Error::Stopped { cause } => cause,
                     cause => Arc::new(cause),
                 });
             }

@@ -12,7 +12,7 @@ mod tail;
 mod writer;
 
 pub use commit::Commit;
-pub use flushes::{Flushes, Histogram};
+pub use flushes::{FlushStats, Histogram};
 pub(crate) use group::Group;
 pub(crate) use tail::Tail;
 pub(crate) use writer::Writer;

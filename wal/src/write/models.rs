@@ -96,7 +96,7 @@ impl Rig {
         let group = Arc::clone(&self.log.group);
         let flusher = spawn(move || group.run_flusher());
         let outcome = work();
-        assert_eq!(self.log.close().is_ok(), self.log.failure().is_none());
+        assert_eq!(self.log.close().is_ok(), self.log.check().is_ok());
         flusher.join().unwrap();
         outcome
     }
@@ -115,7 +115,11 @@ fn assert_all_confirmed(outcomes: Vec<Result<()>>) {
 }
 
 fn assert_all_failed(outcomes: Vec<Result<()>>) {
-    assert!(outcomes.iter().all(|outcome| matches!(outcome, Err(Error::Unconfirmed(_) | Error::Stopped(_)))));
+    assert!(
+        outcomes
+            .iter()
+            .all(|outcome| matches!(outcome, Err(Error::Unconfirmed { .. } | Error::Stopped { .. })))
+    );
 }
 
 #[test]

@@ -116,7 +116,7 @@ fn a_deleted_segment_is_reported_be_it_the_oldest_a_middle_one_or_the_newest() {
     for name in log.segments().iter().map(|segment| segment.file.to_string()) {
         let disk = disk.duplicate(0);
         disk.remove(&name).unwrap();
-        assert!(matches!(refusal(&disk), Error::Missing { path } if path.ends_with(&name)));
+        assert!(matches!(refusal(&disk), Error::Missing { path, .. } if path.ends_with(&name)));
     }
 }
 
@@ -196,7 +196,7 @@ fn harm_to_both_copies_of_the_manifest_is_reported_and_makes_no_new_log() {
         first(&disk, MANIFESTS[0]);
         second(&disk, MANIFESTS[1]);
         let error = refusal(&disk);
-        let (Error::Damaged { path, offset: 0, .. } | Error::Missing { path }) = &error else {
+        let (Error::Damaged { path, offset: 0, .. } | Error::Missing { path, .. }) = &error else {
             panic!("{error}")
         };
         assert!(MANIFESTS.iter().any(|name| path.ends_with(name)));

@@ -10,8 +10,8 @@ use crate::support::*;
 #[track_caller]
 fn assert_stopped(disk: &SimulatedDisk, log: &Log, records: &[Record]) {
     let before = disk.operations();
-    assert!(matches!(log.append(&Batch::new()), Err(Error::Stopped(_))));
-    assert!(matches!(log.publish(b"later", &[]), Err(Error::Stopped(_))));
+    assert!(matches!(log.append(&Batch::new()), Err(Error::Stopped { .. })));
+    assert!(matches!(log.publish(b"later", &[]), Err(Error::Stopped { .. })));
     assert!(log.maintain().is_err());
     assert_eq!(disk.operations(), before, "a stopped log did I/O");
     assert_readable(log, records);
@@ -33,8 +33,8 @@ fn one_failed_write_or_flush_of_a_commit_stops_the_log_and_every_ok_survives() {
             }
             assert!(disk.fault_is_planned(), "the failure at I/O {at} was passed over");
         };
-        assert!(matches!(error, Error::Unconfirmed(cause) if cause.is_disk_full()), "at I/O {at}");
-        assert!(log.failure().unwrap().is_disk_full());
+        assert!(matches!(error, Error::Unconfirmed { cause, .. } if cause.is_disk_full()), "at I/O {at}");
+        assert!(matches!(log.check(), Err(Error::Stopped { cause, .. }) if cause.is_disk_full()));
         log.commit(log.durable()).wait().unwrap();
         assert_stopped(&disk, &log, &records);
 
@@ -50,7 +50,7 @@ fn a_failed_write_of_either_copy_of_the_manifest_stops_the_log() {
         let (disk, log) = create(&small());
         let records = confirm_blocks(&log, 2);
         disk.plan(at, Fault::Error(ErrorKind::Other));
-        assert!(matches!(log.publish(b"root", &[]), Err(Error::Unconfirmed(_))));
+        assert!(matches!(log.publish(b"root", &[]), Err(Error::Unconfirmed { .. })));
         assert_stopped(&disk, &log, &records);
         assert_same(&open(&disk).1, &records);
     }
@@ -61,7 +61,9 @@ fn a_write_that_misses_a_copy_of_the_manifest_stops_the_log() {
     for at in 0..2 {
         let (disk, log) = create(&small());
         disk.plan(at, Fault::MisdirectedWrite);
-        let Err(Error::Unconfirmed(cause)) = log.publish(b"root", &[]) else { panic!("it was confirmed") };
+        let Err(Error::Unconfirmed { cause, .. }) = log.publish(b"root", &[]) else {
+            panic!("it was confirmed")
+        };
         assert!(MANIFESTS.contains(&&*damage(Error::clone(&cause)).0));
         assert_stopped(&disk, &log, &[]);
     }

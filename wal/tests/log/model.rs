@@ -48,7 +48,7 @@ impl Model {
         let outcome = log.publish(&next.root, release);
         match outcome {
             Ok(()) => self.published = next,
-            Err(Error::Unconfirmed(_)) => self.unconfirmed = Some(next),
+            Err(Error::Unconfirmed { .. }) => self.unconfirmed = Some(next),
             Err(_) => {}
         }
         outcome

@@ -134,7 +134,7 @@ fn a_real_write_or_flush_that_fails_in_a_roll_over_confirms_nothing() {
         let (log, _) = open_at(folder.path(), &small());
         let records = confirm_blocks(&log, 4);
         let outcome = refusing(call, vec![], libc::EIO, || try_confirm(&log, payload(0, 100)));
-        assert!(matches!(outcome, Err(Error::Unconfirmed(_))), "call {call}");
+        assert!(matches!(outcome, Err(Error::Unconfirmed { .. })), "call {call}");
         assert!(log.durable() < Position::new(2, 0));
         drop(log);
         assert_opens_on_the_usual_path(folder.path(), &records);

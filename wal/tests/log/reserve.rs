@@ -37,7 +37,7 @@ fn a_full_disk_leaves_the_reserve_and_no_write_that_had_room_fails() {
         assert!(log.spare_bytes() >= RESERVE && log.is_starved());
 
         let from_reserve = fill(&log, 0);
-        assert!(from_reserve.len() >= 12 && log.spare_bytes() == 0 && log.failure().is_none());
+        assert!(from_reserve.len() >= 12 && log.spare_bytes() == 0 && log.check().is_ok());
         records.extend(from_reserve);
         assert_same(&open(&cut_power(&disk.duplicate(0))).1, &records);
 

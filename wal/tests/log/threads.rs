@@ -104,7 +104,9 @@ fn a_failed_write_wakes_every_thread_and_task() {
             disk.plan(at, Fault::PowerCut);
             let (records, errors) = crowd(&log, 6, 6, 1 << 20);
             assert_eq!(errors.len(), 12);
-            assert!(errors.iter().all(|error| matches!(error, Error::Unconfirmed(_) | Error::Stopped(_))));
+            assert!(
+                errors.iter().all(|error| matches!(error, Error::Unconfirmed { .. } | Error::Stopped { .. }))
+            );
             assert!(open(&cut_power(&disk)).1.starts_with(&records));
         }
     });

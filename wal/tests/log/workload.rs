@@ -63,7 +63,7 @@ pub fn random_payload(chance: &mut Rng) -> Vec<u8> {
 
 fn symptom(error: &Error) -> Symptom {
     match error {
-        Error::Unconfirmed(cause) | Error::Stopped(cause) => symptom(cause),
+        Error::Unconfirmed { cause, .. } | Error::Stopped { cause, .. } => symptom(cause),
         Error::Io { .. } => Symptom::Failure,
         Error::Damaged { .. } => Symptom::Damage,
         _ => panic!("no fault may lead to this: {error}"),

@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
 use restante::Message;
+use restante::limits::BATCH_OPERATIONS_MAX;
 
 use super::lines::Lines;
 use super::{Parser, Source};
@@ -20,8 +21,7 @@ const READ_AHEAD_WEIGHT: usize = BATCH_WEIGHT;
 /// What the store may add to the size of a message, for the tags and lengths of its fields.
 const FRAMING_BYTES: usize = 32;
 
-const ENGINE_BATCH_MESSAGES_MAX: usize = 65_536;
-const _: () = assert!((BATCH_WEIGHT + PIECE_WEIGHT) / MESSAGE_WEIGHT < ENGINE_BATCH_MESSAGES_MAX);
+const _: () = assert!((BATCH_WEIGHT + PIECE_WEIGHT) / MESSAGE_WEIGHT < BATCH_OPERATIONS_MAX);
 
 #[derive(Default)]
 pub struct Batch {

@@ -62,7 +62,7 @@ fn of_options(options: &QueueOptions) -> Value {
         "lock": show_duration(options.lock),
         "max_deliveries": options.max_deliveries,
         "backoff": show_duration(options.backoff),
-        "backoff_max": show_duration(options.backoff_max),
+        "max_backoff": show_duration(options.max_backoff),
         "order_by_id": options.order_by_id,
         "ttl": options.ttl.map(show_duration),
         "discard_expired": options.discard_expired,

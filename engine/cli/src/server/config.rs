@@ -22,7 +22,7 @@ const TIMEOUT_DEFAULT: Duration = Duration::from_secs(60);
 const OF_A_TUBE: &[&str] = &["--order-by-id", "--max-deliveries=unlimited"];
 /// Or a program that always fails would be run again at once, for ever.
 const WITH_A_RETRIEVE_TRIGGER: &[&str] =
-    &["--order-by-id", "--max-deliveries=10", "--backoff=1s", "--backoff-max=1m"];
+    &["--order-by-id", "--max-deliveries=10", "--backoff=1s", "--max-backoff=1m"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -146,7 +146,7 @@ impl Config {
     pub fn set_up(&self, store: &Store) -> Result<Vec<String>> {
         let store = store.acting_as(&self.path.display().to_string());
         if let Some((age, bytes)) = self.store.history_max_age.zip(self.store.history_max_bytes) {
-            store.set_history(Retention::new().max_age(age.0).max_bytes(bytes.0)).wait()?;
+            store.set_history_retention(Retention::new().max_age(age.0).max_bytes(bytes.0)).wait()?;
         }
         for QueueSetting { name, options, is_implied, offset } in &self.queues {
             let set = match store.queue(name).and_then(|queue| Ok((queue.options()?, queue))) {
@@ -186,8 +186,7 @@ impl Config {
 
 /// A trigger may be on the dead letters or the journal of a queue that is yet to be made.
 fn main_queue(name: &str) -> &str {
-    let members = ["/$deadletter", "/$transfer-deadletter", "/$journal"];
-    members.into_iter().find_map(|member| name.strip_suffix(member)).unwrap_or(name)
+    restante::SubQueue::parse(name).map(|(queue, _)| queue).filter(|queue| !queue.is_empty()).unwrap_or(name)
 }
 
 impl TriggerTable {

@@ -81,13 +81,13 @@ impl Page {
     fn histogram(&mut self, name: &str, help: &str, values: &Histogram, per_unit: f64) {
         self.heading(name, help, "histogram");
         let mut so_far = 0;
-        for &(bound, count) in &values.buckets {
+        for (bound, count) in values.buckets() {
             let bound =
                 if bound == u64::MAX { "+Inf".to_owned() } else { (bound as f64 / per_unit).to_string() };
             so_far += count;
             self.sample(&format!("{name}_bucket"), &label("le", &bound), so_far);
         }
-        self.sample(&format!("{name}_sum"), "", values.sum as f64 / per_unit);
+        self.sample(&format!("{name}_sum"), "", values.sum() as f64 / per_unit);
         self.sample(&format!("{name}_count"), "", so_far);
     }
 

@@ -42,7 +42,7 @@ pub fn run(directory: &Path, plan: Plan, place: &Place) -> Result<()> {
     let on_failure = Arc::clone(&stop);
     // The store logs its failures itself. After one that stops it, only a restart helps.
     let options = plan.config.options(plan.store).on_error(move |error| {
-        if matches!(error, Error::Stopped(_)) {
+        if matches!(error, Error::Stopped { .. }) {
             on_failure.notify_one();
         }
     });

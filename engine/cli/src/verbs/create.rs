@@ -27,7 +27,7 @@ pub struct Create {
 const EXAMPLES: &str = "\
 Examples:
   restante create store orders
-  restante create store jobs --max-deliveries 3 --lock 5m --backoff 1s --backoff-max 1m
+  restante create store jobs --max-deliveries 3 --lock 5m --backoff 1s --max-backoff 1m
   restante create store quotes --ttl 5m --duplicate-window 1h
   restante create store events --max-bytes 2GiB --when-full discard-oldest
   restante create store payments --journal --journal-max-age 30d

@@ -42,7 +42,7 @@ Examples:
   restante redrive store 'inbox/$transfer-deadletter' --reason refused-queue-full";
 
 const REFUSALS: [Refusal; 16] = [
-    Refusal::NoSuchQueue,
+    Refusal::QueueNotFound,
     Refusal::QueueFull,
     Refusal::Paused,
     Refusal::Mismatch,

@@ -10,9 +10,9 @@ use restante_beanstalk::ServerOptions;
 use crate::server::{self, Config, Plan, process, sockets};
 use crate::{report, units};
 
-const JOB_BYTES_MAX: u64 = 127 << 20;
+const JOB_BYTES_MAX: u64 = restante::limits::MESSAGE_BYTES_MAX as u64 - (1 << 20);
 /// A store's own limit on a message, unless the jobs need more. It leaves room for a job's property.
-const MESSAGE_BYTES_MIN: usize = 16 << 20;
+const MESSAGE_BYTES_MIN: usize = restante::limits::MESSAGE_BYTES_DEFAULT;
 const JOB_OVERHEAD_BYTES: usize = 1 << 10;
 const BEANSTALKD: &str = "For scripts that start beanstalkd";
 

@@ -43,7 +43,7 @@ impl Subscribe {
     pub fn run(self) -> Result<()> {
         self.store.open(Options::new(), |store| {
             let topic = match store.acting_as(&self.actor.name()).topic(&self.topic) {
-                Err(Error::QueueNotFound { name, .. }) => {
+                Err(Error::QueueNotFound { queue: name, .. }) => {
                     match suggestion::closest(&name, store.topics()?.iter().map(|topic| topic.name())) {
                         Some(near) => bail!("there is no topic named {name:?}; did you mean {near:?}?"),
                         None => bail!("there is no topic named {name:?}; make it with create-topic first"),

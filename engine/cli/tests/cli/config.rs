@@ -143,7 +143,7 @@ fn what_is_wrong_in_a_file_is_named_with_its_line() {
             "[queues.q]\nwhen_full = 'drop'".to_owned(),
             "line 2: `when-full` takes one of refuse, discard-oldest",
         ),
-        ("[queues.q]\nbackoff-max = '1m'".to_owned(), "line 2: `backoff` is missing"),
+        ("[queues.q]\nmax-backoff = '1m'".to_owned(), "line 2: `backoff` is missing"),
         ("\n[queues.q]\nmax-deliveries = 0".to_owned(), "line 2: max deliveries must be at least 1"),
         ("[queues.my.tube]".to_owned(), "line 1: `tube` is no option; put a name with a dot in quotes"),
         ("[queues.q]\nlock = 5s".to_owned(), "line 2: "),

@@ -23,14 +23,14 @@ fn only_the_create_verbs_make_a_store() {
 #[test]
 fn create_has_a_flag_for_each_option() {
     let folder = Folder::with_queue(
-        "--lock unlimited --max-deliveries unlimited --backoff 250ms --backoff-max 1h30m --order-by-id \
+        "--lock unlimited --max-deliveries unlimited --backoff 250ms --max-backoff 1h30m --order-by-id \
          --max-messages 5 --max-bytes 1.5KiB --when-full discard-oldest --journal --journal-max-age 2d \
          --journal-max-bytes 1MB --dead-letter-max-age 1m --dead-letter-max-bytes 77 --ttl 90s \
          --discard-expired --duplicate-window 10m --transactions forbidden --require-authenticated \
          --require-encrypted",
     );
     let expected = json!({
-        "lock": "unlimited", "max_deliveries": null, "backoff": "250ms", "backoff_max": "1h 30m",
+        "lock": "unlimited", "max_deliveries": null, "backoff": "250ms", "max_backoff": "1h 30m",
         "order_by_id": true, "max_messages": 5, "max_bytes": 1536, "when_full": "discard-oldest",
         "journal": true, "journal_max_age": "48h", "journal_max_bytes": 1_000_000,
         "dead_letter_max_age": "1m", "dead_letter_max_bytes": 77, "ttl": "1m 30s", "discard_expired": true,

@@ -116,10 +116,10 @@ fn a_forward_that_stopped_is_traced_and_redriven() {
     folder.run("send store q tea").text();
     let last = events(&folder, "1").pop().unwrap();
     let told = ["cause", "moved_to", "reason", "refusal"].map(|key| &last[key]);
-    let expected = ["not-forwarded", "q/$transfer-deadletter", "refused-no-such-queue", "no-such-queue"];
+    let expected = ["not-forwarded", "q/$transfer-deadletter", "refused-queue-not-found", "queue-not-found"];
     assert_eq!(json!(told), json!(expected));
     folder.run("create store target").text();
-    let redrive = "redrive store q/$transfer-deadletter --reason refused-no-such-queue";
+    let redrive = "redrive store q/$transfer-deadletter --reason refused-queue-not-found";
     assert_eq!(folder.run(redrive).text(), "moved 1 message\n");
     assert_eq!(folder.run("receive store target").text(), "tea\n");
     folder.run("create store r --sessions --forward-to q").fails_with("cannot be used with");
@@ -167,5 +167,5 @@ fn messages_for_another_machine_show_where_they_stand() {
     assert!(waiting["state"] == "awaiting" && waiting["destination"] == "orders", "{waiting}");
     folder.feed("send other orders --jsonl", waiting.to_string()).text();
     let story = folder.run("trace store 2").text();
-    assert!(story.contains("turned down by paris; dead-lettered: refused-no-such-queue"), "{story}");
+    assert!(story.contains("turned down by paris; dead-lettered: refused-queue-not-found"), "{story}");
 }

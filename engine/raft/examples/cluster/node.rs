@@ -46,7 +46,7 @@ impl Broker {
         }
         loop {
             let Call { caller, number, request } = connection.read().await?;
-            let reply = match self.answer(CallId { caller, number }, request).await {
+            let reply = match self.answer(CallId::new(caller, number), request).await {
                 Ok(reply) => reply,
                 Err(Error::NotLeader { leader, .. }) => Reply::Again(leader.map(|leader| leader.address)),
                 Err(Error::Unconfirmed | Error::Busy | Error::Stopped(_)) => Reply::Again(None),

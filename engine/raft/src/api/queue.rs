@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use restante::driven::{Answer, CallId, Command};
-use restante::{Message, QueueOptions, Redrive, Sent};
+use restante::{Message, QueueOptions, Redrive, Sent, SubQueue};
 
 use super::store::unexpected;
 use crate::{Pending, Receiver, Result, Store};
@@ -69,12 +69,12 @@ impl Queue {
 
     /// Its dead-letter queue.
     pub fn dead_letters(&self) -> Queue {
-        self.store.queue(&format!("{}/$deadletter", self.name))
+        self.store.queue(&SubQueue::DeadLetters.name_in(&self.name))
     }
 
     /// Its journal.
     pub fn journal(&self) -> Queue {
-        self.store.queue(&format!("{}/$journal", self.name))
+        self.store.queue(&SubQueue::Journal.name_in(&self.name))
     }
 
     /// Moves up to 65,536 messages out of this dead-letter queue, and gives their number.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use restante::driven::{Answer, CallId, Command};
-use restante::{Receive, Settlement, StoredMessage, Token};
+use restante::{Receive, Settlement, StoredMessage, SubQueue, Token};
 use tokio::time::Instant;
 
 use super::store::unexpected;
@@ -125,7 +125,10 @@ impl Receiver {
     pub fn receive_id(&self, queue: &Queue, id: u64, receive: Receive) -> Pending<Delivery> {
         let command = Command::receive_id(queue.name(), self.seat.number, id, receive);
         // A forced receive takes a dead letter back to its queue.
-        let queues = [Some(queue.name()), queue.name().strip_suffix("/$deadletter")];
+        let queues = [
+            Some(queue.name()),
+            SubQueue::parse(queue.name()).map(|(main, _)| main).filter(|main| !main.is_empty()),
+        ];
         let queues = Vec::from_iter(queues.into_iter().flatten().map(str::to_owned));
         let deliveries = self.take((command, receive), &queues, None);
         Pending::new(async { deliveries.await?.pop().ok_or(Error::Unconfirmed) })
@@ -169,7 +172,7 @@ async fn hand_over(seat: Arc<Seat>, reply: Reply) -> Result<Vec<Delivery>> {
     if tokens.is_empty() {
         return Ok(Vec::new());
     } else if seat.is_closed.load(Ordering::Relaxed) {
-        drop(seat.store.run(Command::give_back(tokens.clone())));
+        drop(seat.store.run(Command::undo_receive(tokens.clone())));
         reply.take();
         return Err(restante::Error::ReceiverClosed.into());
     }
@@ -182,7 +185,7 @@ async fn hand_over(seat: Arc<Seat>, reply: Reply) -> Result<Vec<Delivery>> {
             Error::Unconfirmed
         }
         // The locks stand, and a repeat at the next leader gets them.
-        restante::Error::Closed | restante::Error::Stopped(_) => Error::Unconfirmed,
+        restante::Error::Closed | restante::Error::Stopped { .. } => Error::Unconfirmed,
         other => other.into(),
     })?;
     reply.take();

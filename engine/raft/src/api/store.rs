@@ -279,7 +279,7 @@ impl Store {
         let submitted =
             raft.as_leader().map_err(Error::not_leader).and_then(|_| match home.store().check(&command) {
                 Ok(()) => Ok((desk.submit(&command, kind), None)),
-                Err(cause @ (restante::Error::Closed | restante::Error::Stopped(_))) => {
+                Err(cause @ (restante::Error::Closed | restante::Error::Stopped { .. })) => {
                     Err(Error::stopped(cause))
                 }
                 // An earlier attempt may have got in, and be the very reason that there is no room.

@@ -51,12 +51,7 @@ impl Drop for Received {
 impl Transaction {
     pub(super) fn new(store: &Store) -> Transaction {
         let received = Arc::new(Received { store: store.for_other_calls(), tokens: Mutex::default() });
-        Transaction {
-            store: store.clone(),
-            operations: Operations::default(),
-            settled: HashSet::new(),
-            received,
-        }
+        Transaction { store: store.clone(), operations: Operations::new(), settled: HashSet::new(), received }
     }
 
     /// Sends a message to the queue of that name in this group.
@@ -99,17 +94,17 @@ impl Transaction {
 
     /// Sets the value under a key.
     pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
-        self.operations.set(key.as_ref(), Some(value.as_ref()));
+        self.operations.put(key, value);
     }
 
     /// Removes a key, if it is there.
     pub fn delete(&mut self, key: impl AsRef<[u8]>) {
-        self.operations.set(key.as_ref(), None);
+        self.operations.delete(key);
     }
 
     /// Sets or removes a key if it has the expected value, and otherwise has the commit refused.
     pub fn compare_and_set(&mut self, key: impl AsRef<[u8]>, expected: Option<&[u8]>, value: Option<&[u8]>) {
-        self.operations.compare_and_set(key.as_ref(), expected, value);
+        self.operations.compare_and_set(key, expected, value);
     }
 
     /// Carries it out, and gives the answer to each of its sends. If the store refuses it, it is aborted.
@@ -118,7 +113,7 @@ impl Transaction {
         let Transaction { store, mut operations, settled, received } = self;
         let held = std::mem::take(&mut *received.tokens());
         for (token, _) in held.iter().filter(|(token, _)| !settled.contains(token)) {
-            operations.settle(*token, Settlement::complete());
+            operations.complete(*token);
         }
         let committed = store.call(Command::commit(operations), all_sent);
         Pending::new(async move {
@@ -127,7 +122,7 @@ impl Transaction {
                 received.tokens().extend(held);
                 // A store that has no room must not blame the messages, or it would dead-letter them all.
                 let is_blameless = matches!(refusal, restante::Error::StoreFull { .. });
-                drop(received.end(if is_blameless { Command::give_back } else { Command::abort }));
+                drop(received.end(if is_blameless { Command::undo_receive } else { Command::abort }));
             }
             outcome
         })

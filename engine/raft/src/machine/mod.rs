@@ -19,7 +19,7 @@ use restante::driven::Driven;
 
 pub(crate) use self::home::Home;
 pub use self::snapshot::Snapshot;
-use crate::{Answers, Proposal, Types};
+use crate::{Outcome, Proposal, Types};
 
 /// A command's index is that of its entry, and then its place there.
 pub(crate) const COMMANDS_PER_ENTRY_MAX: usize = 1 << 12;
@@ -60,13 +60,13 @@ impl StateMachine {
     }
 }
 
-fn carry_out(store: &Driven, entry: u64, proposal: &Proposal) -> restante::Result<Answers> {
+fn carry_out(store: &Driven, entry: u64, proposal: &Proposal) -> restante::Result<Outcome> {
     let mut each = Vec::with_capacity(proposal.commands.len());
     for (index, command) in ((entry + 1) * COMMANDS_PER_ENTRY_MAX as u64..).zip(&proposal.commands) {
         // Nobody waits for a command that the store has had already.
         each.extend(store.apply(index, proposal.time(), command)?);
     }
-    Ok(Answers { each, stirred: store.take_stirred() })
+    Ok(Outcome { each, wakeups: store.take_wakeups() })
 }
 
 impl RaftStateMachine<Types> for StateMachine {
@@ -83,7 +83,7 @@ impl RaftStateMachine<Types> for StateMachine {
     {
         let store = self.home.store();
         while let Some((entry, responder)) = entries.try_next().await? {
-            let mut answers = Answers::default();
+            let mut answers = Outcome::default();
             match entry.payload {
                 EntryPayload::Normal(proposal) => {
                     // Following its own entries would lose the time that each takes to commit.

@@ -69,7 +69,7 @@ impl Drop for Reply {
         if let (Answer::Locked(tokens), Some(desk)) = (&mut self.answer, &self.gives_back_to)
             && !tokens.is_empty()
         {
-            drop(desk.submit(&Command::give_back(std::mem::take(tokens)), Kind::Plain));
+            drop(desk.submit(&Command::undo_receive(std::mem::take(tokens)), Kind::Plain));
         }
     }
 }
@@ -100,7 +100,7 @@ impl Desk {
         let waiting_bytes = self.waiting_bytes.fetch_add(bytes + CALL_BYTES, Ordering::Relaxed);
         let refused = if bytes > limit {
             Some((call, Error::TooLarge { bytes, limit }))
-        } else if waiting_bytes >= WAITING_BYTES_MAX && command.stores() {
+        } else if waiting_bytes >= WAITING_BYTES_MAX && command.needs_room() {
             Some((call, Error::Busy))
         } else {
             self.calls.send(call).err().map(|unsent| (unsent.0, Error::closed()))

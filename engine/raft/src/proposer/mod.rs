@@ -16,7 +16,7 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::impls::ProgressResponder;
 use openraft::raft::ClientWriteResult;
 use openraft::type_config::alias::OneshotReceiverOf;
-use restante::driven::{Answer, Command, Stirred};
+use restante::driven::{Answer, Command, Wakeups};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -24,7 +24,7 @@ use self::call::Call;
 pub(crate) use self::call::{Desk, Kind, Reply, Wait};
 use self::parked::{Parked, caller_of, wait_of};
 use crate::machine::{COMMANDS_PER_ENTRY_MAX, Home};
-use crate::{Answers, Error, LogStore, Proposal, Raft, Types};
+use crate::{Error, LogStore, Outcome, Proposal, Raft, Types};
 
 /// One is being committed while the next is on its way. More would only make each smaller.
 const ENTRIES_IN_FLIGHT_MAX: usize = 2;
@@ -172,7 +172,10 @@ impl Proposer {
         let (responder, outcome) = ProgressResponder::complete_only();
         match self
             .raft
-            .client_write_ff(Proposal { wall: time.wall, steady: time.steady, commands }, Some(responder))
+            .client_write_ff(
+                Proposal { wall: time.wall_millis, steady: time.steady_millis, commands },
+                Some(responder),
+            )
             .await
         {
             Ok(()) => self.flights.push_back(Flight {
@@ -198,9 +201,9 @@ impl Proposer {
     }
 
     /// Answers the calls of the oldest entry.
-    fn land(&mut self, outcome: Result<Answers, Error>) {
+    fn land(&mut self, outcome: Result<Outcome, Error>) {
         let Some(Flight { calls, .. }) = self.flights.pop_front() else { return };
-        let Answers { each, stirred } = match outcome {
+        let Outcome { each, wakeups } = match outcome {
             Ok(answers) if answers.each.len() == calls.len() => answers,
             other => return self.fail(calls, &other.err().unwrap_or(Error::Unconfirmed)),
         };
@@ -220,7 +223,7 @@ impl Proposer {
                 Err(refusal) => call.fail(refusal.into()),
             }
         }
-        self.unpark(stirred);
+        self.unpark(wakeups);
     }
 
     /// For a receive that has found nothing.
@@ -240,7 +243,7 @@ impl Proposer {
         }
     }
 
-    fn unpark(&mut self, Stirred { queues, any_deleted, .. }: Stirred) {
+    fn unpark(&mut self, Wakeups { ready: queues, any_deleted, .. }: Wakeups) {
         if any_deleted {
             self.next.extend(self.parked.take_all());
         }

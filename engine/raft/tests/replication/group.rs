@@ -28,7 +28,7 @@ pub fn folder() -> TempDir {
 }
 
 pub fn call(number: u64) -> CallId {
-    CallId { caller: 7, number }
+    CallId::new(7, number)
 }
 
 pub async fn eventually<T>(mut look: impl AsyncFnMut() -> Option<T>) -> T {

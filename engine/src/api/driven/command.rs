@@ -48,7 +48,7 @@ impl Command {
     }
 
     /// Whether it sends a message or puts a value. Others should never be refused for want of room, since they make it.
-    pub fn stores(&self) -> bool {
+    pub fn needs_room(&self) -> bool {
         self.0.stored_sizes().next().is_some()
     }
 
@@ -86,8 +86,8 @@ impl Command {
         Command::of(Order::Renew(tokens.into_iter().collect()))
     }
 
-    /// Ends those of the locks that last, as of messages that never reached their receiver.
-    pub fn give_back(tokens: impl IntoIterator<Item = Token>) -> Command {
+    /// Ends those of the locks that last, with no delivery failed: the messages never reached their receiver.
+    pub fn undo_receive(tokens: impl IntoIterator<Item = Token>) -> Command {
         Command::of(Order::GiveBack(tokens.into_iter().collect(), false))
     }
 
@@ -199,24 +199,43 @@ fn intake(queues: Vec<String>, receiver: u32, max_messages: usize, receive: Rece
 pub struct Operations(Vec<Operation>);
 
 impl Operations {
+    /// None yet.
+    pub fn new() -> Operations {
+        Operations::default()
+    }
+
     /// Sends a message.
     pub fn send(&mut self, queue: &str, message: Message) {
         self.0.push(Operation::Send(queue.to_owned(), message));
     }
 
-    /// Ends a delivery.
+    /// Completes a delivery.
+    pub fn complete(&mut self, token: Token) {
+        self.settle(token, Settlement::complete());
+    }
+
+    /// Ends a delivery in any way.
     pub fn settle(&mut self, token: Token, settlement: Settlement) {
         self.0.push(Operation::Settle(token, settlement));
     }
 
-    /// Sets or removes a key.
-    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
-        self.0.push(Operation::Change(Bytes::copy_from_slice(key), None, value.map(Bytes::copy_from_slice)));
+    /// Sets the value under a key.
+    pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        self.change(key.as_ref(), None, Some(value.as_ref()));
     }
 
-    /// The same if it has the expected value.
-    pub fn compare_and_set(&mut self, key: &[u8], expected: Option<&[u8]>, value: Option<&[u8]>) {
-        let [expected, value] = [expected, value].map(|bytes| bytes.map(Bytes::copy_from_slice));
-        self.0.push(Operation::Change(Bytes::copy_from_slice(key), Some(expected), value));
+    /// Removes a key, if it is there.
+    pub fn delete(&mut self, key: impl AsRef<[u8]>) {
+        self.change(key.as_ref(), None, None);
+    }
+
+    /// Sets or removes a key if it has the expected value, and otherwise has the commit refused.
+    pub fn compare_and_set(&mut self, key: impl AsRef<[u8]>, expected: Option<&[u8]>, value: Option<&[u8]>) {
+        self.change(key.as_ref(), Some(expected), value);
+    }
+
+    fn change(&mut self, key: &[u8], expected: Option<Option<&[u8]>>, value: Option<&[u8]>) {
+        let copy = |bytes: Option<&[u8]>| bytes.map(Bytes::copy_from_slice);
+        self.0.push(Operation::Change(Bytes::copy_from_slice(key), expected.map(copy), copy(value)));
     }
 }

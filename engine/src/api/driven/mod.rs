@@ -40,20 +40,28 @@ use crate::{Options, Pending, Result, Store, StoreFiles, StoredMessage, Token};
 
 /// The moment of a command, in milliseconds on two clocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Time {
     /// Since 1970. Expiry, schedules and pauses go by it.
-    pub wall: u64,
+    pub wall_millis: u64,
     /// Since the first command, on a clock that nobody sets. Locks and duplicate windows go by it.
     /// One that is less than the last command's counts as that.
-    pub steady: u64,
+    pub steady_millis: u64,
 }
 
-/// Queues that waiting receives should try again.
+impl Time {
+    /// The moment that [`Driven::now`] gave with these two numbers.
+    pub const fn new(wall_millis: u64, steady_millis: u64) -> Time {
+        Time { wall_millis, steady_millis }
+    }
+}
+
+/// Which waiting receives should try again.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Stirred {
-    /// Each with how many messages it has ready.
-    pub queues: Vec<(Arc<str>, u64)>,
+pub struct Wakeups {
+    /// The names of queues, each with how many messages it has ready.
+    pub ready: Vec<(Arc<str>, u64)>,
     /// Whether a queue was deleted, so that a receive from it would now fail.
     pub any_deleted: bool,
 }
@@ -87,13 +95,13 @@ impl Driven {
     /// The time for a new command. A new leader must not ask before it has applied all that the others have stamped.
     pub fn now(&self) -> Time {
         let Now { wall, steady } = self.0.handle.clock.now();
-        Time { wall, steady }
+        Time::new(wall, steady)
     }
 
     /// Has the steady clock go on from the time of a command that another store has stamped. Call it for each
     /// of those: a clock that stayed ahead would end every lock when this store came to lead.
     pub fn follow(&self, time: Time) {
-        self.0.handle.follow(time.steady);
+        self.0.handle.follow(time.steady_millis);
     }
 
     /// Refuses a command with a message over this machine's limit, or for which it has no space. Ask before it gets an index.
@@ -108,7 +116,7 @@ impl Driven {
     /// index already. An outer error means that this store cannot go on, as on a full disk. It does not
     /// wait for a flush, and blocks only while the disk is far behind.
     pub fn apply(&self, index: u64, time: Time, command: &[u8]) -> Result<Option<Result<Answer>>> {
-        self.0.handle.apply(index, Now::checked(time.wall, time.steady)?, command)
+        self.0.handle.apply(index, Now::checked(time.wall_millis, time.steady_millis)?, command)
     }
 
     /// How long until a timer is due, if any is set. Then it wants a command, if only [`Command::tick`].
@@ -117,11 +125,11 @@ impl Driven {
     }
 
     /// What the commands since the last call mean for receives that wait.
-    pub fn take_stirred(&self) -> Stirred {
+    pub fn take_wakeups(&self) -> Wakeups {
         let all = self.0.handle.take_stirred();
         let any_deleted = all.iter().any(|(name, _)| name.is_none());
-        Stirred {
-            queues: all.into_iter().filter_map(|(name, count)| Some((name?, count))).collect(),
+        Wakeups {
+            ready: all.into_iter().filter_map(|(name, count)| Some((name?, count))).collect(),
             any_deleted,
         }
     }

@@ -5,11 +5,13 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use restante_wal::panic_text;
+
 use super::agenda::{Agenda, Next, SHELF_LIFE, Task};
 use super::{Handler, TriggerOptions};
 use crate::driver::handout::Extra;
 use crate::driver::receivers::Seat;
-use crate::driver::{Lodger, Mode, lock, panic_text};
+use crate::driver::{Lodger, Mode, lock};
 use crate::filter::Facts;
 use crate::model::queue::prefix;
 use crate::rules::keys::{self, Change};
@@ -154,7 +156,10 @@ impl Crew {
     fn survives(&self, error: &Error) -> bool {
         let has_closed = matches!(error, Error::Closed | Error::ReceiverClosed);
         let is_final = has_closed
-            || matches!(error, Error::Stopped(_) | Error::Unconfirmed(_) | Error::QueueNotFound { .. });
+            || matches!(
+                error,
+                Error::Stopped { .. } | Error::Unconfirmed { .. } | Error::QueueNotFound { .. }
+            );
         if (!is_final || self.stop()) && !has_closed {
             self.store.handle.report(error);
         }

@@ -15,9 +15,9 @@ const CONCURRENCY_DEFAULT: usize = 4;
 const CONCURRENCY_MAX: usize = 256;
 
 /// How a trigger's handler ends. Any error converts into it with `?`.
-pub type Handled = std::result::Result<(), Box<dyn std::error::Error + Send + Sync>>;
+pub type HandlerResult = std::result::Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
-type Handler = Box<dyn Fn(&StoredMessage, &mut Transaction) -> Handled + Send + Sync>;
+type Handler = Box<dyn Fn(&StoredMessage, &mut Transaction) -> HandlerResult + Send + Sync>;
 
 /// What a trigger runs for, and how.
 #[derive(Clone, Debug)]
@@ -101,7 +101,7 @@ impl Queue {
         &self,
         name: &str,
         options: TriggerOptions,
-        handler: impl Fn(&StoredMessage, &mut Transaction) -> Handled + Send + Sync + 'static,
+        handler: impl Fn(&StoredMessage, &mut Transaction) -> HandlerResult + Send + Sync + 'static,
     ) -> Result<Trigger> {
         limits::check_name(name)?;
         let trigger = Trigger(Arc::new(Crew::new(self.acting_as(name), name, options, Box::new(handler))?));

@@ -191,7 +191,7 @@ impl Turn<'_> {
         core.stirred.note(&mut core.state.effects.stirred);
         self.end();
         appended.and_then(|()| {
-            driver.failure.get().map_or(Ok(()), |failure| Err(Error::Stopped(Arc::clone(failure))))
+            driver.failure.get().map_or(Ok(()), |failure| Err(Error::Stopped { cause: Arc::clone(failure) }))
         })
     }
 }

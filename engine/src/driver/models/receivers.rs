@@ -114,7 +114,7 @@ fn a_failure_ends_the_wait() {
         let (store, queue) = open();
         let (waiting, timer) = (queue.receiver("worker").receive(Duration::MAX), start_timer(&store));
         let failure = spawn(move || store.handle.stop(Error::Internal { problem: "on purpose".to_owned() }));
-        assert!(matches!(waiting.wait(), Err(Error::Stopped(_))));
+        assert!(matches!(waiting.wait(), Err(Error::Stopped { .. })));
         failure.join().unwrap();
         timer.join().unwrap();
     });

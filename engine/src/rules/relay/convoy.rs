@@ -47,7 +47,7 @@ impl Convoy {
         now: Now,
     ) -> Result<bool, Refusal> {
         let Traveller { index, place, ref entry } = *traveller;
-        let target = state.held.families.view(self.target).ok_or(Refusal::NoSuchQueue)?;
+        let target = state.held.families.view(self.target).ok_or(Refusal::QueueNotFound)?;
         let message_id = dispatch.metadata(index).and_then(|metadata| metadata.message_id.as_deref());
         let digest = message_id
             .filter(|_| target.options().duplicate_window.is_some() && !entry.flags.has(Flags::REDRIVEN))

@@ -90,7 +90,7 @@ impl Forecast<'_> {
         }
         let routes = dispatch.routes(state, source.id, cargo.index);
         if routes.is_empty() && source.options().unmatched == Unmatched::Refuse {
-            return Err(Error::Unmatched { name: source.definition.name.to_string() });
+            return Err(Error::Unmatched { topic: source.definition.name.to_string() });
         }
         self.copies += routes.len();
         limits::check("copies in one send", self.copies, COPIES_MAX)?;

@@ -135,7 +135,7 @@ fn forward(
         let boarded = match &mut convoy {
             _ if entry.flags.hops() >= HOPS_MAX || is_spent => Err(Refusal::TooManyHops),
             Some(convoy) => convoy.board(step.state, traveller, dispatch, step.now),
-            None => Err(Refusal::NoSuchQueue),
+            None => Err(Refusal::QueueNotFound),
         };
         match boarded {
             Ok(true) => {}

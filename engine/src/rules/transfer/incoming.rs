@@ -113,6 +113,6 @@ pub(crate) fn destination(
     if options.check_names && !options.names.iter().any(|name| name.eq_ignore_ascii_case(machine)) {
         return Err(Refusal::WrongMachine);
     }
-    let queue = state.find(&letter.queue).ok_or(Refusal::NoSuchQueue)?;
+    let queue = state.find(&letter.queue).ok_or(Refusal::QueueNotFound)?;
     if letter.reach_by.min(letter.expires_at) <= now.wall { Err(Refusal::TooLate) } else { Ok(queue) }
 }

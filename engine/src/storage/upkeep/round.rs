@@ -135,7 +135,7 @@ impl Round<'_> {
 
     /// Removes what a crash or a failed round left behind.
     fn tidy(&mut self) -> Result<()> {
-        if self.upkeep.untidy && self.log.failure().is_none() {
+        if self.upkeep.untidy && self.log.check().is_ok() {
             let listed: HashSet<_> =
                 self.upkeep.root.files().chain(self.upkeep.published.files()).map(BlobFile::name).collect();
             for kind in FileKind::ALL {

@@ -218,7 +218,7 @@ impl Run {
         match reply.poll() {
             Poll::Ready(Err(error)) if is_failure(&error) && !error.may_have_happened() => {
                 self.history.undo(step);
-                let had_room = matches!(error, Error::Stopped(_));
+                let had_room = matches!(error, Error::Stopped { .. });
                 sequel.into_iter().for_each(|sequel| self.history.change(|model| sequel(model, had_room)));
                 // Where more than sends are refused, the timers may not have run.
                 let is_send = promise != Promise::Durable && sequel.is_none();

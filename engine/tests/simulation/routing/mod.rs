@@ -43,7 +43,7 @@ const CAUSES: [Cause; 13] = {
 };
 /// What they must have left among the dead letters.
 const REASONS: [&str; 5] = [
-    "refused-no-such-queue",
+    "refused-queue-not-found",
     "refused-queue-full",
     "refused-paused",
     "refused-mismatch",

@@ -58,7 +58,7 @@ type Coming = BTreeMap<String, u64>;
 
 fn reason_for(error: &str) -> &'static str {
     match error {
-        "QueueNotFound" => "refused-no-such-queue",
+        "QueueNotFound" => "refused-queue-not-found",
         "QueueFull" => "refused-queue-full",
         "Paused" => "refused-paused",
         "Mismatch" => "refused-mismatch",

@@ -21,7 +21,7 @@ const OUTCOMES: [&str; 11] = [
     "confirmed",
     "not-reached",
     "unconfirmed",
-    "refused-no-such-queue",
+    "refused-queue-not-found",
     "refused-queue-full",
     "refused-mismatch",
     "refused-too-late",

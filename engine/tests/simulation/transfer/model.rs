@@ -121,7 +121,7 @@ impl Letter {
                 is_transactional && self.exit == Some(Exit::Lost(loss))
             }
             DeadLetterReason::Refused(_) if self.entered_as.is_some() => false,
-            DeadLetterReason::Refused(Refusal::NoSuchQueue) => self.queue == "nowhere",
+            DeadLetterReason::Refused(Refusal::QueueNotFound) => self.queue == "nowhere",
             DeadLetterReason::Refused(Refusal::QueueFull) => self.queue == "small",
             DeadLetterReason::Refused(Refusal::Mismatch) => self.queue == "strict" && !is_transactional,
             DeadLetterReason::Refused(Refusal::TooLate) => is_late,

@@ -150,7 +150,7 @@ impl Model {
         }
         let backoff = options.filter(|_| failed).map_or(Duration::ZERO, |options| {
             (options.backoff * (1 << (message.failures - 1).min(20)))
-                .min(options.backoff_max.max(options.backoff))
+                .min(options.max_backoff.max(options.backoff))
         });
         match (ending.delay, message.place) {
             (Some(delay), _) => message.place = Place::Scheduled(after(now, delay)),

@@ -34,7 +34,7 @@ pub fn define(run: &mut Run, name: &str) -> Outcome {
         .journal(chance.bool())
         .max_deliveries(chance.choice([None, Some(1), Some(2), Some(3)]).unwrap())
         .backoff(Duration::from_secs(chance.choice([0, 0, 1, 2]).unwrap()))
-        .backoff_max(Duration::from_secs(chance.u64(..6)));
+        .max_backoff(Duration::from_secs(chance.u64(..6)));
     let rule = |model: &mut model::Model| model.define(name, options.clone());
     if before.is_some() {
         let changed = run.store().queue(name)?.set_options(options.clone());
