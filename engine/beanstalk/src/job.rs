@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use restante::{Bytes, Message, Queue, Settlement, StoredMessage, Value};
+use restante::{Bytes, Message, Queue, Settlement, StoredMessage, SubQueue, Value};
 
 use crate::command::{Put, is_tube_name};
 
@@ -58,7 +58,8 @@ impl Whereabouts {
     /// Nothing for a journal, or for a queue whose name no client could say.
     pub(crate) fn of(queue: Queue) -> Option<Whereabouts> {
         let place = Whereabouts { queue };
-        let has_jobs = !place.is_buried() || place.queue.name() == place.queue.dead_letters().name();
+        let has_jobs =
+            SubQueue::parse(place.queue.name()).is_none_or(|(_, sub)| sub == SubQueue::DeadLetters);
         (has_jobs && is_tube_name(place.tube())).then_some(place)
     }
 

@@ -25,11 +25,12 @@ pub struct ServerOptions {
     job_bytes_max: u32,
     connections_max: u64,
     kept: Vec<String>,
+    may_block: bool,
 }
 
 impl Default for ServerOptions {
     fn default() -> ServerOptions {
-        ServerOptions { job_bytes_max: 65_535, connections_max: u64::MAX, kept: Vec::new() }
+        ServerOptions { job_bytes_max: 65_535, connections_max: u64::MAX, kept: Vec::new(), may_block: false }
     }
 }
 
@@ -58,6 +59,13 @@ impl ServerOptions {
         self.kept.push(queue.into());
         self
     }
+
+    /// Whether the only client's changes are flushed on the runtime's own thread, which answers it sooner, but
+    /// holds up that thread's other tasks for a flush at a time. Off by default; it suits a runtime that only serves.
+    pub fn may_block(mut self, may_block: bool) -> ServerOptions {
+        self.may_block = may_block;
+        self
+    }
 }
 
 /// Serves a store to beanstalkd clients. A store takes one at a time; clones are the same server.
@@ -76,6 +84,7 @@ impl Server {
             tubes,
             totals: Totals::new(),
             job_bytes_max: options.job_bytes_max,
+            may_block: options.may_block,
         };
         Ok(Server { shared: Arc::new(shared), connections_max: options.connections_max })
     }

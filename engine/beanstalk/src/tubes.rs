@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexMap;
-use restante::{Error, Queue, QueueKind, QueueOptions, Result, Store};
+use restante::{Error, Queue, QueueKind, QueueOptions, Result, Store, SubQueue};
 
 use crate::command::is_tube_name;
 
@@ -57,12 +57,14 @@ impl Tubes {
         let mut by_name = IndexMap::from([(DEFAULT_TUBE.to_owned(), Tube::default())]);
         let (mut kept, mut empty) = ([kept, &[DEFAULT_TUBE.to_owned()]].concat(), Vec::new());
         for stats in store.stats().await?.queues {
-            let queue = store.queue(&stats.name)?;
-            let options = queue.options()?;
+            if SubQueue::parse(&stats.name).is_some() {
+                continue;
+            }
+            let options = store.queue(&stats.name)?.options()?;
             kept.extend(options.forward_to.clone());
             let takes_sends =
                 matches!(stats.kind, QueueKind::Queue | QueueKind::Topic | QueueKind::Subscription);
-            if takes_sends && queue.belongs_to().is_none() && is_tube_name(&stats.name) {
+            if takes_sends && is_tube_name(&stats.name) {
                 let is_kept = stats.kind != QueueKind::Queue || options != tube_options();
                 empty.extend(
                     (stats.held.total() == 0 && !stats.deliveries_paused).then(|| stats.name.clone()),

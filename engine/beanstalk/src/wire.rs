@@ -1,12 +1,13 @@
 //! The bytes of one connection. It holds one job in each direction at most, and takes memory for a
 //! body only as that arrives.
 
-use std::os::fd::AsFd;
+use std::io;
+use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, Ready};
+use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::watch;
 
 use crate::command::LINE_BYTES_MAX;
@@ -14,13 +15,26 @@ use crate::command::LINE_BYTES_MAX;
 /// Most connections are idle, and most commands short.
 const READ_BYTES_MIN: usize = 1 << 10;
 const BUFFER_BYTES: usize = 32 << 10;
-const HANG_UP_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a client that reads slowly can hold up a stop.
 const STOP_GRACE: Duration = Duration::from_secs(1);
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + AsFd + Send + Sync + Unpin {}
+type Readiness<'a> = Pin<Box<dyn Future<Output = io::Result<Ready>> + Send + 'a>>;
 
-impl<S: AsyncRead + AsyncWrite + AsFd + Send + Sync + Unpin> Stream for S {}
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {
+    fn readiness(&self, interest: Interest) -> Readiness<'_>;
+}
+
+impl Stream for TcpStream {
+    fn readiness(&self, interest: Interest) -> Readiness<'_> {
+        Box::pin(self.ready(interest))
+    }
+}
+
+impl Stream for UnixStream {
+    fn readiness(&self, interest: Interest) -> Readiness<'_> {
+        Box::pin(self.ready(interest))
+    }
+}
 
 /// The server stops by dropping the sender.
 pub(crate) type Stop = watch::Receiver<()>;
@@ -78,7 +92,7 @@ impl Wire {
         count - skipped
     }
 
-    /// Waits for more input. It is safe to cancel.
+    /// Waits for more input.
     pub(crate) async fn fill(&mut self) -> Result<(), End> {
         self.stop.has_changed().map_err(|_| End::Stopped)?;
         self.input.reserve(if self.is_streaming { BUFFER_BYTES } else { READ_BYTES_MIN });
@@ -94,25 +108,18 @@ impl Wire {
         }
     }
 
-    /// Waits until the client has hung up or the server stops, and keeps what arrives meanwhile.
+    /// Waits until the client has hung up or the server stops. What arrives meanwhile is left unread.
     pub(crate) async fn end(&mut self) -> End {
-        while self.input.len() < BUFFER_BYTES {
-            if let Err(end) = self.fill().await {
-                return end;
+        // Unlike an interest in reading, this one is met by the end of the input, and not by data before it.
+        let hung_up = async {
+            while self.stream.readiness(Interest::PRIORITY).await.is_ok_and(|ready| !ready.is_read_closed()) {
             }
+        };
+        tokio::select! {
+            biased;
+            _ = self.stop.changed() => End::Stopped,
+            () = hung_up => End::HungUp,
         }
-        // The end of the input lies behind what there is no room to read.
-        while !self.has_hung_up() {
-            if tokio::time::timeout(HANG_UP_INTERVAL, self.stop.changed()).await.is_ok() {
-                return End::Stopped;
-            }
-        }
-        End::HungUp
-    }
-
-    fn has_hung_up(&self) -> bool {
-        let mut socket = [PollFd::from_borrowed_fd(self.stream.as_fd(), PollFlags::RDHUP)];
-        poll(&mut socket, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }
 
     /// Adds a line of a word and numbers to the output.

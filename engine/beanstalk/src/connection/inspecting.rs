@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use restante::{Browse, Error, MessageState, Queue, Redrive, StoredMessage};
+use restante::{Browse, Error, MessageState, Queue, Redrive, StoredMessage, SubQueue};
 
 use super::{Connection, NOT_FOUND, Outcome};
 use crate::job::{self, Whereabouts};
@@ -92,10 +92,11 @@ impl Connection<'_> {
         let (store, mut jobs) = (self.store.stats().await?, Jobs::default());
         let tubes = HashSet::<String>::from_iter(self.shared.tubes.names());
         for queue in &store.queues {
-            let place = self.store.queue(&queue.name).ok().and_then(Whereabouts::of);
-            place
-                .filter(|place| tubes.contains(place.tube()))
-                .inspect(|place| jobs.add(queue, place.is_buried()));
+            match SubQueue::parse(&queue.name) {
+                None if tubes.contains(&queue.name) => jobs.add(queue, false),
+                Some((tube, SubQueue::DeadLetters)) if tubes.contains(tube) => jobs.add(queue, true),
+                _ => {}
+            }
         }
         let limits = (tubes.len(), self.shared.job_bytes_max);
         self.say_yaml(stats::of_server(&store, &jobs, &self.shared.totals, limits)).await

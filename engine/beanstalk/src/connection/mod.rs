@@ -23,6 +23,19 @@ pub(crate) struct Shared {
     pub(crate) tubes: Tubes,
     pub(crate) totals: Totals,
     pub(crate) job_bytes_max: u32,
+    pub(crate) may_block: bool,
+}
+
+impl Shared {
+    /// A lone client has nobody to share a flush with, and a write on this thread spares two hand-overs.
+    /// [`let_others_join`] must come first, so that a new client is held up by one flush at most.
+    async fn confirm<T>(&self, change: Pending<T>) -> Result<T, Error> {
+        if self.may_block && self.totals.connections.load(Relaxed) == 1 {
+            change.wait()
+        } else {
+            change.await
+        }
+    }
 }
 
 /// Why a command was not carried out.

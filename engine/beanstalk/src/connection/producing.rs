@@ -37,8 +37,8 @@ impl Connection<'_> {
         if !self.puts.is_empty() {
             let_others_join().await;
         }
-        for put in std::mem::take(&mut self.puts) {
-            match put.await {
+        for put in self.puts.drain(..) {
+            match self.shared.confirm(put).await {
                 Ok(sent) => {
                     self.shared.totals.jobs.fetch_add(1, Relaxed);
                     self.used.counts.jobs.fetch_add(1, Relaxed);

@@ -120,7 +120,7 @@ impl Connection<'_> {
         let token = reserved.token;
         let settled = self.store.settle(token, how(reserved));
         let_others_join().await;
-        let settled = settled.await;
+        let settled = self.shared.confirm(settled).await;
         let has_ended = matches!(settled, Ok(()) | Err(Error::LockLost { .. }));
         let ended = has_ended.then(|| self.reservations.take(token)).flatten();
         settled?;

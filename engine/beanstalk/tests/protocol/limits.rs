@@ -46,6 +46,22 @@ fn a_waiting_client_that_keeps_sending_is_not_read_from() {
 }
 
 #[test]
+fn a_lone_client_that_is_served_in_place_and_never_pauses_lets_another_in() {
+    let ours = Ours::with(ServerOptions::new().may_block(true), |_| {});
+    let mut lone = ours.connect();
+    lone.expect(&[("put 1 0 60 1\r\na", "INSERTED 1"), ("reserve", "RESERVED 1 1\r\na")]);
+    let (mut input, mut output) =
+        (lone.0.get_ref().try_clone().unwrap(), lone.0.get_ref().try_clone().unwrap());
+    std::thread::scope(|scope| {
+        scope.spawn(move || while input.write_all(&b"release 1 1 0\r\nreserve\r\n".repeat(100)).is_ok() {});
+        assert_eq!(lone.reply(), "RELEASED");
+        scope.spawn(move || std::io::copy(&mut output, &mut std::io::sink()));
+        ours.connect().expect(&[("put 2 0 60 1\r\nb", "INSERTED 2")]);
+        lone.0.get_ref().shutdown(std::net::Shutdown::Both).unwrap();
+    });
+}
+
+#[test]
 fn a_hang_up_is_seen_behind_input_that_there_is_no_room_for() {
     let ours = Ours::start();
     let (mut worker, mut other) = (ours.connect(), ours.connect());
