@@ -94,6 +94,22 @@ impl Amount {
     }
 }
 
+/// For the verbs that print one report.
+#[derive(Args)]
+pub struct ReportForm {
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// For the verbs that print messages.
+#[derive(Args)]
+pub struct MessageForm {
+    /// Print a JSON object for each message, in place of its body
+    #[arg(long)]
+    pub json: bool,
+}
+
 #[derive(Args)]
 pub struct CopyPaths {
     #[command(flatten)]

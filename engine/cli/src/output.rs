@@ -2,16 +2,23 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::fs::File;
+use std::fs::{File, FileType};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{ioctl_fionread, retry_on_intr};
 use serde::Serialize;
 
 use crate::escape;
 
 const BUFFER_BYTES: usize = 256 << 10;
+/// Some readers wait for this process to end before they read, so the wait for them must end too.
+const READER_PATIENCE: Duration = Duration::from_millis(500);
+const READER_POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000 };
 
 /// Whoever read the output has had enough.
 #[derive(Debug)]
@@ -29,7 +36,7 @@ pub struct Output {
     /// `io::Stdout` would search all that passes for line ends, and cannot be synced.
     writer: BufWriter<File>,
     is_terminal: bool,
-    is_regular_file: bool,
+    kind: FileType,
 }
 
 impl Output {
@@ -37,7 +44,7 @@ impl Output {
         let file = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(explain)?);
         Ok(Output {
             is_terminal: file.is_terminal(),
-            is_regular_file: file.metadata().map_err(explain)?.is_file(),
+            kind: file.metadata().map_err(explain)?.file_type(),
             writer: BufWriter::with_capacity(BUFFER_BYTES, file),
         })
     }
@@ -67,15 +74,34 @@ impl Output {
         self.writer.flush().map_err(explain)
     }
 
-    /// Flushes, and waits for the disk if the output is a file: it is about to be the only copy.
-    pub fn flush_durably(&mut self) -> Result<()> {
+    /// Flushes, and waits for a file's disk or a pipe's reader: the output is about to be the only copy.
+    pub fn hand_over(&mut self) -> Result<()> {
         self.flush()?;
-        if self.is_regular_file { self.writer.get_ref().sync_data().map_err(explain) } else { Ok(()) }
+        match self.writer.get_ref() {
+            file if self.kind.is_file() => file.sync_data().map_err(explain),
+            pipe if self.kind.is_fifo() => await_reader(pipe).map_err(explain),
+            _ => Ok(()),
+        }
     }
 
     fn unescaped_line(&mut self, line: &[u8]) -> Result<()> {
         self.writer.write_all(line).and_then(|()| self.writer.write_all(b"\n")).map_err(explain)
     }
+}
+
+/// A pipe takes bytes from its writer even while its reader is failing to start, and loses them with that.
+fn await_reader(pipe: &File) -> io::Result<()> {
+    let (began, mut has_left) = (Instant::now(), false);
+    while ioctl_fionread(pipe)? > 0 {
+        if has_left {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        } else if began.elapsed() > READER_PATIENCE {
+            break;
+        }
+        has_left =
+            retry_on_intr(|| poll(&mut [PollFd::new(pipe, PollFlags::empty())], Some(&READER_POLL)))? > 0;
+    }
+    Ok(())
 }
 
 /// Prints the whole result of a verb.

@@ -55,7 +55,7 @@ impl Queue {
     /// Sends a message. Unless it is express, it survives a power cut once this is confirmed.
     #[inline]
     pub fn send(&self, message: Message) -> Pending<Sent> {
-        self.send_all(&[message], Posted::one)
+        Pending::new(self.handle.send(&self.address, self.parcel(&[message]), Posted::one))
     }
 
     /// Sends up to 65,536 messages of up to 256 MiB together, all or none. Those that are no
@@ -63,14 +63,20 @@ impl Queue {
     #[inline]
     pub fn send_batch(&self, messages: impl IntoIterator<Item = Message>) -> Pending<Vec<Sent>> {
         let messages: Vec<Message> = messages.into_iter().collect();
-        self.send_all(&messages, Posted::all)
+        Pending::new(self.handle.send(&self.address, self.parcel(&messages), Posted::all))
+    }
+
+    /// The same, but a refusal is neither counted nor traced. It is for a caller that then tries the
+    /// messages in parts, so that only the one which is at fault goes on record.
+    pub fn offer_batch(&self, messages: &[Message]) -> Pending<Vec<Sent>> {
+        let mut parcel = self.parcel(messages);
+        parcel.is_offer = true;
+        Pending::new(self.handle.send(&self.address, parcel, Posted::all))
     }
 
     #[inline]
-    fn send_all<T: Send + 'static>(&self, messages: &[Message], answer: fn(Posted) -> T) -> Pending<T> {
-        let parcel =
-            Parcel::new(messages, self.address.remote.as_ref(), self.handle.settings.message_bytes_max);
-        Pending::new(self.handle.send(&self.address, parcel, answer))
+    fn parcel(&self, messages: &[Message]) -> Parcel {
+        Parcel::new(messages, self.address.remote.as_ref(), self.handle.settings.message_bytes_max)
     }
 
     /// The same queue under a name for traces. See [`Store::acting_as`](crate::Store::acting_as).

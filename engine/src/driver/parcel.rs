@@ -28,6 +28,8 @@ pub(crate) struct Parcel {
     pub(super) has_metadata: bool,
     /// The first thing that is wrong with it. From then on it takes only what the history wants of a message.
     pub(super) refusal: Option<Box<Error>>,
+    /// Whether its refusal stays off the record.
+    pub(crate) is_offer: bool,
     /// For messages that are passed on.
     pub(super) dispatch: Option<Box<Dispatch>>,
     head: Vec<u8>,

@@ -253,7 +253,9 @@ impl Turn<'_> {
         outcome: impl Fn(usize) -> Option<Outcome>,
     ) {
         for (index, (target, tags)) in parcel.tags().enumerate() {
-            if let Some(outcome) = outcome(index) {
+            let is_on_record =
+                |outcome: &Outcome| !(parcel.is_offer && matches!(outcome, Outcome::Refused(_)));
+            if let Some(outcome) = outcome(index).filter(is_on_record) {
                 self.note(&posting.targets[target], posting.by, outcome, tags);
             }
         }

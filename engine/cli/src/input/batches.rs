@@ -18,17 +18,12 @@ const PIECE_WEIGHT: usize = 256 << 10;
 const BATCH_WEIGHT: usize = 8 << 20;
 const READ_AHEAD_WEIGHT: usize = BATCH_WEIGHT;
 
-/// What the store may add to the size of a message, for the tags and lengths of its fields.
-const FRAMING_BYTES: usize = 32;
-
 const _: () = assert!((BATCH_WEIGHT + PIECE_WEIGHT) / MESSAGE_WEIGHT < BATCH_OPERATIONS_MAX);
 
 #[derive(Default)]
 pub struct Batch {
     pub messages: Vec<Message>,
     pub line_numbers: Vec<u64>,
-    /// For each message, rather more than it counts in a quota.
-    pub sizes: Vec<usize>,
     weight: usize,
 }
 
@@ -68,7 +63,6 @@ impl Batches {
         {
             batch.messages.extend(piece.messages);
             batch.line_numbers.extend(piece.line_numbers);
-            batch.sizes.extend(piece.sizes);
             batch.weight += piece.weight;
         }
         // The reader may have reached the end already.
@@ -103,16 +97,15 @@ impl Outbox {
 
 fn read_messages(source: Source, parser: &Parser, outbox: &mut Outbox) -> Result<()> {
     let mut lines = Lines::new(source, parser.line_bytes_max());
-    let size_besides_line = FRAMING_BYTES + parser.defaults.bytes();
+    let weight_besides_line = MESSAGE_WEIGHT + parser.defaults.bytes();
     for number in 1.. {
         let place = || format!("line {number}");
         let Some(line) = lines.next().with_context(place)? else { break };
-        let size = line.len() + size_besides_line;
+        let weight = line.len() + weight_besides_line;
         if let Some(message) = parser.parse(line).with_context(place)? {
             outbox.piece.messages.push(message);
             outbox.piece.line_numbers.push(number);
-            outbox.piece.sizes.push(size);
-            outbox.piece.weight += MESSAGE_WEIGHT + size;
+            outbox.piece.weight += weight;
         }
         let is_due = outbox.piece.weight >= PIECE_WEIGHT || !lines.has_next_at_hand();
         if is_due && !outbox.hand_over() {

@@ -10,7 +10,7 @@ mod value;
 pub use self::files::{log_entry, report};
 pub use self::read::read_message;
 pub use self::shown::Shown;
-pub use self::stats::stats;
+pub use self::stats::{of_options, stats};
 pub use self::trace::trace;
 pub use self::value::{ShownValue, read_value};
 

@@ -64,7 +64,7 @@ pub struct Shown<'a> {
     destination: Option<&'a str>,
     sent_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
-    state: Option<&'static str>,
+    state: Option<String>,
     failed_deliveries: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     delivery_count: Option<u32>,
@@ -101,11 +101,15 @@ struct JournalEntry<'a> {
 
 impl<'a> Shown<'a> {
     pub fn delivery(delivery: &'a Delivery) -> Shown<'a> {
-        Shown { state: None, delivery_count: Some(delivery.delivery_count()), ..Shown::stored(delivery) }
+        Shown { delivery_count: Some(delivery.delivery_count()), ..Shown::stored(delivery) }
     }
 
     pub fn peeked(message: &'a StoredMessage, as_of: Option<SystemTime>) -> Shown<'a> {
-        Shown { as_of: as_of.map(timestamp), ..Shown::stored(message) }
+        Shown {
+            state: Some(message.state().to_string()),
+            as_of: as_of.map(timestamp),
+            ..Shown::stored(message)
+        }
     }
 
     fn stored(message: &'a StoredMessage) -> Shown<'a> {
@@ -140,7 +144,7 @@ impl<'a> Shown<'a> {
             queue: message.queue(),
             destination: message.destination(),
             sent_at: timestamp(message.sent_at()),
-            state: Some(state_name(message.state())),
+            state: None,
             failed_deliveries: message.failed_deliveries(),
             delivery_count: None,
             expires_at: message.expires_at().map(timestamp),
@@ -167,17 +171,5 @@ pub(super) fn text_or_base64(bytes: Option<&[u8]>) -> (Option<&str>, Option<Stri
     match bytes.map(str::from_utf8).transpose() {
         Ok(text) => (text, None),
         Err(_) => (None, bytes.map(|bytes| BASE64_STANDARD.encode(bytes))),
-    }
-}
-
-fn state_name(state: MessageState) -> &'static str {
-    match state {
-        MessageState::Ready => "ready",
-        MessageState::Locked => "locked",
-        MessageState::Scheduled => "scheduled",
-        MessageState::Awaiting => "awaiting",
-        MessageState::Deferred => "deferred",
-        MessageState::Damaged => "damaged",
-        _ => "unknown",
     }
 }

@@ -1,22 +1,33 @@
 //! What `stats --json` prints. Queues are keyed by name, so that `.queues.orders.ready` finds a count.
 
 use restante::{QueueOptions, QueueStats, StoreStats, Transactions, Unmatched, WhenFull};
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use crate::moment::timestamp;
-use crate::setup::Setups;
+use crate::setup::{Setup, Setups};
 use crate::units::show_duration;
 
-pub fn stats(stats: &StoreStats, setups: &Setups, read_only: bool) -> Value {
-    let mut queues: Value = stats.queues.iter().map(|queue| (queue.name.as_str(), of_queue(queue))).collect();
-    for (name, setup) in setups {
-        queues[name]["options"] = of_options(&setup.options);
-        if let Some(rules) = &setup.rules {
-            queues[name]["rules"] =
-                rules.iter().map(|(name, filter)| (name.as_str(), filter.to_string())).collect();
-        }
+#[derive(Serialize)]
+struct All<'a> {
+    #[serde(flatten)]
+    figures: Value,
+    queues: Queues<'a>,
+}
+
+/// Each is written before the next is made: as a `Value`, one takes kilobytes.
+struct Queues<'a>(&'a [QueueStats], &'a Setups);
+
+impl Serialize for Queues<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Queues(queues, setups) = self;
+        serializer
+            .collect_map(queues.iter().map(|queue| (&queue.name, of_queue(queue, setups.get(&queue.name)))))
     }
-    let mut all = json!({
+}
+
+pub fn stats<'a>(stats: &'a StoreStats, setups: &'a Setups, read_only: bool) -> impl Serialize {
+    let figures = json!({
         "disk": Value::from_iter(stats.disk.counts().chain([("total", stats.disk.total())])),
         "as_of": timestamp(stats.as_of),
         "read_only": read_only,
@@ -27,11 +38,10 @@ pub fn stats(stats: &StoreStats, setups: &Setups, read_only: bool) -> Value {
         "cut_bytes": stats.cut_bytes,
         "background_error": stats.background_error.as_ref().map(ToString::to_string),
     });
-    all["queues"] = queues;
-    all
+    All { figures, queues: Queues(&stats.queues, setups) }
 }
 
-fn of_queue(queue: &QueueStats) -> Value {
+fn of_queue(queue: &QueueStats, setup: Option<&Setup>) -> Value {
     let totals = [
         ("entered", queue.entered),
         ("held", queue.held.total()),
@@ -53,11 +63,18 @@ fn of_queue(queue: &QueueStats) -> Value {
     );
     members.insert("sends_paused".to_owned(), queue.sends_paused.into());
     members.insert("deliveries_paused".to_owned(), queue.deliveries_paused.into());
+    if let Some(Setup { options, rules }) = setup {
+        members.insert("options".to_owned(), of_options(options));
+        if let Some(rules) = rules {
+            let rules = rules.iter().map(|(name, filter)| (name.as_str(), filter.to_string()));
+            members.insert("rules".to_owned(), rules.collect());
+        }
+    }
     members.into()
 }
 
 /// The keys are the flags of `create` and `create-topic`.
-fn of_options(options: &QueueOptions) -> Value {
+pub fn of_options(options: &QueueOptions) -> Value {
     json!({
         "lock": show_duration(options.lock),
         "max_deliveries": options.max_deliveries,

@@ -1,6 +1,6 @@
 //! The configuration file: options of the store and of queues, and triggers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,19 +10,16 @@ use clap::Args;
 use restante::{Filter, Options, QueueOptions, Retention, Store, Trigger, TriggerOptions};
 use restante_beanstalk::tube_options;
 use serde::Deserialize;
+use serde_json::Value;
 use toml::Spanned;
 
-use super::flag_table::{self, Problem, Table};
+use super::flag_table::{self, Problem, Table, flag_of};
 use super::program::Program;
 use crate::flags::QueueFlags;
-use crate::report;
 use crate::units::{self, Limit, limit};
+use crate::{json, report};
 
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(60);
-const OF_A_TUBE: &[&str] = &["--order-by-id", "--max-deliveries=unlimited"];
-/// Or a program that always fails would be run again at once, for ever.
-const WITH_A_RETRIEVE_TRIGGER: &[&str] =
-    &["--order-by-id", "--max-deliveries=10", "--backoff=1s", "--max-backoff=1m"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -115,19 +112,19 @@ impl Config {
             file.queues.iter().map(|(name, table)| (name.get_ref().as_str(), name.span().start, Some(table)));
         let implied =
             file.triggers.iter().map(|(name, trigger)| (main_queue(&trigger.queue), name.span().start, None));
-        for (name, offset, table) in named.chain(implied) {
-            let is_retrieved =
-                file.triggers.values().any(|trigger| trigger.queue == name && trigger.mode == Mode::Retrieve);
-            let defaults = if is_retrieved { WITH_A_RETRIEVE_TRIGGER } else { OF_A_TUBE };
+        let retrieving = file.triggers.values().filter(|trigger| trigger.mode == Mode::Retrieve);
+        let retrieved = HashSet::<&str>::from_iter(retrieving.map(|trigger| trigger.queue.as_str()));
+        let (of_a_tube, of_a_retrieved) = (flags_for(&tube_options()), flags_for(&retrieved_options()));
+        let mut seen = HashSet::new();
+        for (name, offset, table) in named.chain(implied).filter(|(name, ..)| seen.insert(*name)) {
+            let defaults = if retrieved.contains(name) { &of_a_retrieved } else { &of_a_tube };
             let options = flag_table::read::<QueueFlags>(table.unwrap_or(&empty), defaults)?.options();
-            if !self.queues.iter().any(|queue| queue.name == name) {
-                self.queues.push(QueueSetting {
-                    name: name.to_owned(),
-                    options,
-                    is_implied: table.is_none(),
-                    offset,
-                });
-            }
+            self.queues.push(QueueSetting {
+                name: name.to_owned(),
+                options,
+                is_implied: table.is_none(),
+                offset,
+            });
         }
         let folder =
             std::path::absolute(&self.path).map_err(|error| (0, error.to_string()))?.with_file_name("");
@@ -182,6 +179,24 @@ impl Config {
         };
         self.triggers.iter().map(start).collect()
     }
+}
+
+/// With no limit, a program that always fails would be run again at once, for ever.
+fn retrieved_options() -> QueueOptions {
+    tube_options().max_deliveries(10).backoff(Duration::from_secs(1)).max_backoff(Duration::from_secs(60))
+}
+
+/// The flags of `create` that give these options.
+fn flags_for(options: &QueueOptions) -> Vec<String> {
+    let (wanted, defaults) = (json::of_options(options), json::of_options(&QueueOptions::new()));
+    let changed = wanted.as_object().into_iter().flatten().filter(|(key, value)| defaults[*key] != **value);
+    let flag = |(key, value): (&String, &Value)| match value {
+        Value::Bool(_) => flag_of(key),
+        Value::Null => format!("{}=unlimited", flag_of(key)),
+        Value::String(text) => format!("{}={text}", flag_of(key)),
+        number => format!("{}={number}", flag_of(key)),
+    };
+    changed.map(flag).collect()
 }
 
 /// A trigger may be on the dead letters or the journal of a queue that is yet to be made.

@@ -11,15 +11,15 @@ pub type Table = BTreeMap<Spanned<String>, Value>;
 /// What is wrong, and at which byte of the file.
 pub type Problem = (usize, String);
 
-fn flag_of(key: &str) -> String {
+pub fn flag_of(key: &str) -> String {
     format!("--{}", key.replace('_', "-"))
 }
 
 /// `defaults` are flags that count unless the table has their key.
-pub fn read<T: Args + FromArgMatches>(table: &Table, defaults: &[&str]) -> Result<T, Problem> {
+pub fn read<T: Args + FromArgMatches>(table: &Table, defaults: &[String]) -> Result<T, Problem> {
     let is_about = |argument: &str, key: &str| argument.split([' ', '=']).next() == Some(&flag_of(key));
     let unset = defaults.iter().filter(|flag| !table.keys().any(|key| is_about(flag, key.get_ref())));
-    let mut arguments = Vec::from_iter(unset.map(ToString::to_string));
+    let mut arguments = Vec::from_iter(unset.cloned());
     let command = T::augment_args(Command::new("").no_binary_name(true).disable_help_flag(true));
     for (key, value) in table {
         let (flag, problem) = (flag_of(key.get_ref()), |text| (key.span().start, format!("`{key}` {text}")));

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use restante::Error;
 
-use crate::arguments::CopyPaths;
+use crate::arguments::{CopyPaths, ReportForm};
 use crate::findings;
 
 /// Copy the store as of one moment, even while it is in use
@@ -15,9 +15,8 @@ use crate::findings;
 pub struct Backup {
     #[command(flatten)]
     paths: CopyPaths,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: ReportForm,
 }
 
 const EXAMPLES: &str = "\
@@ -38,6 +37,6 @@ impl Backup {
             other => other.into(),
         })?;
         let summary = format!("backed up {} to {}", findings::contents(&found), new_directory.display());
-        findings::show(&found, self.json, &summary, "the store is damaged, but the backup lacks nothing")
+        findings::show(&found, self.form.json, &summary, "the store is damaged, but the backup lacks nothing")
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use restante::{Browse, MessageState, Store, StoredMessage};
 
-use crate::arguments::{Amount, QueuePath};
+use crate::arguments::{Amount, MessageForm, QueuePath};
 use crate::json::Shown;
 use crate::output::Output;
 use crate::progress::Counter;
@@ -26,9 +26,8 @@ pub struct Peek {
     queue: QueuePath,
     #[command(flatten)]
     amount: Amount,
-    /// Print a JSON object for each message, in place of its body
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: MessageForm,
 }
 
 const EXAMPLES: &str = "\
@@ -71,7 +70,7 @@ impl Peek {
         if is_damaged {
             report::failure(&anyhow!("message {} is damaged, so its body cannot be shown", message.id()));
         }
-        match (self.json, is_damaged) {
+        match (self.form.json, is_damaged) {
             (true, _) => output.json_line(&Shown::peeked(message, as_of)),
             (false, false) => output.line(message.body()),
             // An empty line would pass for an empty message.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use restante::{Delivery, Options, Pending, Queue, Receiver, Session, Settlement, Store, Token};
 
-use crate::arguments::{Amount, QueuePath};
+use crate::arguments::{Amount, MessageForm, QueuePath};
 use crate::json::Shown;
 use crate::output::Output;
 use crate::progress::Counter;
@@ -32,9 +32,8 @@ pub struct Receive {
     /// Take only the messages of this session
     #[arg(long, visible_alias = "session-id", value_name = "TEXT")]
     session: Option<String>,
-    /// Print a JSON object for each message, in place of its body
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: MessageForm,
     /// Take each message once, and give them all back at the end as failed deliveries
     #[arg(long)]
     abandon: bool,
@@ -158,11 +157,11 @@ impl Receive {
     }
 
     fn print_batch(&self, deliveries: &[Delivery], output: &mut Output) -> Result<()> {
-        deliveries.iter().try_for_each(|delivery| match self.json {
+        deliveries.iter().try_for_each(|delivery| match self.form.json {
             true => output.json_line(&Shown::delivery(delivery)),
             false => output.line(delivery.body()),
         })?;
-        if self.abandon { output.flush() } else { output.flush_durably() }
+        if self.abandon { output.flush() } else { output.hand_over() }
     }
 }
 

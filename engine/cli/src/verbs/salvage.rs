@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use crate::arguments::CopyPaths;
+use crate::arguments::{CopyPaths, ReportForm};
 use crate::findings;
 
 /// Copy all that can be saved of a damaged store into a new one, and list the rest
@@ -15,9 +15,8 @@ use crate::findings;
 pub struct Salvage {
     #[command(flatten)]
     paths: CopyPaths,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: ReportForm,
 }
 
 const EXAMPLES: &str = "\
@@ -32,7 +31,7 @@ impl Salvage {
         let lack = if found.losses.is_empty() { "nothing" } else { "what is listed as lost" };
         findings::show(
             &found,
-            self.json,
+            self.form.json,
             &summary,
             &format!("the original is damaged; the new store lacks {lack}"),
         )

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use restante::{Bytes, Message, Options, Queue, Sent, Store, WhenFull};
+use restante::{Bytes, Message, Options, Queue, Sent, Store};
 
 use crate::arguments::QueuePath;
 use crate::input::{self, Attributes, Batches, Format, Parser};
@@ -111,22 +111,6 @@ impl Target {
             .with_context(|| format!("the message is stored, with id {}", sent.id))
     }
 
-    /// How many of the messages with these sizes fit the queue's quota.
-    fn room_for(&self, sizes: &[usize]) -> Result<usize> {
-        let options = self.queue.options()?;
-        if options.when_full != WhenFull::Refuse || options.max_messages.or(options.max_bytes).is_none() {
-            return Ok(sizes.len());
-        }
-        let stats = self.queue.stats().wait()?;
-        let (mut messages, mut bytes) = (stats.held.total(), stats.bytes);
-        let fits = |size: &&usize| {
-            (messages, bytes) = (messages + 1, bytes + **size as u64);
-            options.max_messages.is_none_or(|max| messages <= max)
-                && options.max_bytes.is_none_or(|max| bytes <= max)
-        };
-        Ok(sizes.iter().take_while(fits).count())
-    }
-
     fn send_all(&self, batches: Batches) -> Result<()> {
         let mut sender = Sender {
             target: self,
@@ -175,25 +159,21 @@ impl Sender<'_> {
         }
     }
 
-    /// Every message of a refused batch is on record as refused, also one that is then stored. So the
-    /// first goes alone, in case the queue takes none, and no batch is to pass a quota.
     fn send_in_turn(&mut self, mut batches: Batches) -> Result<()> {
-        let mut is_first = true;
         while let Some(batch) = batches.next()? {
-            let mut start = 0;
-            while start < batch.messages.len() {
-                let count = if is_first { 1 } else { self.target.room_for(&batch.sizes[start..])?.max(1) };
-                let part = start..start + count;
-                self.send(&batch.messages[part.clone()], &batch.line_numbers[part])?;
-                (start, is_first) = (start + count, false);
-            }
+            self.send(&batch.messages, &batch.line_numbers)?;
         }
         Ok(())
     }
 
     /// Only one batch is ever in flight: a second could be stored although the first was refused.
     fn send(&mut self, messages: &[Message], line_numbers: &[u64]) -> Result<()> {
-        match (self.target.queue.send_batch(messages.iter().cloned()).wait(), line_numbers) {
+        // A refused batch is halved until the line is found, and only that goes on record.
+        let sent = match messages {
+            [message] => self.target.queue.send_batch([message.clone()]),
+            _ => self.target.queue.offer_batch(messages),
+        };
+        match (sent.wait(), line_numbers) {
             (Ok(confirmed), _) => self.print_ids(&confirmed, line_numbers).with_context(|| {
                 let last = line_numbers[line_numbers.len() - 1];
                 format!("the input is stored up to line {last}, but not all of its ids were printed")

@@ -37,8 +37,8 @@ pub struct Serve {
     #[arg(short, long, default_value_t = 11300)]
     port: u16,
     /// The largest job, up to 127MiB
-    #[arg(short = 'z', long, value_name = "BYTES", default_value = "65535", value_parser = units::size)]
-    max_job_size: u64,
+    #[arg(short = 'z', long, value_name = "SIZE", default_value = "65535", value_parser = units::size)]
+    max_job_bytes: u64,
     /// A TOML file with options of the store and of queues, and triggers
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -59,7 +59,7 @@ pub struct Serve {
     #[arg(short = 'b', value_name = "DIR", group = "store", help_heading = BEANSTALKD)]
     binlog: Option<PathBuf>,
     /// The size that the log's files grow to
-    #[arg(short = 's', value_name = "BYTES", value_parser = units::size, help_heading = BEANSTALKD)]
+    #[arg(short = 's', value_name = "SIZE", value_parser = units::size, help_heading = BEANSTALKD)]
     segment_bytes: Option<u64>,
     /// No effect: each change is flushed before it is confirmed
     #[arg(short = 'f', value_name = "MS", help_heading = BEANSTALKD)]
@@ -96,15 +96,15 @@ impl Serve {
         if self.never_flush || self.flush_interval.is_some_and(|millis| millis > 0) {
             report::note("-f and -F have no effect: each change is flushed before it is confirmed");
         }
-        if self.max_job_size > JOB_BYTES_MAX {
+        if self.max_job_bytes > JOB_BYTES_MAX {
             report::note("a job takes 127MiB at most, whatever -z says");
         }
-        let job_bytes = self.max_job_size.min(JOB_BYTES_MAX) as u32;
+        let job_bytes = self.max_job_bytes.min(JOB_BYTES_MAX) as u32;
         let config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         // Before the store is opened, so that clients who come meanwhile wait and are not refused.
         let (listener, place) = sockets::listen(&self.listen, self.port)?;
         let metrics = self.metrics.as_deref().map(sockets::listen_for_metrics).transpose()?;
-        let server = ServerOptions::new().max_job_bytes(job_bytes);
+        let server = ServerOptions::new().max_job_bytes(job_bytes).may_block(true);
         let server = server.max_connections(process::make_room_for_connections()?);
         self.user.as_deref().map(process::become_user).transpose()?;
 

@@ -7,22 +7,22 @@ use bytesize::ByteSize;
 use clap::Args;
 use restante::{QueueKind, QueueStats, StoreStats};
 
-use crate::arguments::StorePath;
+use crate::arguments::{ReportForm, StorePath};
 use crate::output::Output;
 use crate::setup::{self, Setups};
 use crate::{json, moment, units};
 
 /// Show what each queue holds and what has left it, and the space that the store takes
 ///
-/// It works while another process has the store open.
+/// With --json it gives every count, and each queue's options and rules. It works while another process
+/// has the store open.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Stats {
     #[command(flatten)]
     store: StorePath,
-    /// Print one JSON object, with every count and each queue's options and rules
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: ReportForm,
 }
 
 const EXAMPLES: &str = "\
@@ -39,7 +39,7 @@ impl Stats {
             let stats = view.ask(|store| Ok(store.stats().wait()?))?;
             let setups = setup::of_all(view.store(), &stats)?;
             let mut output = Output::new()?;
-            if self.json {
+            if self.form.json {
                 output.json_line(&json::stats(&stats, &setups, view.frozen_at().is_some()))?;
             } else {
                 print_queues(&stats.queues, &mut output)?;

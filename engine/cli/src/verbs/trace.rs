@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args, value_parser};
 use restante::Find;
 
-use crate::arguments::{self, StorePath};
+use crate::arguments::{self, ReportForm, StorePath};
 use crate::output::Output;
 use crate::{json, moment, progress, report, suggestion};
 
@@ -45,9 +45,8 @@ pub struct Trace {
     #[arg(short = 'n', long, value_name = "N", default_value_t = 100)]
     #[arg(value_parser = value_parser!(u16).range(1..=10_000))]
     limit: u16,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: ReportForm,
 }
 
 const USAGE: &str = "\
@@ -71,7 +70,7 @@ impl Trace {
                 Ok(progress::during(status, || store.trace(find.clone()).wait())?)
             })?;
             let mut output = Output::new()?;
-            if self.json {
+            if self.form.json {
                 output.json_line(&json::trace(&trace, view.frozen_at().is_some()))?;
             } else {
                 trace.to_string().lines().try_for_each(|line| output.line(line))?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use restante::StoreFiles;
 
-use crate::arguments::StorePath;
+use crate::arguments::{ReportForm, StorePath};
 use crate::findings;
 
 /// Check every stored byte, and name each damaged place and what it costs
@@ -16,9 +16,8 @@ use crate::findings;
 pub struct Verify {
     #[command(flatten)]
     store: StorePath,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: ReportForm,
 }
 
 const EXAMPLES: &str = "\
@@ -36,6 +35,6 @@ impl Verify {
         } else {
             "the store is damaged; restore a backup, or save the rest with `restante salvage`"
         };
-        findings::show(&found, self.json, &summary, advice)
+        findings::show(&found, self.form.json, &summary, advice)
     }
 }

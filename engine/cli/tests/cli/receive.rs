@@ -60,6 +60,25 @@ fn a_closed_pipe_neither_completes_nor_fails_what_was_not_written() {
 }
 
 #[test]
+fn what_a_reader_leaves_in_the_pipe_is_not_completed() {
+    let folder = Folder::with_queue("--max-deliveries 1");
+    folder.feed("send store q", "a\nb\n").text();
+    let mut child = start_receiving(&folder);
+    drop(child.stdout.take());
+    Outcome::of(child).ends_as_for_a_closed_pipe();
+    assert_eq!(folder.bodies("q"), "a\nb\n");
+}
+
+#[test]
+fn a_reader_that_waits_for_the_end_first_gets_its_messages() {
+    let folder = Folder::with_queue("");
+    folder.run("send store q a").text();
+    let mut child = folder.start("receive store q");
+    child.wait().unwrap();
+    assert_eq!((Outcome::of(child).text(), folder.bodies("q")), ("a\n".to_owned(), String::new()));
+}
+
+#[test]
 fn an_interrupt_gives_the_messages_back_uncounted() {
     let folder = Folder::with_queue("--max-deliveries 1");
     folder.feed("send store q", long_lines()).text();

@@ -164,6 +164,22 @@ fn only_the_line_that_passes_a_quota_is_on_record_as_refused() {
 }
 
 #[test]
+fn the_lines_around_a_refused_one_are_not_on_record_as_refused() {
+    let folder = Folder::with_queue("--require-encrypted");
+    let line = |number| {
+        format!("{}\n", json!({"body": "", "label": format!("line-{number}"), "encrypted": number != 70}))
+    };
+    let ids =
+        folder.feed("send store q --jsonl", String::from_iter((1..=100).map(line))).fails_with("line 70");
+    assert_eq!((ids, folder.stats("q")["refused"].as_u64()), (numbers(1..=69), Some(1)));
+    for (number, subjects) in [(69, json!(["message"])), (70, json!(["refused"])), (71, json!([]))] {
+        let trace = &folder.run(&format!("trace store --label line-{number} --json")).objects()[0];
+        let found = trace["stories"].as_array().unwrap().iter().map(|story| &story["subject"]);
+        assert_eq!(json!(Vec::from_iter(found)), subjects, "line {number}");
+    }
+}
+
+#[test]
 fn a_transaction_stores_the_whole_input_or_nothing() {
     let folder = Folder::with_queue("--transactions required --max-messages 3");
     folder.run("send store q a").fails_with("takes only transactional messages");
