@@ -1,10 +1,11 @@
 //! What can go wrong with a call to a replicated store.
 
+use std::io;
 use std::sync::Arc;
 
 use openraft::errors::{ClientWriteError, ForwardToLeader, LinearizableReadError, RaftError};
 
-use crate::{Node, Types};
+use crate::{Node, TypeConfig};
 
 /// The result of an operation on a replicated store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -43,15 +44,33 @@ pub enum Error {
     /// A receive had [`Receive::delete`](restante::Receive::delete).
     #[error("a replicated store cannot delete as it receives; complete the delivery, and then work on it")]
     DeleteNotOffered,
+    /// The group changes its nodes one at a time.
+    #[error("another change of the group's nodes is under way; try again when that has ended")]
+    MembershipChanging,
+    /// The group cannot have those nodes.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    BadMembership {
+        /// What stands in the way.
+        problem: &'static str,
+    },
     /// This node has been closed, or has failed.
-    #[error("this node has stopped; call another ({0})")]
-    Stopped(Arc<dyn std::error::Error + Send + Sync>),
-    /// The store refused it, as a local one would.
+    #[error("this node has stopped; call another ({cause})")]
+    #[non_exhaustive]
+    Stopped {
+        /// Which of the two, and why.
+        cause: Arc<dyn std::error::Error + Send + Sync>,
+    },
+    /// The store refused it, or cannot be opened, as with a local one.
     #[error(transparent)]
     Store(#[from] restante::Error),
-    /// openraft refused it, or the node cannot be opened or closed.
+    /// A failure that has no variant of its own, such as settings that openraft refuses.
     #[error(transparent)]
-    Raft(Arc<dyn std::error::Error + Send + Sync>),
+    #[non_exhaustive]
+    Other {
+        /// What failed.
+        cause: Arc<dyn std::error::Error + Send + Sync>,
+    },
 }
 
 impl Error {
@@ -60,19 +79,25 @@ impl Error {
         matches!(self, Error::Unconfirmed) || matches!(self, Error::Store(error) if error.may_have_happened())
     }
 
-    pub(crate) fn raft(error: impl std::error::Error + Send + Sync + 'static) -> Error {
-        Error::Raft(Arc::new(error))
+    pub(crate) fn other(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+        Error::Other { cause: Arc::new(cause) }
     }
 
     pub(crate) fn stopped(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
-        Error::Stopped(Arc::new(cause))
+        Error::Stopped { cause: Arc::new(cause) }
     }
 
     pub(crate) fn closed() -> Error {
         Error::stopped(restante::Error::Closed)
     }
 
-    pub(crate) fn of_read(error: RaftError<Types, LinearizableReadError<Types>>) -> Error {
+    /// openraft's traits have the store and the log wrap their errors.
+    pub(crate) fn of_io(error: io::Error) -> Error {
+        let of_log = |error: io::Error| error.downcast::<restante_wal::Error>().map(restante::Error::from);
+        error.downcast::<restante::Error>().or_else(of_log).map_or_else(Error::other, Error::Store)
+    }
+
+    pub(crate) fn of_read(error: RaftError<TypeConfig, LinearizableReadError<TypeConfig>>) -> Error {
         match error {
             RaftError::APIError(LinearizableReadError::ForwardToLeader(pointer)) => {
                 Error::not_leader(pointer)
@@ -82,16 +107,16 @@ impl Error {
         }
     }
 
-    pub(crate) fn not_leader(pointer: ForwardToLeader<Types>) -> Error {
+    pub(crate) fn not_leader(pointer: ForwardToLeader<TypeConfig>) -> Error {
         Error::NotLeader { leader: Node::leading(pointer) }
     }
 
-    pub(crate) fn of_write(error: ClientWriteError<Types>) -> Error {
+    pub(crate) fn of_write(error: ClientWriteError<TypeConfig>) -> Error {
         match error {
             ClientWriteError::ForwardToLeader(pointer) => Error::not_leader(pointer),
             // Another node may have the entry, and yet commit it.
             ClientWriteError::LogEntryDiscarded(_) => Error::Unconfirmed,
-            other => Error::raft(other),
+            other => Error::other(other),
         }
     }
 }

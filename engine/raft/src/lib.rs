@@ -19,12 +19,13 @@
 //! }
 //! ```
 
-// Imports run one way: api → proposer → machine, log → types, error.
+// Imports run one way: api → proposer → space → machine, log → types, error.
 mod api;
 mod error;
 mod log;
 mod machine;
 mod proposer;
+mod space;
 mod types;
 
 pub use openraft;
@@ -35,14 +36,15 @@ pub use self::api::pending::Pending;
 pub use self::api::queue::Queue;
 pub use self::api::receiver::{Delivery, Receiver};
 pub use self::api::store::Store;
+pub use self::api::topic::Topic;
 pub use self::api::transaction::Transaction;
 pub use self::error::{Error, Result};
 pub use self::log::LogStore;
 pub use self::machine::{Snapshot, StateMachine};
-pub use self::types::{Node, Outcome, Proposal, Types};
+pub use self::types::{Node, Outcome, Proposal, TypeConfig};
 
 /// A node of a group, as openraft knows it. The broker's network hands it the other nodes' requests.
-pub type Raft = openraft::Raft<Types, StateMachine>;
+pub type Raft = openraft::Raft<TypeConfig, StateMachine>;
 
 /// Compiles the examples of the manual.
 #[cfg(doctest)]

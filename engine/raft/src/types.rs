@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 openraft::declare_raft_types!(
     /// openraft's types for a group of stores. A node has a number, and an address that only the broker's network reads.
-    pub Types: D = Proposal, R = Outcome
+    pub TypeConfig: D = Proposal, R = Outcome
 );
 
 /// One entry of the log: the calls that came together, and the leader's time for them.
@@ -59,7 +59,7 @@ pub struct Node {
 }
 
 impl Node {
-    pub(crate) fn leading(pointer: ForwardToLeader<Types>) -> Option<Node> {
+    pub(crate) fn leading(pointer: ForwardToLeader<TypeConfig>) -> Option<Node> {
         Some(Node { id: pointer.leader_id?, address: pointer.leader_node?.addr })
     }
 }

@@ -155,11 +155,7 @@ impl Turn<'_> {
                 limit: settings.state_bytes_max,
             });
         }
-        let ahead_bytes = || self.core.reserve.bytes + SEGMENTS_IN_FLUX * log.segment_bytes_max();
-        let disk_bytes = || self.core.files_bytes + log.used_bytes() + ahead_bytes() + log.unwritten_bytes();
-        if settings.disk_bytes_max.is_some_and(|limit| disk_bytes() + bytes as u64 > limit) {
-            return Err(self.full("it has reached its size limit"));
-        }
+        self.check_size_limit(bytes as u64)?;
         match log.room(bytes, self.core.reserve.bytes) {
             Room::Enough => Ok(log.unwritten_bytes() < UNWRITTEN_BYTES_MAX),
             Room::Soon => Ok(false),
@@ -168,6 +164,17 @@ impl Turn<'_> {
             Room::None(cause) if cause.is_disk_full() => Err(self.full("the disk has no space left")),
             Room::None(cause) => Err(cause.into()),
         }
+    }
+
+    #[inline]
+    pub(super) fn check_size_limit(&mut self, bytes: u64) -> Result<()> {
+        let (log, settings) = (&self.driver.log, &self.driver.settings);
+        let ahead_bytes = || self.core.reserve.bytes + SEGMENTS_IN_FLUX * log.segment_bytes_max();
+        let disk_bytes = || self.core.files_bytes + log.used_bytes() + ahead_bytes() + log.unwritten_bytes();
+        if settings.disk_bytes_max.is_some_and(|limit| disk_bytes() + bytes > limit) {
+            return Err(self.full("it has reached its size limit"));
+        }
+        Ok(())
     }
 
     /// Segments that grew large on a small disk may never fit the full reserve again. A store that
@@ -214,7 +221,7 @@ impl Turn<'_> {
     }
 
     #[cold]
-    fn full(&mut self, cause: &'static str) -> Error {
+    pub(super) fn full(&mut self, cause: &'static str) -> Error {
         self.later(|driver| driver.keeper.starve(true));
         Error::StoreFull { path: self.driver.log.directory().path().to_owned(), cause }
     }

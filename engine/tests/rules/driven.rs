@@ -141,7 +141,7 @@ fn only_commands_change_it() {
     assert_fails!(queue.receiver("worker").receive(NOW).wait(), Error::ReadOnly);
     assert_fails!(replica.store.apply(99, replica.store.now(), b"\x02\0\0\0"), Error::Invalid { .. });
     assert_fails!(
-        replica.store.check(&Command::send("orders", [Message::new(vec![0; 17 << 20])])),
+        replica.store.check(&Command::send("orders", [Message::new(vec![0; 17 << 20])]), 0, u64::MAX),
         Error::LimitExceeded { .. }
     );
     assert_eq!((replica.store.applied(), stats(&queue).refused), (20, 0));

@@ -11,7 +11,7 @@ use restante_raft::openraft::raft::{
 };
 use restante_raft::openraft::type_config::alias::{SnapshotOf, VoteOf};
 use restante_raft::openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
-use restante_raft::{Snapshot, Store, Types};
+use restante_raft::{Snapshot, Store, TypeConfig};
 use serde::de::DeserializeOwned;
 
 use super::wire::{Connection, Hello, NodeRequest};
@@ -30,7 +30,7 @@ pub struct Link {
     idle: Option<Connection>,
 }
 
-impl RaftNetworkFactory<Types> for Network {
+impl RaftNetworkFactory<TypeConfig> for Network {
     type Network = Link;
 
     async fn new_client(&mut self, to: u64, node: &BasicNode) -> Link {
@@ -48,7 +48,7 @@ impl Link {
         Ok(connection)
     }
 
-    async fn call<T: DeserializeOwned>(&mut self, request: NodeRequest) -> Result<T, RPCError<Types>> {
+    async fn call<T: DeserializeOwned>(&mut self, request: NodeRequest) -> Result<T, RPCError<TypeConfig>> {
         let bytes = postcard::experimental::serialized_size(&request).unwrap_or_default();
         let exchange = async {
             let mut connection = self.send(&request).await?;
@@ -63,40 +63,43 @@ impl Link {
     }
 }
 
-impl RaftNetworkV2<Types> for Link {
+impl RaftNetworkV2<TypeConfig> for Link {
     type SnapshotData = Snapshot;
 
     async fn append_entries(
         &mut self,
-        request: AppendEntriesRequest<Types>,
+        request: AppendEntriesRequest<TypeConfig>,
         _: RPCOption,
-    ) -> Result<AppendResult<Types>, RPCError<Types>> {
-        Ok(self.call::<StreamAppendResult<Types>>(NodeRequest::Append(request)).await?.map_err(Into::into))
+    ) -> Result<AppendResult<TypeConfig>, RPCError<TypeConfig>> {
+        Ok(self
+            .call::<StreamAppendResult<TypeConfig>>(NodeRequest::Append(request))
+            .await?
+            .map_err(Into::into))
     }
 
     async fn vote(
         &mut self,
-        request: VoteRequest<Types>,
+        request: VoteRequest<TypeConfig>,
         _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    ) -> Result<VoteResponse<TypeConfig>, RPCError<TypeConfig>> {
         self.call(NodeRequest::Vote(request)).await
     }
 
     async fn pre_vote(
         &mut self,
-        request: VoteRequest<Types>,
+        request: VoteRequest<TypeConfig>,
         _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    ) -> Result<VoteResponse<TypeConfig>, RPCError<TypeConfig>> {
         self.call(NodeRequest::PreVote(request)).await
     }
 
     async fn full_snapshot(
         &mut self,
-        vote: VoteOf<Types>,
-        snapshot: SnapshotOf<Types, Snapshot>,
+        vote: VoteOf<TypeConfig>,
+        snapshot: SnapshotOf<TypeConfig, Snapshot>,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
-    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+    ) -> Result<SnapshotResponse<TypeConfig>, StreamingError<TypeConfig>> {
         let transfer = async {
             let connection = self.send(&NodeRequest::Snapshot(vote, snapshot.meta)).await?;
             let ((), mut connection) = connection.lend(move |_, out| snapshot.snapshot.write_to(out)).await?;
@@ -115,7 +118,7 @@ pub async fn answer_node(store: &Store, mut connection: Connection) -> Result<()
     loop {
         match connection.read().await? {
             NodeRequest::Append(request) => {
-                let answer: StreamAppendResult<Types> =
+                let answer: StreamAppendResult<TypeConfig> =
                     raft.append_entries(request).await?.map_err(Into::into);
                 connection.write(&answer).await?;
             }
@@ -126,7 +129,7 @@ pub async fn answer_node(store: &Store, mut connection: Connection) -> Result<()
                 let snapshot;
                 (snapshot, connection) =
                     connection.lend(move |input, _| store.receive_snapshot(input)).await?;
-                let snapshot = SnapshotOf::<Types, _> { meta, snapshot };
+                let snapshot = SnapshotOf::<TypeConfig, _> { meta, snapshot };
                 connection.write(&raft.install_full_snapshot(vote, snapshot).await?).await?;
             }
         }

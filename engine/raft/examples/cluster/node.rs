@@ -49,7 +49,7 @@ impl Broker {
             let reply = match self.answer(CallId::new(caller, number), request).await {
                 Ok(reply) => reply,
                 Err(Error::NotLeader { leader, .. }) => Reply::Again(leader.map(|leader| leader.address)),
-                Err(Error::Unconfirmed | Error::Busy | Error::Stopped(_)) => Reply::Again(None),
+                Err(Error::Unconfirmed | Error::Busy | Error::Stopped { .. }) => Reply::Again(None),
                 Err(Error::Store(restante::Error::LockLost { .. })) => Reply::LockLost,
                 Err(error) => Reply::Refused(error.to_string()),
             };

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use bytes::Bytes;
-use restante_raft::Types;
+use restante_raft::TypeConfig;
 use restante_raft::openraft::raft::{AppendEntriesRequest, VoteRequest};
 use restante_raft::openraft::type_config::alias::{SnapshotMetaOf, VoteOf};
 use serde::de::DeserializeOwned;
@@ -30,11 +30,11 @@ pub enum Hello {
 
 #[derive(Serialize, Deserialize)]
 pub enum NodeRequest {
-    Append(AppendEntriesRequest<Types>),
-    Vote(VoteRequest<Types>),
-    PreVote(VoteRequest<Types>),
+    Append(AppendEntriesRequest<TypeConfig>),
+    Vote(VoteRequest<TypeConfig>),
+    PreVote(VoteRequest<TypeConfig>),
     /// The snapshot's bytes follow.
-    Snapshot(VoteOf<Types>, SnapshotMetaOf<Types>),
+    Snapshot(VoteOf<TypeConfig>, SnapshotMetaOf<TypeConfig>),
 }
 
 #[derive(Serialize, Deserialize)]

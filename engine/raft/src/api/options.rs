@@ -8,8 +8,9 @@ use std::time::Duration;
 use openraft::network::NetSnapshot;
 use openraft::{Config, RaftNetworkFactory, SnapshotPolicy};
 
-use crate::proposer::{Proposer, Settings};
-use crate::{Error, LogStore, Raft, Result, Snapshot, StateMachine, Store, Types};
+use crate::proposer::Settings;
+use crate::space::{Limits, Space};
+use crate::{Error, LogStore, Raft, Result, Snapshot, StateMachine, Store, TypeConfig};
 
 /// Settings for opening a node. None of them is stored.
 #[derive(Clone, Debug)]
@@ -18,6 +19,7 @@ pub struct Options {
     store: restante::Options,
     raft: Config,
     settings: Settings,
+    limits: Limits,
 }
 
 impl Default for Options {
@@ -35,12 +37,9 @@ impl Default for Options {
             enable_leader_restore: Some(false),
             ..Config::default()
         };
-        let settings = Settings {
-            log_bytes: 256 << 20,
-            commit_timeout: Duration::from_secs(5),
-            call_bytes_max: 32 << 20,
-        };
-        Options { store: restante::Options::new(), raft, settings }
+        let settings = Settings { commit_timeout: Duration::from_secs(5), call_bytes_max: 32 << 20 };
+        let limits = Limits { log_bytes: 256 << 20, min_free_bytes: None };
+        Options { store: restante::Options::new(), raft, settings, limits }
     }
 }
 
@@ -66,7 +65,15 @@ impl Options {
     /// How much of the log is kept, beside its newest segment: 256 MiB by default. A node that is
     /// further behind needs a snapshot.
     pub fn log_bytes(mut self, bytes: u64) -> Options {
-        self.settings.log_bytes = bytes;
+        self.limits.log_bytes = bytes;
+        self
+    }
+
+    /// While it leads, it refuses sends with [`StoreFull`](restante::Error::StoreFull) rather than leave less
+    /// of its disk free: by default 1 GiB, or an eighth of the disk if that is less. This is the margin
+    /// for followers whose disks are fuller, since they can refuse nothing.
+    pub fn min_free_bytes(mut self, bytes: u64) -> Options {
+        self.limits.min_free_bytes = Some(bytes);
         self
     }
 
@@ -87,18 +94,20 @@ impl Options {
     /// present tokio runtime. A new node waits for [`Store::initialize`], or for a leader to add it.
     pub async fn open<N>(&self, id: u64, path: impl AsRef<Path>, network: N) -> Result<Store>
     where
-        N: RaftNetworkFactory<Types>,
-        N::Network: NetSnapshot<Types, SnapshotData = Snapshot>,
+        N: RaftNetworkFactory<TypeConfig>,
+        N::Network: NetSnapshot<TypeConfig, SnapshotData = Snapshot>,
     {
-        let (path, store) = (path.as_ref().to_owned(), self.store.clone());
-        let open =
-            move || io::Result::Ok((LogStore::open(path.join("log"))?, StateMachine::open(&path, store)?));
+        let config = self.raft.clone().validate().map_err(Error::other)?;
+        let (directory, store) = (path.as_ref().to_owned(), self.store.clone());
+        let open = move || {
+            io::Result::Ok((LogStore::open(directory.join("log"))?, StateMachine::open(&directory, store)?))
+        };
         let (log, machine) =
-            tokio::task::spawn_blocking(open).await.map_err(Error::raft)?.map_err(Error::raft)?;
-        let (home, config) = (Arc::clone(&machine.home), self.raft.clone().validate().map_err(Error::raft)?);
+            tokio::task::spawn_blocking(open).await.map_err(Error::other)?.map_err(Error::of_io)?;
+        let (home, space) =
+            (Arc::clone(&machine.home), Arc::new(Space::new(path.as_ref(), log.clone(), self.limits)));
         let raft =
-            Raft::new(id, Arc::new(config), network, log.clone(), machine).await.map_err(Error::raft)?;
-        let (proposer, desk) = Proposer::new(raft.clone(), Arc::clone(&home), log.clone(), self.settings);
-        Ok(Store::start(raft, home, log, proposer, desk))
+            Raft::new(id, Arc::new(config), network, log.clone(), machine).await.map_err(Error::other)?;
+        Ok(Store::start(raft, home, log, space, self.settings))
     }
 }

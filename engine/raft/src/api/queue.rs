@@ -58,7 +58,9 @@ impl Queue {
 
     /// A receiver that watches this queue.
     pub fn receiver(&self, name: &str) -> Receiver {
-        Receiver::new(&self.store, name, &self.name)
+        let receiver = self.store.receiver(name);
+        receiver.watch(self);
+        receiver
     }
 
     /// Ends the locks that any receiver of that name holds here, as failed deliveries, and gives their
@@ -70,6 +72,11 @@ impl Queue {
     /// Its dead-letter queue.
     pub fn dead_letters(&self) -> Queue {
         self.store.queue(&SubQueue::DeadLetters.name_in(&self.name))
+    }
+
+    /// Where its messages go when they cannot be forwarded.
+    pub fn transfer_dead_letters(&self) -> Queue {
+        self.store.queue(&SubQueue::TransferDeadLetters.name_in(&self.name))
     }
 
     /// Its journal.

@@ -31,9 +31,16 @@ struct Seat {
 
 #[derive(Default)]
 struct Watch {
-    queues: Arc<[String]>,
+    /// In order of names.
+    queues: Arc<Vec<String>>,
     /// Where it may hold locks.
     asked: BTreeSet<String>,
+}
+
+impl Watch {
+    fn find(&self, queue: &Queue) -> Result<usize, usize> {
+        self.queues.binary_search_by(|name| name.as_str().cmp(queue.name()))
+    }
 }
 
 impl Seat {
@@ -63,14 +70,13 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub(super) fn new(store: &Store, name: &str, queue: &str) -> Receiver {
+    pub(super) fn new(store: &Store, name: &str) -> Receiver {
         let number = store.shared.next_receiver.fetch_add(1, Ordering::Relaxed);
-        let state = Mutex::new(Watch { queues: [queue.to_owned()].into(), ..Watch::default() });
         let seat = Seat {
             store: store.for_other_calls().acting_as(name),
             name: name.to_owned(),
             number,
-            state,
+            state: Mutex::default(),
             is_closed: Arc::default(),
         };
         Receiver { seat: Arc::new(seat), call: store.call }
@@ -90,15 +96,18 @@ impl Receiver {
 
     /// Adds a queue to those that later receives take from.
     pub fn watch(&self, queue: &Queue) {
-        self.unwatch(queue);
         let mut state = self.seat.state();
-        state.queues = state.queues.iter().cloned().chain([queue.name().to_owned()]).collect();
+        if let Err(place) = state.find(queue) {
+            Arc::make_mut(&mut state.queues).insert(place, queue.name().to_owned());
+        }
     }
 
     /// Has later receives take no more from a queue. Its locks there last.
     pub fn unwatch(&self, queue: &Queue) {
         let mut state = self.seat.state();
-        state.queues = state.queues.iter().filter(|name| *name != queue.name()).cloned().collect();
+        if let Ok(place) = state.find(queue) {
+            Arc::make_mut(&mut state.queues).remove(place);
+        }
     }
 
     /// Takes the next message, or gives `None` if there was none in time. A wait ends with

@@ -1,22 +1,20 @@
-//! A node: its queues, settlement by token, its group, and closing.
+//! A node: its queues, settlement by token, views, and closing.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
-use openraft::async_runtime::WatchReceiver;
-use openraft::errors::{ClientWriteError, InitializeError, RaftError};
-use openraft::{BasicNode, ChangeMembers, Membership, ReadPolicy};
+use openraft::ReadPolicy;
 use restante::driven::{Answer, CallId, Command};
-use restante::{Filter, QueueOptions, Settlement, Token};
+use restante::{QueueOptions, Settlement, Token};
 use tokio::sync::{Mutex, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::machine::Home;
-use crate::proposer::{Desk, Kind, Proposer, Reply};
-use crate::{Error, LogStore, Node, Pending, Queue, Raft, Result, Snapshot, Transaction, Types};
+use crate::proposer::{Desk, Kind, Proposer, Reply, Settings};
+use crate::space::Space;
+use crate::{Error, LogStore, Pending, Queue, Raft, Receiver, Result, Snapshot, Transaction, TypeConfig};
 
 pub(super) struct Shared {
     pub(super) raft: Raft,
@@ -25,6 +23,7 @@ pub(super) struct Shared {
     /// It begins at random, so that the receivers of one node are not taken for another's.
     pub(super) next_receiver: AtomicU32,
     desk: Desk,
+    space: Arc<Space>,
     running: Mutex<Option<Running>>,
 }
 
@@ -48,36 +47,30 @@ pub struct Store {
 
 /// The store tells calls apart by a checksum, so this takes a reused id and bad luck.
 pub(super) fn unexpected(answer: Answer) -> Error {
-    Error::raft(io::Error::other(format!("the call id was used for another call, which gave {answer:?}")))
-}
-
-/// A change takes several entries, and the first may stand.
-fn of_membership_change(error: RaftError<Types, ClientWriteError<Types>>) -> Error {
-    match error {
-        RaftError::APIError(ClientWriteError::ChangeMembershipError(refusal)) => Error::raft(refusal),
-        _ => Error::Unconfirmed,
-    }
+    Error::other(io::Error::other(format!("the call id was used for another call, which gave {answer:?}")))
 }
 
 impl Store {
     pub(super) fn start(
         raft: Raft,
         home: Arc<Home>,
-        log: LogStore<Types>,
-        proposer: Proposer,
-        desk: Desk,
+        log: LogStore<TypeConfig>,
+        space: Arc<Space>,
+        settings: Settings,
     ) -> Store {
+        let (proposer, desk) = Proposer::new(raft.clone(), Arc::clone(&home), Arc::clone(&space), settings);
         let ((stop, stopped), node, store) = (oneshot::channel(), raft.clone(), Arc::clone(&home));
         let closed = tokio::spawn(async move {
             proposer.run(stopped).await;
-            node.shutdown().await.map_err(Error::raft)?;
+            node.shutdown().await.map_err(Error::other)?;
             let close =
-                move || log.close().map_err(Error::raft).and(store.store().close().map_err(Error::from));
-            tokio::task::spawn_blocking(close).await.map_err(Error::raft)?
+                move || log.close().map_err(Error::of_io).and(store.store().close().map_err(Error::from));
+            tokio::task::spawn_blocking(close).await.map_err(Error::other)?
         });
         let (runtime, running) =
             (tokio::runtime::Handle::current(), Mutex::new(Some(Running { stop, closed })));
-        let shared = Shared { raft, home, runtime, next_receiver: fastrand::u32(..).into(), desk, running };
+        let shared =
+            Shared { raft, home, runtime, next_receiver: fastrand::u32(..).into(), desk, space, running };
         Store { shared: Arc::new(shared), by: None, call: None }
     }
 
@@ -96,33 +89,27 @@ impl Store {
 
     /// Creates a queue. If it exists with the same options, that is no error.
     pub fn create_queue(&self, name: &str, options: QueueOptions) -> Pending<Queue> {
-        self.declare(name, Command::create_queue(name, options))
+        self.declare(name, Command::create_queue(name, options), |queue| queue)
     }
 
-    /// Creates a topic, which takes sends as a queue does.
-    pub fn create_topic(&self, name: &str, options: QueueOptions) -> Pending<Queue> {
-        self.declare(name, Command::create_topic(name, options))
-    }
-
-    /// Creates the subscription `TOPIC/NAME`.
-    pub fn subscribe(
+    pub(super) fn declare<T: 'static>(
         &self,
-        topic: &str,
         name: &str,
-        filter: impl Into<Option<Filter>>,
-        options: QueueOptions,
-    ) -> Pending<Queue> {
-        self.declare(&format!("{topic}/{name}"), Command::subscribe(topic, name, filter.into(), options))
-    }
-
-    fn declare(&self, name: &str, command: Command) -> Pending<Queue> {
+        command: Command,
+        handle: fn(Queue) -> T,
+    ) -> Pending<T> {
         let queue = self.for_other_calls().queue(name);
-        self.call(command, move |_| Ok(queue))
+        self.call(command, move |_| Ok(handle(queue)))
     }
 
     /// The queue with that name. Each call through it looks the name up, and fails if there is none.
     pub fn queue(&self, name: &str) -> Queue {
         Queue { store: self.clone(), name: name.into() }
+    }
+
+    /// A receiver that watches no queue yet. See [`Receiver::watch`].
+    pub fn receiver(&self, name: &str) -> Receiver {
+        Receiver::new(self, name)
     }
 
     /// Begins a transaction.
@@ -179,62 +166,6 @@ impl Store {
         self.shared.home.store().view()
     }
 
-    /// The leader, as far as this node knows.
-    pub fn leader(&self) -> Option<Node> {
-        let metrics = self.shared.raft.server_metrics().borrow_watched().clone();
-        let id = metrics.current_leader?;
-        Some(Node { id, address: metrics.membership_config.get_node(&id)?.addr.clone() })
-    }
-
-    /// Founds a group of new nodes, this one among them, each with its number and address. Call it on one of
-    /// them, once: on a node that has a group it does nothing, but on one that was wiped it would found another.
-    pub fn initialize(&self, nodes: impl IntoIterator<Item = (u64, String)>) -> Pending<()> {
-        let nodes = BTreeMap::from_iter(nodes.into_iter().map(|(id, address)| (id, BasicNode::new(address))));
-        let raft = self.shared.raft.clone();
-        self.spawn(async move {
-            match raft.initialize(Membership::from(nodes)).await {
-                Ok(()) | Err(RaftError::APIError(InitializeError::NotAllowed(_))) => Ok(()),
-                Err(error) => Err(Error::raft(error)),
-            }
-        })
-    }
-
-    /// Adds a new node that is running. It gets a vote once it has caught up, and this returns then, however
-    /// long that takes. If the call fails on the way, make it again. To call it off, remove the node.
-    pub fn add_node(&self, id: u64, address: &str) -> Pending<()> {
-        let (raft, node) = (self.shared.raft.clone(), BasicNode::new(address));
-        self.spawn(async move {
-            raft.as_leader().map_err(Error::not_leader)?;
-            let added = raft.add_learner(id, node, false).await.map_err(of_membership_change)?;
-            let has_caught_up = |metrics: &openraft::RaftMetrics<Types>| {
-                let matched = |nodes: &BTreeMap<_, _>| {
-                    nodes.get(&id).is_none_or(|matched| *matched >= Some(added.log_id))
-                };
-                metrics.replication.as_ref().is_none_or(matched)
-            };
-            raft.wait(None)
-                .metrics(has_caught_up, "the new node catches up")
-                .await
-                .map_err(|_| Error::Unconfirmed)?;
-            let change = ChangeMembers::AddVoterIds(BTreeSet::from([id]));
-            raft.change_membership(change, false).await.map(drop).map_err(of_membership_change)
-        })
-    }
-
-    /// Removes a node, which need not be running, and may be this one. If the call fails on the way, make it again.
-    pub fn remove_node(&self, id: u64) -> Pending<()> {
-        let raft = self.shared.raft.clone();
-        self.spawn(async move {
-            raft.as_leader().map_err(Error::not_leader)?;
-            let is_voter =
-                raft.server_metrics().borrow_watched().membership_config.voter_ids().any(|voter| voter == id);
-            let change = if is_voter { ChangeMembers::RemoveVoters } else { ChangeMembers::RemoveNodes }(
-                BTreeSet::from([id]),
-            );
-            raft.change_membership(change, false).await.map(drop).map_err(of_membership_change)
-        })
-    }
-
     /// For the broker's network, which hands it the other nodes' requests; and for openraft's metrics.
     pub fn raft(&self) -> &Raft {
         &self.shared.raft
@@ -253,17 +184,28 @@ impl Store {
             let mut running = shared.running.lock().await;
             let Some(Running { stop, closed }) = running.take() else { return Ok(()) };
             drop(stop);
-            closed.await.map_err(Error::raft)?
+            closed.await.map_err(Error::other)?
         })
     }
 
-    fn spawn<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Pending<T> {
+    pub(super) fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Pending<T> {
         let task = self.shared.runtime.spawn(work);
-        Pending::new(async { task.await.map_err(Error::raft)? })
+        Pending::new(async { task.await.map_err(Error::other)? })
     }
 
     pub(super) fn for_other_calls(&self) -> Store {
         Store { call: None, ..self.clone() }
+    }
+
+    fn check(&self, command: &Command) -> restante::Result<()> {
+        let Shared { home, desk, space, .. } = &*self.shared;
+        if !command.needs_room() {
+            return Ok(());
+        }
+        home.store().check(command, desk.waiting_bytes() as u64, space.free_bytes())
     }
 
     pub(super) fn submit(
@@ -271,13 +213,13 @@ impl Store {
         mut command: Command,
         kind: Kind,
     ) -> impl Future<Output = Result<Reply>> + use<> {
-        let Shared { raft, home, desk, .. } = &*self.shared;
+        let Shared { raft, desk, .. } = &*self.shared;
         if let Some(name) = &self.by {
             command = command.acting_as(name);
         }
         let command = self.call.into_iter().fold(command, Command::once);
         let submitted =
-            raft.as_leader().map_err(Error::not_leader).and_then(|_| match home.store().check(&command) {
+            raft.as_leader().map_err(Error::not_leader).and_then(|_| match self.check(&command) {
                 Ok(()) => Ok((desk.submit(&command, kind), None)),
                 Err(cause @ (restante::Error::Closed | restante::Error::Stopped { .. })) => {
                     Err(Error::stopped(cause))

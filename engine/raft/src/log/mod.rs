@@ -102,6 +102,10 @@ impl<C: RaftTypeConfig> LogStore<C> {
         Some(slots[count.checked_sub(1)?].index)
     }
 
+    pub(crate) fn wal(&self) -> &Log {
+        &self.shared.log
+    }
+
     fn index(&self) -> MutexGuard<'_, Index<C>> {
         self.shared.index.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use restante::driven::Driven;
 use tempfile::TempDir;
+use tokio::sync::Notify;
 
 const STORE: &str = "queues";
 const REPLACED: &str = "queues.replaced";
@@ -17,6 +18,8 @@ pub(crate) struct Home {
     path: PathBuf,
     options: restante::Options,
     store: RwLock<Driven>,
+    /// Rung when entries have been applied.
+    pub(crate) changed: Notify,
 }
 
 fn remove_if_there(path: &Path) -> io::Result<()> {
@@ -31,8 +34,7 @@ impl Home {
         let store = RwLock::new(options.open_driven(path.join(STORE)).map_err(io::Error::other)?);
         // Only now is it sure that no other process is using these.
         [REPLACED, SCRATCH].into_iter().try_for_each(|name| remove_if_there(&path.join(name)))?;
-        fs::create_dir(path.join(SCRATCH))?;
-        Ok(Home { path: path.to_owned(), options, store })
+        Ok(Home { path: path.to_owned(), options, store, changed: Notify::new() })
     }
 
     /// While a snapshot is being installed, one that is closed.
@@ -41,6 +43,8 @@ impl Home {
     }
 
     pub(super) fn scratch(&self) -> io::Result<TempDir> {
+        // Not at the open, which must work on a full disk.
+        fs::create_dir_all(self.path.join(SCRATCH))?;
         TempDir::new_in(self.path.join(SCRATCH))
     }
 

@@ -15,17 +15,17 @@ use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, OptionalSend, RaftSnapshotBuilder};
-use restante::driven::Driven;
+use restante::driven::{Answer, Driven};
 
 pub(crate) use self::home::Home;
 pub use self::snapshot::Snapshot;
-use crate::{Outcome, Proposal, Types};
+use crate::{Outcome, Proposal, TypeConfig};
 
 /// A command's index is that of its entry, and then its place there.
 pub(crate) const COMMANDS_PER_ENTRY_MAX: usize = 1 << 12;
 
 /// The last entry that is applied in whole, and the membership then. It is the store's memo.
-type Progress = SnapshotMetaOf<Types>;
+type Progress = SnapshotMetaOf<TypeConfig>;
 
 /// openraft's state machine for a [`Store`](crate::Store), which [`Options::open`](crate::Options::open) makes.
 #[derive(Clone)]
@@ -60,50 +60,57 @@ impl StateMachine {
     }
 }
 
-fn carry_out(store: &Driven, entry: u64, proposal: &Proposal) -> restante::Result<Outcome> {
+fn carry_out(
+    store: &Driven,
+    entry: u64,
+    proposal: &Proposal,
+) -> restante::Result<Vec<restante::Result<Answer>>> {
     let mut each = Vec::with_capacity(proposal.commands.len());
     for (index, command) in ((entry + 1) * COMMANDS_PER_ENTRY_MAX as u64..).zip(&proposal.commands) {
         // Nobody waits for a command that the store has had already.
         each.extend(store.apply(index, proposal.time(), command)?);
     }
-    Ok(Outcome { each, wakeups: store.take_wakeups() })
+    Ok(each)
 }
 
-impl RaftStateMachine<Types> for StateMachine {
+impl RaftStateMachine<TypeConfig> for StateMachine {
     type SnapshotData = Snapshot;
     type SnapshotBuilder = StateMachine;
 
-    async fn applied_state(&mut self) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
+    async fn applied_state(
+        &mut self,
+    ) -> io::Result<(Option<LogIdOf<TypeConfig>>, StoredMembershipOf<TypeConfig>)> {
         Ok((self.progress.last_log_id, self.progress.last_membership.clone()))
     }
 
     async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
     where
-        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + OptionalSend,
+        S: Stream<Item = io::Result<EntryResponder<TypeConfig>>> + Unpin + OptionalSend,
     {
         let store = self.home.store();
         while let Some((entry, responder)) = entries.try_next().await? {
-            let mut answers = Outcome::default();
+            let mut each = Vec::new();
             match entry.payload {
                 EntryPayload::Normal(proposal) => {
                     // Following its own entries would lose the time that each takes to commit.
                     if responder.is_none() {
                         store.follow(proposal.time());
                     }
-                    answers = carry_out(&store, entry.log_id.index, &proposal).map_err(io::Error::other)?
+                    each = carry_out(&store, entry.log_id.index, &proposal).map_err(io::Error::other)?
                 }
                 EntryPayload::Membership(members) => {
                     self.progress.last_membership =
-                        StoredMembershipOf::<Types>::new(Some(entry.log_id), members)
+                        StoredMembershipOf::<TypeConfig>::new(Some(entry.log_id), members)
                 }
                 EntryPayload::Blank => {}
             }
             self.progress.last_log_id = Some(entry.log_id);
             if let Some(responder) = responder {
-                responder.send(answers);
+                responder.send(Outcome { each, wakeups: store.take_wakeups() });
             }
             tokio::task::coop::consume_budget().await;
         }
+        self.home.changed.notify_one();
         self.record_progress(&store)
     }
 
@@ -122,18 +129,18 @@ impl RaftStateMachine<Types> for StateMachine {
         Ok(())
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Snapshot>>> {
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<TypeConfig, Snapshot>>> {
         Ok(self
             .last_snapshot()
             .clone()
-            .map(|meta| SnapshotOf::<Types, _> { meta, snapshot: Snapshot::of(&self.home) }))
+            .map(|meta| SnapshotOf::<TypeConfig, _> { meta, snapshot: Snapshot::of(&self.home) }))
     }
 }
 
-impl RaftSnapshotBuilder<Types> for StateMachine {
+impl RaftSnapshotBuilder<TypeConfig> for StateMachine {
     type SnapshotData = Snapshot;
 
-    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Snapshot>> {
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<TypeConfig, Snapshot>> {
         match self.home.store().flush().await {
             // It was flushed as it closed, or is being replaced by a store that is further on.
             Ok(()) | Err(restante::Error::Closed) => {}
@@ -143,7 +150,7 @@ impl RaftSnapshotBuilder<Types> for StateMachine {
         if last.as_ref().is_none_or(|last| last.last_log_id < self.progress.last_log_id) {
             *last = Some(self.progress.clone());
         }
-        Ok(SnapshotOf::<Types, _> { meta: self.progress.clone(), snapshot: Snapshot::of(&self.home) })
+        Ok(SnapshotOf::<TypeConfig, _> { meta: self.progress.clone(), snapshot: Snapshot::of(&self.home) })
     }
 }
 

@@ -16,7 +16,7 @@ const CALL_BYTES: usize = 256;
 
 /// For a receive that waits if it finds nothing.
 pub(crate) struct Wait {
-    pub(crate) queues: Arc<[String]>,
+    pub(crate) queues: Arc<Vec<String>>,
     pub(crate) receiver: u32,
     /// Whether the receiver is. It may be closed while the receive is in flight.
     pub(crate) is_closed: Arc<AtomicBool>,
@@ -39,14 +39,30 @@ pub(super) struct Call {
     pub(super) command: Bytes,
     pub(super) kind: Kind,
     pub(super) answer: oneshot::Sender<Result<Reply>>,
+    share: Option<Share>,
+}
+
+/// What a call that stores something adds to the desk's count, until it is answered.
+struct Share {
+    waiting_bytes: Arc<AtomicUsize>,
+    bytes: usize,
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.waiting_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
 }
 
 impl Call {
     pub(super) fn fail(self, error: Error) {
+        drop(self.share);
         let _ = self.answer.send(Err(error));
     }
 
     pub(super) fn reply(self, answer: Answer, desk: &Desk) {
+        // First, or a caller's next call could be refused on account of this one.
+        drop(self.share);
         let gives_back = matches!(self.kind, Kind::Receive { id: None, .. });
         let _ = self.answer.send(Ok(Reply { answer, gives_back_to: gives_back.then(|| desk.clone()) }));
     }
@@ -95,24 +111,27 @@ impl Desk {
         kind: Kind,
     ) -> impl Future<Output = Result<Reply>> + use<> {
         let (answer, answered) = oneshot::channel();
-        let call = Call { command: command.to_bytes().into(), kind, answer };
-        let (bytes, limit) = (call.command.len(), self.call_bytes_max);
-        let waiting_bytes = self.waiting_bytes.fetch_add(bytes + CALL_BYTES, Ordering::Relaxed);
-        let refused = if bytes > limit {
-            Some((call, Error::TooLarge { bytes, limit }))
-        } else if waiting_bytes >= WAITING_BYTES_MAX && command.needs_room() {
-            Some((call, Error::Busy))
-        } else {
-            self.calls.send(call).err().map(|unsent| (unsent.0, Error::closed()))
-        };
-        if let Some((call, error)) = refused {
-            self.note_taken(&call);
-            call.fail(error);
+        let (encoded, limit) = (Bytes::from(command.to_bytes()), self.call_bytes_max);
+        let (bytes, is_busy) = (encoded.len(), self.waiting_bytes() >= WAITING_BYTES_MAX);
+        let share = command.needs_room().then(|| self.share(bytes + CALL_BYTES));
+        let call = Call { command: encoded, kind, answer, share };
+        if bytes > limit {
+            call.fail(Error::TooLarge { bytes, limit });
+        } else if is_busy && command.needs_room() {
+            call.fail(Error::Busy);
+        } else if let Err(unsent) = self.calls.send(call) {
+            unsent.0.fail(Error::closed());
         }
         async { answered.await.unwrap_or(Err(Error::Unconfirmed)) }
     }
 
-    pub(super) fn note_taken(&self, call: &Call) {
-        self.waiting_bytes.fetch_sub(call.command.len() + CALL_BYTES, Ordering::Relaxed);
+    /// The size of the calls that store something, and have no answer yet.
+    pub(crate) fn waiting_bytes(&self) -> usize {
+        self.waiting_bytes.load(Ordering::Relaxed)
+    }
+
+    fn share(&self, bytes: usize) -> Share {
+        self.waiting_bytes.fetch_add(bytes, Ordering::Relaxed);
+        Share { waiting_bytes: Arc::clone(&self.waiting_bytes), bytes }
     }
 }

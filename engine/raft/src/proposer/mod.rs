@@ -24,31 +24,36 @@ use self::call::Call;
 pub(crate) use self::call::{Desk, Kind, Reply, Wait};
 use self::parked::{Parked, caller_of, wait_of};
 use crate::machine::{COMMANDS_PER_ENTRY_MAX, Home};
-use crate::{Error, LogStore, Outcome, Proposal, Raft, Types};
+use crate::space::Space;
+use crate::{Error, Outcome, Proposal, Raft, TypeConfig};
 
 /// One is being committed while the next is on its way. More would only make each smaller.
 const ENTRIES_IN_FLIGHT_MAX: usize = 2;
 const ENTRY_BYTES: usize = 1 << 20;
-/// How soon a step of the wall clock is noticed, and a log that has grown too long.
-const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+/// More than the log adds to the commands of an entry.
+const FRAMING_BYTES: usize = 8 * COMMANDS_PER_ENTRY_MAX;
+/// While a timer is set: how soon a step of the wall clock is noticed.
+const CLOCK_INTERVAL: Duration = Duration::from_millis(500);
+/// While entries are applied: how soon a log that is too long is noticed, and timers that no answer has told of.
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+const TICK_RETRY: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
     pub(crate) commit_timeout: Duration,
-    pub(crate) log_bytes: u64,
     pub(crate) call_bytes_max: usize,
 }
 
 struct Flight {
     calls: Vec<Call>,
-    outcome: OneshotReceiverOf<Types, ClientWriteResult<Types>>,
+    outcome: OneshotReceiverOf<TypeConfig, ClientWriteResult<TypeConfig>>,
     given_up_at: Instant,
 }
 
 pub(crate) struct Proposer {
     raft: Raft,
     home: Arc<Home>,
-    log: LogStore<Types>,
+    space: Arc<Space>,
     settings: Settings,
     desk: Desk,
     inbox: mpsc::UnboundedReceiver<Call>,
@@ -56,7 +61,8 @@ pub(crate) struct Proposer {
     next: VecDeque<Call>,
     flights: VecDeque<Flight>,
     parked: Parked,
-    next_look: Instant,
+    /// None while the node is idle.
+    next_look: Option<Instant>,
     /// A leader that cannot commit does not try a tick again before this.
     no_tick_before: Instant,
     /// The last term in which this node has led, and applied all that came before.
@@ -67,7 +73,7 @@ impl Proposer {
     pub(crate) fn new(
         raft: Raft,
         home: Arc<Home>,
-        log: LogStore<Types>,
+        space: Arc<Space>,
         settings: Settings,
     ) -> (Proposer, Desk) {
         let ((desk, inbox), (next, flights, parked), now) =
@@ -75,14 +81,14 @@ impl Proposer {
         let proposer = Proposer {
             raft,
             home,
-            log,
+            space,
             settings,
             desk: desk.clone(),
             inbox,
             next,
             flights,
             parked,
-            next_look: now,
+            next_look: Some(now),
             no_tick_before: now,
             caught_up_in: None,
         };
@@ -92,11 +98,11 @@ impl Proposer {
     /// Ends when `stop` is sent or dropped, once the calls that were made before have been answered.
     pub(crate) async fn run(mut self, mut stop: oneshot::Receiver<()>) {
         let (mut role, mut is_stopping) = (self.raft.server_metrics(), false);
-        let mut alarm = std::pin::pin!(sleep_until(self.next_look));
+        let mut alarm = std::pin::pin!(sleep_until(Instant::now()));
         while !is_stopping || !self.flights.is_empty() || !self.next.is_empty() || !self.inbox.is_empty() {
             let due = self.attend().await;
             // An alarm that is early does no harm, and setting it costs more than a look.
-            if due < alarm.deadline() || alarm.is_elapsed() {
+            if let Some(due) = due.filter(|due| *due < alarm.deadline() || alarm.is_elapsed()) {
                 alarm.as_mut().reset(due);
             }
             let has_room = self.flights.len() < ENTRIES_IN_FLIGHT_MAX;
@@ -116,19 +122,21 @@ impl Proposer {
                     }
                 }
                 Some(call) = self.inbox.recv(), if has_room => {
-                    self.desk.note_taken(&call);
                     self.next.push_back(call);
                     // So the other tasks that are ready make their calls in time for this entry.
                     tokio::task::yield_now().await;
                 }
-                () = &mut alarm => {}
+                () = self.home.changed.notified(), if self.next_look.is_none() => {
+                    self.next_look = Some(Instant::now() + LOOK_INTERVAL);
+                }
+                () = &mut alarm, if due.is_some() => {}
             }
         }
         self.fail_parked(&Error::closed());
     }
 
-    /// Does what is due, and gives when to look again.
-    async fn attend(&mut self) -> Instant {
+    /// Does what is due, and gives when something next will be.
+    async fn attend(&mut self) -> Option<Instant> {
         let now = Instant::now();
         while self.flights.front().is_some_and(|flight| flight.given_up_at <= now) {
             self.land(Err(Error::Unconfirmed));
@@ -136,34 +144,32 @@ impl Proposer {
         while let Some(call) = self.parked.next_overdue(now) {
             call.reply(Answer::Locked(Vec::new()), &self.desk);
         }
-        if self.next_look <= now {
-            self.next_look = now + LOOK_INTERVAL;
-            self.trim_log().await;
+        if self.next_look.is_some_and(|due| due <= now) {
+            self.next_look = self.trim_log().await.then_some(now + LOOK_INTERVAL);
         }
         let is_idle = self.flights.is_empty() && self.next.is_empty() && self.inbox.is_empty();
         let timers =
             (is_idle && self.raft.is_leader()).then(|| self.home.store().next_deadline().ok().flatten());
-        let mut tick = timers.flatten().map(|left| (now + left.min(LOOK_INTERVAL)).max(self.no_tick_before));
+        let mut tick = timers.flatten().map(|left| (now + left.min(CLOCK_INTERVAL)).max(self.no_tick_before));
         if tick.take_if(|due| *due <= now).is_some() {
             drop(self.desk.submit(&Command::tick(), Kind::Plain));
         }
         while self.flights.len() < ENTRIES_IN_FLIGHT_MAX && self.propose().await {}
         let deadlines = [tick, self.parked.deadline(), self.flights.front().map(|flight| flight.given_up_at)];
-        deadlines.into_iter().flatten().fold(self.next_look, Instant::min)
+        deadlines.into_iter().chain([self.next_look]).flatten().min()
     }
 
     /// Says whether there were any calls.
     async fn propose(&mut self) -> bool {
         let (mut calls, mut bytes) = (Vec::new(), 0);
         while calls.len() < COMMANDS_PER_ENTRY_MAX && bytes < ENTRY_BYTES {
-            let from_inbox = || self.inbox.try_recv().ok().inspect(|call| self.desk.note_taken(call));
-            let Some(call) = self.next.pop_front().or_else(from_inbox) else { break };
+            let Some(call) = self.next.pop_front().or_else(|| self.inbox.try_recv().ok()) else { break };
             bytes += call.command.len();
             calls.push(call);
         }
         if calls.is_empty() {
             return false;
-        } else if let Err(error) = self.catch_up().await {
+        } else if let Err(error) = self.prepare(bytes).await {
             self.fail(calls, &error);
             return true;
         }
@@ -186,6 +192,15 @@ impl Proposer {
             Err(fatal) => self.fail(calls, &Error::stopped(fatal)),
         }
         true
+    }
+
+    /// An append that met a full disk would stop the node, where a refusal leaves it time to trim the log.
+    async fn prepare(&mut self, entry_bytes: usize) -> Result<(), Error> {
+        self.catch_up().await?;
+        self.space.await_log_room(entry_bytes + FRAMING_BYTES).await.map_err(|cause| {
+            self.home.changed.notify_one();
+            restante::Error::from(cause).into()
+        })
     }
 
     /// A leader's clock goes on from the last leader's entries, so it stamps none before it has applied those.
@@ -254,7 +269,7 @@ impl Proposer {
 
     /// What the entry stirs, if it is committed after all, will not be heard of. So the waits end too.
     fn fail(&mut self, calls: Vec<Call>, error: &Error) {
-        self.no_tick_before = Instant::now() + LOOK_INTERVAL / 10;
+        self.no_tick_before = Instant::now() + TICK_RETRY;
         calls.into_iter().for_each(|call| call.fail(error.clone()));
         let had_no_effect =
             if let Error::Unconfirmed = error { &Error::NotLeader { leader: None } } else { error };
@@ -265,12 +280,10 @@ impl Proposer {
         self.parked.take_all().for_each(|call| call.fail(error.clone()));
     }
 
-    /// openraft purges no further than the last snapshot, so a purge may have to wait for the next look.
-    async fn trim_log(&self) {
-        if let Some(last) = self.log.last_beyond(self.settings.log_bytes) {
-            // If these fail the node has stopped, and each call says so.
-            let _ = self.raft.trigger().snapshot().await;
-            let _ = self.raft.trigger().purge_log(last).await;
-        }
+    /// Says whether to look again: openraft purges no further than the last snapshot, which may be yet to come.
+    async fn trim_log(&self) -> bool {
+        let Some(last) = self.space.last_to_purge() else { return false };
+        // If these fail the node has stopped, and each call says so.
+        self.raft.trigger().snapshot().await.is_ok() && self.raft.trigger().purge_log(last).await.is_ok()
     }
 }

@@ -169,7 +169,7 @@ async fn a_topic_routes_alike_on_every_node() {
         .await
         .unwrap();
     let large: Filter = "size > 5".parse().unwrap();
-    leader.subscribe("events", "large", large, QueueOptions::new().forward_to(QUEUE)).await.unwrap();
+    topic.subscribe("large", large, QueueOptions::new().forward_to(QUEUE)).await.unwrap();
     topic
         .send_batch(
             [("small", 1), ("large", 9)].map(|(body, size)| Message::new(body).property("size", size)),
@@ -214,6 +214,24 @@ async fn what_cannot_be_replicated_is_refused_before_it_does_harm() {
     let deleted = queue.receiver("billing").receive(Receive::new().delete()).await;
     assert!(matches!(deleted, Err(Error::DeleteNotOffered)));
     assert_eq!(group.agreed().await, [("a".to_owned(), Ready, 0)]);
+}
+
+#[tokio::test]
+async fn a_flood_of_sends_is_told_to_wait_and_what_makes_room_is_not() {
+    let (group, _, queue) = Group::found_with(Options::new(), QueueOptions::new().max_messages(1)).await;
+    send_all(&queue, &["a"]).await;
+    // Nothing is proposed before this task waits.
+    let body = restante::Bytes::from(vec![0; 16_000_000]);
+    let flood = Vec::from_iter((0..17).map(|_| queue.send(Message::new(body.clone()))));
+    let (busy, receiver) = (queue.send(Message::new("b")), queue.receiver("billing"));
+    let taken = receiver.receive(NOW);
+    assert!(busy.await.is_err_and(|error| matches!(error, Error::Busy) && !error.may_have_happened()));
+    for sent in flood {
+        assert!(matches!(sent.await, Err(Error::Store(restante::Error::QueueFull { .. }))));
+    }
+    taken.await.unwrap().unwrap().complete().await.unwrap();
+    send_all(&queue, &["c"]).await;
+    assert_eq!(group.bodies().await, ["c"]);
 }
 
 #[tokio::test]

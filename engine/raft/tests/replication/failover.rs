@@ -34,6 +34,18 @@ async fn the_locks_of_a_client_that_went_with_its_node_can_be_ended_by_its_name(
 }
 
 #[tokio::test]
+async fn a_new_leader_that_nobody_calls_ends_the_locks_that_run_out() {
+    let (mut group, _, queue) = Group::found().await;
+    send_all(&queue, &["a"]).await;
+    let brief = restante::Receive::new().lock(std::time::Duration::from_secs(1));
+    let _held = queue.receiver("billing").receive(brief).await.unwrap();
+    group.agreed().await;
+    group.stop(1).await;
+    group.elect(2).await;
+    eventually(async || (group.agreed().await[0].2 == 1).then_some(())).await;
+}
+
+#[tokio::test]
 async fn a_leader_that_is_cut_off_confirms_nothing_and_its_entries_are_cut() {
     let (group, old, queue) = Group::found().await;
     let receiver = queue.receiver("billing");

@@ -18,8 +18,9 @@ pub const QUEUE: &str = "orders";
 pub struct Group {
     pub nodes: BTreeMap<u64, Store>,
     switch: Arc<Mutex<Switch>>,
-    options: Options,
-    folder: TempDir,
+    /// For the nodes that are started from now on.
+    pub options: Options,
+    pub folder: TempDir,
 }
 
 /// Beside the build, since the system's temporary directory is often in memory.
@@ -65,9 +66,13 @@ impl Group {
     }
 
     pub async fn found_with(options: Options, queue: QueueOptions) -> (Group, Store, Queue) {
+        Group::found_in(folder(), options, queue).await
+    }
+
+    pub async fn found_in(folder: TempDir, options: Options, queue: QueueOptions) -> (Group, Store, Queue) {
         // A busy machine must not change the leader under a test.
         let options = options.commit_timeout(LONG).raft(|config| config.enable_elect = false);
-        let mut group = Group { nodes: BTreeMap::new(), switch: Arc::default(), options, folder: folder() };
+        let mut group = Group { nodes: BTreeMap::new(), switch: Arc::default(), options, folder };
         for id in 1..=3 {
             group.start(id).await;
         }
@@ -87,12 +92,15 @@ impl Group {
     }
 
     pub async fn start_with(&mut self, id: u64, options: restante::Options) -> Store {
-        let options = self.options.clone().store(options);
-        let link = Link { switch: Arc::clone(&self.switch), from: id, to: id };
-        let store = options.open(id, self.folder.path().join(id.to_string()), link).await.unwrap();
+        let store = self.open(id, options).await.unwrap();
         self.switch().nodes.insert(id, store.raft().clone());
         self.nodes.insert(id, store.clone());
         store
+    }
+
+    pub async fn open(&self, id: u64, options: restante::Options) -> restante_raft::Result<Store> {
+        let link = Link { switch: Arc::clone(&self.switch), from: id, to: id };
+        self.options.clone().store(options).open(id, self.folder.path().join(id.to_string()), link).await
     }
 
     pub async fn stop(&mut self, id: u64) {

@@ -8,7 +8,7 @@ use restante_raft::openraft::testing::log::{StoreBuilder, Suite};
 use restante_raft::openraft::testing::log_id;
 use restante_raft::openraft::type_config::alias::{EntryOf, LogIdOf};
 use restante_raft::openraft::{self, EntryPayload, RaftLogReader, StorageError, Vote};
-use restante_raft::{LogStore, StateMachine, Types};
+use restante_raft::{LogStore, StateMachine, TypeConfig};
 use restante_wal::disk::{Fault, SimulatedDisk};
 use tempfile::TempDir;
 
@@ -16,8 +16,8 @@ use crate::group::folder;
 
 struct Builder;
 
-impl StoreBuilder<Types, LogStore<Types>, StateMachine, TempDir> for Builder {
-    async fn build(&self) -> Result<(TempDir, LogStore<Types>, StateMachine), StorageError<Types>> {
+impl StoreBuilder<TypeConfig, LogStore<TypeConfig>, StateMachine, TempDir> for Builder {
+    async fn build(&self) -> Result<(TempDir, LogStore<TypeConfig>, StateMachine), StorageError<TypeConfig>> {
         let folder = folder();
         let log = LogStore::open(folder.path().join("log")).unwrap();
         let machine = StateMachine::open(&folder, restante::Options::new()).unwrap();

@@ -8,3 +8,4 @@ mod group;
 mod log;
 mod members;
 mod network;
+mod space;

@@ -11,7 +11,7 @@ use restante_raft::openraft::raft::{
 };
 use restante_raft::openraft::type_config::alias::{SnapshotOf, VoteOf};
 use restante_raft::openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
-use restante_raft::{Raft, Snapshot, Types};
+use restante_raft::{Raft, Snapshot, TypeConfig};
 
 #[derive(Default)]
 pub struct Switch {
@@ -30,7 +30,7 @@ pub struct Link {
     pub to: u64,
 }
 
-impl RaftNetworkFactory<Types> for Link {
+impl RaftNetworkFactory<TypeConfig> for Link {
     type Network = Link;
 
     async fn new_client(&mut self, to: u64, _: &BasicNode) -> Link {
@@ -42,7 +42,7 @@ impl Link {
     async fn call<T, E>(
         &self,
         request: impl AsyncFnOnce(Raft) -> Result<T, E>,
-    ) -> Result<T, Unreachable<Types>> {
+    ) -> Result<T, Unreachable<TypeConfig>> {
         let lost = || Unreachable::new(&io::Error::other("the link is cut"));
         let target = {
             let switch = self.switch.lock().unwrap();
@@ -56,40 +56,40 @@ impl Link {
     }
 }
 
-impl RaftNetworkV2<Types> for Link {
+impl RaftNetworkV2<TypeConfig> for Link {
     type SnapshotData = Snapshot;
 
     async fn append_entries(
         &mut self,
-        request: AppendEntriesRequest<Types>,
+        request: AppendEntriesRequest<TypeConfig>,
         _: RPCOption,
-    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+    ) -> Result<AppendResult<TypeConfig>, RPCError<TypeConfig>> {
         Ok(self.call(async move |raft| raft.append_entries(request).await).await?)
     }
 
     async fn vote(
         &mut self,
-        request: VoteRequest<Types>,
+        request: VoteRequest<TypeConfig>,
         _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    ) -> Result<VoteResponse<TypeConfig>, RPCError<TypeConfig>> {
         Ok(self.call(async move |raft| raft.vote(request).await).await?)
     }
 
     async fn pre_vote(
         &mut self,
-        request: VoteRequest<Types>,
+        request: VoteRequest<TypeConfig>,
         _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    ) -> Result<VoteResponse<TypeConfig>, RPCError<TypeConfig>> {
         Ok(self.call(async move |raft| raft.pre_vote(request).await).await?)
     }
 
     async fn full_snapshot(
         &mut self,
-        vote: VoteOf<Types>,
-        snapshot: SnapshotOf<Types, Snapshot>,
+        vote: VoteOf<TypeConfig>,
+        snapshot: SnapshotOf<TypeConfig, Snapshot>,
         _: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
-    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+    ) -> Result<SnapshotResponse<TypeConfig>, StreamingError<TypeConfig>> {
         let answer = self.call(async move |raft| raft.install_full_snapshot(vote, snapshot).await).await?;
         self.switch.lock().unwrap().snapshots += 1;
         Ok(answer)

@@ -99,14 +99,18 @@ impl Driven {
     }
 
     /// Has the steady clock go on from the time of a command that another store has stamped. Call it for each
-    /// of those: a clock that stayed ahead would end every lock when this store came to lead.
+    /// of those: a clock that stayed ahead would end every lock when this store came to lead. It also
+    /// forgets the wake-ups so far, so a follower need not take them.
     pub fn follow(&self, time: Time) {
         self.0.handle.follow(time.steady_millis);
     }
 
     /// Refuses a command with a message over this machine's limit, or for which it has no space. Ask before it gets an index.
-    pub fn check(&self, command: &Command) -> Result<()> {
-        self.0.handle.check_order(&command.0)
+    ///
+    /// `waiting_bytes` is the size of the commands that have passed this check, and are yet to be applied.
+    /// With them it must fit the store's size limit, and `free_bytes`: what the caller can spare of the disk.
+    pub fn check(&self, command: &Command, waiting_bytes: u64, free_bytes: u64) -> Result<()> {
+        self.0.handle.check_order(&command.0, waiting_bytes, free_bytes)
     }
 
     /// Lets the timers run up to `time`, and carries out the bytes of a [`Command`]. Call it from one

@@ -45,16 +45,25 @@ impl Driver {
     }
 
     /// What keeps this machine from taking a command on. Once that has a number, nothing may refuse it for such a reason.
-    pub(crate) fn check_order(&self, signed: &Signed) -> Result<()> {
+    pub(crate) fn check_order(&self, signed: &Signed, waiting_bytes: u64, free_bytes: u64) -> Result<()> {
         let Some(bytes) = signed.stored_sizes().reduce(|sum, bytes| sum + bytes) else { return Ok(()) };
         let largest = signed.messages().map(|message| message.body.len()).max().unwrap_or(0);
         limits::check("bytes in a message", largest, self.settings.message_bytes_max)?;
         limits::check("bytes in a batch", bytes, limits::BATCH_BYTES_MAX)?;
-        self.turn(|turn| turn.admits_send(bytes).map(drop))?
+        let wanted_bytes = waiting_bytes.saturating_add(bytes as u64);
+        self.turn(|turn| {
+            if wanted_bytes >= free_bytes {
+                return Err(turn.full("the disk has no more than the space that is to stay free"));
+            }
+            turn.check_size_limit(wanted_bytes).and_then(|()| turn.admits_send(bytes).map(drop))
+        })?
     }
 
     pub(crate) fn follow(&self, steady: Millis) {
-        self.clock.set_steady(steady.max(self.core_regardless().state.held.clocks.steady));
+        let mut core = self.core_regardless();
+        // No receive waits at a follower.
+        core.stirred.queues.clear();
+        self.clock.set_steady(steady.max(core.state.held.clocks.steady));
     }
 
     pub(crate) fn apply(&self, index: u64, time: Now, command: &[u8]) -> Result<Option<Result<Answer>>> {
