@@ -11,6 +11,7 @@ mod pipeline;
 mod scale;
 mod server;
 mod soak;
+mod survey;
 mod system;
 
 use clap::Parser;
@@ -24,6 +25,8 @@ enum Command {
     Failovers(cluster::rounds::Options),
     /// Runs the contestants in turn on the same work, and prints their medians.
     Compare(compare::Options),
+    /// Times every feature through every interface, and ranks the cases by their distance from the floor.
+    Survey(survey::Options),
     /// Holds transactions, timers, duplicate detection and traces against their targets.
     Features(features::Options),
     /// Shows how the cost of a message grows with the backlog and with the number of queues.
@@ -52,6 +55,7 @@ fn main() -> anyhow::Result<()> {
         Command::Failovers(options) => cluster::rounds::run(&options),
         Command::Node(node) => node.run(),
         Command::Compare(options) => compare::run(&options),
+        Command::Survey(options) => survey::run(&options),
         Command::Features(options) => features::run(&options),
         Command::Scale(options) => scale::run(&options),
         Command::Server(options) => server::run(&options),

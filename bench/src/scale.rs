@@ -12,7 +12,6 @@ use anyhow::{Context, Result, ensure};
 use restante::{Delivery, Message, Pending, Queue, QueueOptions, Receive, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::contestants::Workload;
 use crate::pipeline::wait_down_to;
 use crate::{bodies, system};
 
@@ -111,8 +110,7 @@ impl Phase {
 
     fn fill(&self, queues: &[Queue]) -> Result<f64> {
         let Case { messages, batch_size, .. } = self.case;
-        let batches =
-            bodies::batches(Workload { clients: 1, batch_size, body_bytes: BODY_BYTES, backlog: true });
+        let batches = bodies::batches(1, batch_size, BODY_BYTES);
         let (began, mut in_flight) = (Instant::now(), VecDeque::new());
         for (queue, batch) in queues.iter().cycle().zip(batches.iter().cycle()).take(messages / batch_size) {
             in_flight.push_back(queue.send_batch(batch.iter().cloned().map(Message::new)));

@@ -9,7 +9,6 @@ use anyhow::{Result, ensure};
 use hdrhistogram::Histogram;
 use restante::{Delivery, Message, QueueOptions, Receive};
 
-use crate::contestants::Workload;
 use crate::contestants::restante::Engine;
 use crate::{bodies, system};
 
@@ -52,12 +51,7 @@ fn load(dir: &Path, keep: bool, period: Duration, periods: u32) -> Result<Durati
     let Engine { store, queue } = Engine::open(folder.path())?;
     let kept = store.create_queue("kept", QueueOptions::new()).wait()?;
     let receiver = queue.receiver("soak");
-    let batches = bodies::batches(Workload {
-        clients: 1,
-        batch_size: BATCH_SIZE,
-        body_bytes: BODY_BYTES,
-        backlog: false,
-    });
+    let batches = bodies::batches(1, BATCH_SIZE, BODY_BYTES);
     let (began, mut turn, mut all_sends) = (Instant::now(), 0, Histogram::<u64>::new(2)?);
     for report in 1..=periods {
         let (first_turn, mut sends) = (turn, Histogram::<u64>::new(2)?);

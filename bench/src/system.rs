@@ -2,10 +2,10 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::{Advice, fadvise};
 use rustix::time::{ClockId, clock_gettime};
 use tempfile::TempDir;
@@ -18,6 +18,13 @@ pub fn fresh_folder(parent: &Path) -> Result<TempDir> {
     // What the run before left unwritten must not be charged to this one.
     flush_filesystem(folder.path())?;
     Ok(folder)
+}
+
+/// The `restante` program that was built beside this one.
+pub fn restante_program() -> Result<PathBuf> {
+    let path = std::env::current_exe()?.with_file_name("restante");
+    ensure!(path.exists(), "{} is not there; `cargo build` makes it", path.display());
+    Ok(path)
 }
 
 pub fn flush_filesystem(folder: &Path) -> Result<()> {

@@ -4,67 +4,34 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use tempfile::TempDir;
 use tokio::task::JoinSet;
 
 use super::Options;
-use super::example::client::{self, Client};
-use super::example::process::Process;
-use super::example::wire::{Reply, Request};
 use super::rabbit::{self, Rabbits};
+use super::trio::{Caller, Trio};
 use crate::compare::figures::median;
 use crate::{bodies, system};
 
-const QUEUE: &str = "orders";
-const PATIENCE: Duration = Duration::from_secs(10);
 const WARM_UP: Duration = Duration::from_secs(1);
 
 trait Cycler: Send + 'static {
     fn cycle(&mut self, body: &Bytes) -> impl Future<Output = Result<()>> + Send;
 }
 
-impl Cycler for Client {
+impl Cycler for Caller {
     async fn cycle(&mut self, body: &Bytes) -> Result<()> {
-        self.call(Request::Send { queue: QUEUE.to_owned(), bodies: vec![body.clone()] }).await?;
-        let received = self.call(Request::Receive { queue: QUEUE.to_owned(), wait_ms: 5000 }).await?;
-        let Reply::Received(Some(message)) = received else { bail!("no message came, but {received:?}") };
-        ensure!(bodies::is_intact(&message.body), "a body came back damaged");
-        let completed = self.call(Request::Complete(message.token)).await?;
-        ensure!(matches!(completed, Reply::Done), "a complete gave {completed:?}");
-        Ok(())
+        self.send(std::slice::from_ref(body)).await?;
+        let received = self.receive(Duration::from_secs(5)).await?.context("no message came")?;
+        ensure!(bodies::is_intact(&received), "a body came back damaged");
+        self.complete().await
     }
 }
 
 impl Cycler for rabbit::Client {
     async fn cycle(&mut self, body: &Bytes) -> Result<()> {
         rabbit::Client::cycle(self, body).await
-    }
-}
-
-struct Group {
-    nodes: Vec<Process>,
-    _folder: TempDir,
-}
-
-impl Group {
-    async fn found(options: &Options) -> Result<Group> {
-        let folder = system::fresh_folder(&options.dir)?;
-        let nodes = (1..=3).map(|id| Process::start(id, folder.path(), &[])).collect::<Result<_>>()?;
-        let group = Group { nodes, _folder: folder };
-        let mut client = group.client();
-        client.call(Request::Found((1..).zip(group.addresses()).collect())).await?;
-        client.call(Request::Create { queue: QUEUE.to_owned(), lock_ms: 60_000 }).await?;
-        Ok(group)
-    }
-
-    fn addresses(&self) -> Vec<String> {
-        self.nodes.iter().map(|node| node.address.clone()).collect()
-    }
-
-    fn client(&self) -> Client {
-        Client::new(self.addresses(), PATIENCE)
     }
 }
 
@@ -89,15 +56,22 @@ async fn rate(clients: Vec<impl Cycler>, options: &Options) -> Result<f64> {
     Ok(rate)
 }
 
+async fn our_rate(options: &Options) -> Result<f64> {
+    let folder = system::fresh_folder(&options.dir)?;
+    let (trio, mut callers) = (Trio::found(folder.path()).await?, Vec::new());
+    for _ in 0..options.clients {
+        callers.push(trio.caller().await?);
+    }
+    rate(callers, options).await
+}
+
 pub async fn run(options: &Options) -> Result<()> {
     let folder = system::fresh_folder(&std::path::absolute(&options.dir)?)?;
     let rabbits = if options.alone { None } else { Some(Rabbits::start(folder.path()).await?) };
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..options.rounds {
         rabbits.iter().for_each(Rabbits::pause);
-        let group = Group::found(options).await?;
-        ours.push(rate((0..options.clients).map(|_| group.client()).collect(), options).await?);
-        drop(group);
+        ours.push(our_rate(options).await?);
         let Some(rabbits) = &rabbits else { continue };
         rabbits.resume();
         tokio::time::sleep(WARM_UP).await;
@@ -123,12 +97,14 @@ pub async fn run(options: &Options) -> Result<()> {
 pub async fn fail_over(options: &Options) -> Result<()> {
     let mut times = Vec::new();
     for _ in 0..options.rounds {
-        let mut group = Group::found(options).await?;
-        let (mut client, body, began) = (group.client(), bodies::random_body(options.bytes), Instant::now());
+        let folder = system::fresh_folder(&options.dir)?;
+        let mut trio = Trio::found(folder.path()).await?;
+        let (mut client, body, began) =
+            (trio.caller().await?, bodies::random_body(options.bytes), Instant::now());
         while began.elapsed() < WARM_UP {
             client.cycle(&body).await?;
         }
-        drop(group.nodes.remove(client::leader_among(&group.addresses()).await));
+        trio.kill_leader().await;
         let killed = Instant::now();
         client.cycle(&body).await?;
         times.push(killed.elapsed().as_secs_f64() * 1e3);

@@ -17,7 +17,7 @@ use restante_raft::openraft::{self, EntryPayload};
 
 use super::Options;
 use crate::compare::figures::median;
-use crate::contestants::{self, Batch, Workload};
+use crate::contestants::{self, Batch, Pile, Workload};
 use crate::{bodies, system};
 
 const ENTRIES_BETWEEN_TRIMS: usize = 5000;
@@ -37,8 +37,8 @@ pub async fn run(options: &Options) -> Result<()> {
     println!("one writer appends entries of {} bytes", options.bytes);
     println!("  {:<12}{:>16}{:>16}{:>10}", "at a time", "restante/s", "raft-engine/s", "ours is");
     for batch_size in [1, 100] {
-        let workload = Workload { clients: 1, batch_size, body_bytes: options.bytes, backlog: false };
-        let (batches, mut rates) = (bodies::batches(workload), Vec::new());
+        let workload = Workload { clients: 1, batch_size, body_bytes: options.bytes, pile: Pile::None };
+        let (batches, mut rates) = (bodies::batches(1, batch_size, options.bytes), Vec::new());
         for _ in 0..options.rounds {
             let ours = ours(system::fresh_folder(&options.dir)?.path(), &batches, options.time()).await?;
             rates.push([

@@ -12,6 +12,7 @@ mod cycles;
 mod log;
 mod rabbit;
 pub mod rounds;
+pub mod trio;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -8,7 +8,7 @@ use restante::{Message, Pending, Receive, Receiver};
 use super::figures::Sample;
 use crate::bodies;
 use crate::contestants::restante::Engine;
-use crate::contestants::{Batch, Store, Workload};
+use crate::contestants::{Batch, Store};
 use crate::system::process_time;
 
 /// A tmpfs: writes cost a copy, and flushes nothing.
@@ -28,7 +28,7 @@ pub fn measure(case: Case, body_bytes: usize, duration: Duration) -> Result<Samp
     let folder = tempfile::TempDir::with_prefix_in("restante-bench-", MEMORY_DISK)?;
     let engine = Engine::open(folder.path())?;
     let batch_size = if case.pipelined { PIPELINE_DEPTH } else { BATCH_SIZE };
-    let batches = bodies::batches(Workload { clients: 1, batch_size, body_bytes, backlog: false });
+    let batches = bodies::batches(1, batch_size, body_bytes);
     let (mut client, receiver) = (engine.client(0)?, engine.queue.receiver("pipeline"));
     batches.iter().cycle().take(case.backlog / batch_size).try_for_each(|batch| client.send(batch))?;
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
+
 use crate::contestants::Contestant;
 
 #[derive(Clone, Copy)]
@@ -59,6 +61,25 @@ impl Figure {
             p99: median(p99s).map(Duration::from_secs_f64),
         }
     }
+}
+
+/// Runs the entrants in turn, so that a drive's swings fall on all alike. One that fails runs no more.
+pub fn alternate<E, S>(
+    rounds: usize,
+    entrants: impl IntoIterator<Item = E>,
+    mut run: impl FnMut(&E) -> Result<S>,
+) -> Vec<(E, Result<Vec<S>>)> {
+    let mut runs: Vec<_> = entrants.into_iter().map(|entrant| (entrant, Ok(Vec::new()))).collect();
+    for _ in 0..rounds {
+        for (entrant, outcome) in &mut runs {
+            let Ok(samples) = outcome else { continue };
+            match run(entrant) {
+                Ok(sample) => samples.push(sample),
+                Err(error) => *outcome = Err(error),
+            }
+        }
+    }
+    runs
 }
 
 pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {

@@ -50,7 +50,7 @@ pub struct Options {
     backlog: Backlog,
 }
 
-fn positive_seconds(text: &str) -> Result<Duration> {
+pub fn positive_seconds(text: &str) -> Result<Duration> {
     let duration = Duration::try_from_secs_f64(text.parse()?)?;
     ensure!(!duration.is_zero(), "must be above zero");
     Ok(duration)
@@ -108,16 +108,15 @@ impl Options {
         contestants::ALL.iter().filter(move |contestant| is_chosen(contestant.name))
     }
 
-    /// Gathers the samples of the entrants that take part. They alternate, so a drive's swings fall on all alike.
+    /// Gathers the figures of the entrants that take part.
     fn alternate(&self, run: impl Fn(&Contestant) -> Option<Result<Sample>>) -> Result<Outcome> {
-        let mut entrants: Vec<_> = self.entrants().map(|entrant| (entrant, Vec::new())).collect();
-        for _ in 0..self.rounds.get() {
-            for (entrant, samples) in &mut entrants {
-                samples.extend(run(entrant).transpose()?);
+        let mut figures = Vec::new();
+        let runs = figures::alternate(self.rounds.get(), self.entrants(), |entrant| run(entrant).transpose());
+        for (entrant, samples) in runs {
+            if let Some(samples) = samples?.into_iter().collect::<Option<Vec<_>>>() {
+                figures.push((entrant, Figure::of(&samples)));
             }
         }
-        entrants.retain(|(_, samples)| !samples.is_empty());
-        let figures = entrants.iter().map(|(entrant, samples)| (*entrant, Figure::of(samples))).collect();
         Ok(Outcome { figures, drive: None, messages: 0 })
     }
 

@@ -8,7 +8,7 @@ use super::figures::Unit;
 use super::targets::Baseline::{BestLogStructuredPeer, BestPeer, Drive, Floor};
 use super::targets::Goal::{AtMost, LowerP99, Times};
 use super::targets::Target::{self, All, Any};
-use crate::contestants::Workload;
+use crate::contestants::{Pile, Workload};
 
 pub struct Row {
     pub name: &'static str,
@@ -152,7 +152,7 @@ const ROWS: &[Row] = &[
 ];
 
 const fn workload(clients: usize, batch_size: usize, body_bytes: usize) -> Workload {
-    Workload { clients, batch_size, body_bytes, backlog: false }
+    Workload { clients, batch_size, body_bytes, pile: Pile::None }
 }
 
 impl Row {

@@ -16,8 +16,10 @@ pub fn cycles(store: &dyn Store, workload: Workload, duration: Duration) -> Resu
     let mut balances = vec![0_u64; workload.clients];
     let steps = balances.iter_mut().enumerate().map(|(number, balance)| {
         let mut client = store.client(number)?;
-        let batches: Vec<_> =
-            bodies::batches(workload).into_iter().map(|batch| (bodies::digest(&batch), batch)).collect();
+        let batches: Vec<_> = bodies::batches(workload.clients, workload.batch_size, workload.body_bytes)
+            .into_iter()
+            .map(|batch| (bodies::digest(&batch), batch))
+            .collect();
         Ok(move |turn: usize| {
             let (sent, batch) = &batches[turn % batches.len()];
             client.send(batch)?;
@@ -33,7 +35,7 @@ pub fn cycles(store: &dyn Store, workload: Workload, duration: Duration) -> Resu
 
 pub fn appends(log: &dyn Log, workload: Workload, duration: Duration) -> Result<Sample> {
     let steps = (0..workload.clients).map(|client| {
-        let records = bodies::batches(workload).concat();
+        let records = bodies::batches(workload.clients, workload.batch_size, workload.body_bytes).concat();
         move |turn: usize| log.append(client, &records[turn % records.len()])
     });
     repeat_on_threads(steps.collect(), 1, duration)

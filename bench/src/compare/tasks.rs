@@ -16,7 +16,9 @@ use crate::contestants::restante::Engine;
 pub fn cycles(folder: &Path, workload: Workload, duration: Duration) -> Result<Sample> {
     let engine = Arc::new(Engine::open(folder)?);
     let runtime = tokio::runtime::Builder::new_multi_thread().build()?;
-    let pools: Vec<_> = (0..workload.clients).map(|_| bodies::batches(workload).concat()).collect();
+    let pools: Vec<_> = (0..workload.clients)
+        .map(|_| bodies::batches(workload.clients, workload.batch_size, workload.body_bytes).concat())
+        .collect();
     let start = Instant::now() + duration / 2;
     let clients = pools.into_iter().enumerate().map(|(number, pool)| {
         let engine = Arc::clone(&engine);

@@ -2,7 +2,7 @@
 
 #[cfg(feature = "peers")]
 mod fjall;
-mod floor;
+pub mod floor;
 #[cfg(feature = "peers")]
 mod key_range;
 #[cfg(feature = "peers")]
@@ -72,9 +72,18 @@ pub struct Workload {
     pub clients: usize,
     pub batch_size: usize,
     pub body_bytes: usize,
-    /// Messages pile up and are drained after a restart, instead of passing straight through.
     #[cfg_attr(not(feature = "peers"), allow(dead_code))]
-    pub backlog: bool,
+    pub pile: Pile,
+}
+
+/// Whether messages pile up before they are received.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pile {
+    None,
+    /// Only the drain is timed, so whatever speeds that may be done beforehand.
+    Drained,
+    /// The fill and a restart after a kill are timed too.
+    Restarted,
 }
 
 /// The bodies of one send.

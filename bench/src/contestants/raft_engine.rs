@@ -2,7 +2,7 @@
 //! completes a whole batch. Every write is synced, and the engine groups concurrent ones.
 //!
 //! Settings: no compression; 16 MiB files, prefilled, and purged every 50 ms beyond 128 MiB so that they
-//! are recycled. A backlog goes without prefilling, which would slow its restart, and is not purged while
+//! are recycled. Prefilling is left out where it would slow a timed restart. A backlog is not purged while
 //! it is long, which would rewrite it. It also spans many groups, since a `Compact` moves the rest of its
 //! group's index, and would make the drain of a single group quadratic.
 
@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -20,7 +20,7 @@ use protobuf::well_known_types::BytesValue;
 use raft_engine::{Command, Config, Engine, LogBatch, MessageExt, ReadableSize};
 
 use super::key_range::{KEYS_PER_CLIENT, OrderedStore};
-use super::{Contestant, Log, Role, Workload};
+use super::{Contestant, Log, Pile, Role, Workload};
 
 pub const CONTESTANT: Contestant = Contestant {
     name: "raft-engine",
@@ -30,8 +30,9 @@ pub const CONTESTANT: Contestant = Contestant {
 };
 
 const PURGE_INTERVAL: Duration = Duration::from_millis(50);
+const GROUPS_AT_FULL_PACE_MAX: usize = 1000;
 const PURGED_ENTRIES_MAX: u64 = 10_000;
-const KEYS_PER_BACKLOG_GROUP: u64 = 1 << 16;
+const BATCHES_PER_BACKLOG_GROUP: u64 = 64;
 const INDEX_BYTES: usize = size_of::<u64>();
 
 thread_local! {
@@ -66,19 +67,29 @@ impl RaftEngine {
             target_file_size: ReadableSize::mb(16),
             purge_threshold: ReadableSize::mb(128),
             enable_log_recycle: true,
-            prefill_for_recycle: !workload.backlog,
+            prefill_for_recycle: workload.pile != Pile::Restarted,
             ..Config::default()
         })?);
         let (stop, stopped) = mpsc::channel();
         let purged = engine.clone();
         let purger = thread::spawn(move || {
-            while stopped.recv_timeout(PURGE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            let mut interval = PURGE_INTERVAL;
+            while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+                let began = Instant::now();
+                let groups = purged.raft_groups().len();
                 if stored_keys(&purged).map(|keys| keys.end - keys.start).sum::<u64>() <= PURGED_ENTRIES_MAX {
                     purged.purge_expired_files().expect("raft-engine cannot purge");
                 }
+                // A purge visits every group, so with very many it comes less often.
+                if groups > GROUPS_AT_FULL_PACE_MAX {
+                    interval = PURGE_INTERVAL.max(20 * began.elapsed());
+                }
             }
         });
-        let keys_per_group = if workload.backlog { KEYS_PER_BACKLOG_GROUP } else { KEYS_PER_CLIENT };
+        let keys_per_group = match workload.pile {
+            Pile::None => KEYS_PER_CLIENT,
+            _ => (BATCHES_PER_BACKLOG_GROUP * workload.batch_size as u64).next_power_of_two().max(1024),
+        };
         Ok(Self { engine, keys_per_group, purger: Some((stop, purger)) })
     }
 

@@ -1,7 +1,7 @@
 //! redb, with one table. It admits one writer at a time, and syncs each commit by itself.
 //!
-//! Settings: immediate durability, in one phase, which is one fdatasync a commit. A backlog is written with
-//! quick repair, which costs a second sync and spares the restart a walk over the whole file.
+//! Settings: immediate durability, in one phase, which is one fdatasync a commit. Where a restart is timed it
+//! uses quick repair, which costs a second sync and spares the restart a walk over the whole file.
 
 use std::ops::Range;
 use std::path::Path;
@@ -11,7 +11,7 @@ use bytes::Bytes;
 use redb::{Database, Durability, ReadOnlyTable, ReadableDatabase, ReadableTable, Table, TableDefinition};
 
 use super::key_range::OrderedStore;
-use super::{Contestant, Role, Store, Workload};
+use super::{Contestant, Pile, Role, Store, Workload};
 
 pub const CONTESTANT: Contestant =
     Contestant { name: "redb", role: Role::BTreePeer, open_store: Some(open), open_log: None };
@@ -26,7 +26,7 @@ struct Redb {
 fn open(folder: &Path, workload: Workload) -> Result<Box<dyn Store>> {
     let path = folder.join("queue.redb");
     let is_new = !path.exists();
-    let store = Redb { database: Database::create(path)?, quick_repair: workload.backlog };
+    let store = Redb { database: Database::create(path)?, quick_repair: workload.pile == Pile::Restarted };
     if is_new {
         // Readers cannot open the table before a writer has.
         store.write_synced(|_| Ok(()))?;

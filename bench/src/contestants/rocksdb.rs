@@ -1,7 +1,7 @@
 //! RocksDB, with one column family. Every write is synced, and it groups concurrent ones.
 //!
 //! Settings: no compression; 64 KiB blocks, since reads are scans; recycled log files, written once
-//! beforehand unless a backlog is coming, so that a sync changes no metadata. One range deletion completes a
+//! beforehand unless a restart is timed, so that a sync changes no metadata. One range deletion completes a
 //! batch, and receives skip the costly check for such deletions, since they never ask for a deleted key.
 //! That favours `drain` over `disk`: the deletions are too small to prompt a flush, so the files stay.
 
@@ -15,7 +15,7 @@ use rocksdb::{
 };
 
 use super::key_range::OrderedStore;
-use super::{Contestant, Role, Store, Workload};
+use super::{Contestant, Pile, Role, Store, Workload};
 
 pub const CONTESTANT: Contestant =
     Contestant { name: "rocksdb", role: Role::LogStructuredPeer, open_store: Some(open), open_log: None };
@@ -44,7 +44,7 @@ fn open(folder: &Path, workload: Workload) -> Result<Box<dyn Store>> {
     let mut synced = WriteOptions::default();
     synced.set_sync(true);
     let store = RocksDb { database: DB::open(&options, folder)?, synced };
-    if !workload.backlog {
+    if workload.pile != Pile::Restarted {
         store.prefill_logs()?;
     }
     Ok(Box::new(store))

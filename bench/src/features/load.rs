@@ -3,7 +3,6 @@
 use anyhow::Result;
 use restante::{Bytes, Message, Queue};
 
-use crate::contestants::Workload;
 use crate::{bodies, pipeline};
 
 pub const BATCH_SIZE: usize = 1000;
@@ -17,8 +16,7 @@ pub struct Pool(Vec<Bytes>);
 
 impl Pool {
     pub fn new(body_bytes: usize) -> Pool {
-        let workload = Workload { clients: 1, batch_size: BATCH_SIZE, body_bytes, backlog: true };
-        Pool(bodies::batches(workload).concat())
+        Pool(bodies::batches(1, BATCH_SIZE, body_bytes).concat())
     }
 
     pub fn message(&self, number: usize) -> Message {

@@ -1,14 +1,15 @@
 //! `restante serve` beside beanstalkd, through the same client on the loopback address.
 
-mod client;
-mod process;
+pub mod connection;
+mod load;
+pub mod process;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use self::client::Load;
+use self::load::Load;
 use self::process::{Kind, Process};
 use crate::compare::figures::median;
 
@@ -41,8 +42,7 @@ struct Sample {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let beside = std::env::current_exe()?.with_file_name("restante");
-    let program = options.program.as_ref().unwrap_or(&beside);
+    let program = &options.program.clone().map_or_else(crate::system::restante_program, Ok)?;
     process::raise_descriptor_limit()?;
     for &connections in &options.connections {
         let load =

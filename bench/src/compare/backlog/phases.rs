@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Backlog;
 use crate::bodies;
 use crate::child::report_and_wait;
-use crate::contestants::{self, Batch, Contestant, Store, Workload};
+use crate::contestants::{self, Batch, Contestant, Pile, Store, Workload};
 use crate::system;
 
 const BATCH_SIZE: usize = 1000;
@@ -55,7 +55,12 @@ pub fn run(options: &Options) -> Result<()> {
 
 impl Options {
     fn workload(&self) -> Workload {
-        Workload { clients: 1, batch_size: BATCH_SIZE, body_bytes: self.backlog.body_bytes, backlog: true }
+        Workload {
+            clients: 1,
+            batch_size: BATCH_SIZE,
+            body_bytes: self.backlog.body_bytes,
+            pile: Pile::Restarted,
+        }
     }
 
     fn open(&self) -> Result<Box<dyn Store>> {
@@ -68,7 +73,7 @@ fn batch_sizes(messages: usize) -> impl Iterator<Item = usize> {
 }
 
 fn fill(options: &Options) -> Result<()> {
-    let pool = bodies::batches(options.workload());
+    let pool = bodies::batches(1, BATCH_SIZE, options.backlog.body_bytes);
     let batches: Vec<Batch> = batch_sizes(options.backlog.messages.get())
         .zip(pool.iter().cycle())
         .map(|(size, batch)| if size == batch.len() { batch.clone() } else { batch[..size].into() })

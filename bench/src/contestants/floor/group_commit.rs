@@ -9,6 +9,7 @@ use std::{io, mem};
 use anyhow::{Result, bail};
 use memmap2::MmapMut;
 use parking_lot::Mutex;
+use rustix::fs::{Advice, fadvise};
 
 use super::turns::Turns;
 use crate::contestants::Workload;
@@ -41,17 +42,19 @@ struct Writing {
 }
 
 impl GroupCommit {
-    pub fn create(folder: &Path, workload: Workload) -> Result<Self> {
+    pub fn create(path: &Path, workload: Workload) -> Result<Self> {
         // Each client waits for its commit, so a group holds one from each at most.
         let commit_bytes_max = workload.batch_size * workload.body_bytes + CHECKSUM_BYTES;
         let buffer_bytes = (workload.clients * commit_bytes_max).next_multiple_of(HUGE_PAGE_BYTES);
         let new_buffer = || direct_io::random_buffer(buffer_bytes);
 
-        let file = direct_io::create(&folder.join("log"), libc::O_DSYNC)?;
+        let file = direct_io::create(path, libc::O_DSYNC)?;
         let buffer = new_buffer()?;
         for offset in (0..FILE_BYTES).step_by(buffer_bytes) {
             file.write_all_at(&buffer, offset as u64)?;
         }
+        // Without O_DIRECT the large writes have left large pages, each of which a small write would dirty whole.
+        fadvise(&file, 0, None, Advice::DontNeed)?;
         Ok(Self {
             file,
             filling: Mutex::new(Filling { group: 0, buffer, length: 0 }),
@@ -63,7 +66,16 @@ impl GroupCommit {
 
     /// Appends the parts under one checksum, and returns when they are durable.
     pub fn commit(&self, parts: &[impl AsRef<[u8]>]) -> Result<()> {
-        let group = self.filling.lock().join(parts);
+        self.wait_for(self.join(parts))
+    }
+
+    /// Appends the parts under one checksum, and gives the number of their group.
+    pub fn join(&self, parts: &[impl AsRef<[u8]>]) -> u32 {
+        self.filling.lock().join(parts)
+    }
+
+    /// Returns when the group is durable.
+    pub fn wait_for(&self, group: u32) -> Result<()> {
         self.turns.write_or_wait(group, || {
             if let Err(error) = self.write_group() {
                 self.failure.get_or_init(|| error);
@@ -113,12 +125,13 @@ mod tests {
     use std::{fs, thread};
 
     use super::*;
+    use crate::contestants::Pile;
 
     #[test]
     fn every_confirmed_commit_is_in_the_file() {
         let folder = tempfile::tempdir().unwrap();
-        let workload = Workload { clients: 8, batch_size: 1, body_bytes: 12, backlog: false };
-        let log = GroupCommit::create(folder.path(), workload).unwrap();
+        let workload = Workload { clients: 8, batch_size: 1, body_bytes: 12, pile: Pile::None };
+        let log = GroupCommit::create(&folder.path().join("log"), workload).unwrap();
         let record = |client: usize, index: usize| format!("{client:06}{index:06}");
         thread::scope(|scope| {
             for client in 0..workload.clients {

@@ -1,0 +1,253 @@
+//! The cases of the survey, as data: each is one work, in one shape, through one interface.
+
+use crate::bodies::Content;
+
+/// What is done to a message besides sending, receiving and completing it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Feature {
+    Plain,
+    /// [`PROPERTIES`] of them, numbers and texts in turn.
+    Properties,
+    /// Each message has one of a million, at random.
+    Priorities,
+    /// Every other message is abandoned once, which is a third of the deliveries.
+    Abandon,
+    /// One transaction sends, and another receives and completes.
+    Transaction,
+    ReceiveAndDelete,
+    /// Each message is due a few milliseconds after its send. A stock keeps receivers busy meanwhile.
+    Schedule,
+    TimeToLive,
+    /// Each message has a new message id.
+    Duplicates,
+    /// Each message is dead-lettered, redriven, and received again.
+    DeadLetter,
+    Journal,
+    /// Each message is deferred, and received again by id.
+    Defer,
+    /// A peek, or a browse of a batch, comes before each receive.
+    Peek,
+    /// A put, a get and a delete, in place of the three calls for a message.
+    Keys,
+    /// Each message matches the range filter of one among [`SUBSCRIPTIONS`].
+    Topic,
+    Forward,
+    /// Each send is a new session, which is accepted and closed.
+    Sessions,
+    /// A retrieving trigger sends each body on to the queue that is received from.
+    Trigger,
+    /// The sender carries envelopes and receipts between two stores, as bytes.
+    Transfer,
+    Express,
+}
+
+pub const PROPERTIES: usize = 32;
+pub const PROPERTY_TEXT: &str = "twelve bytes";
+pub const SUBSCRIPTIONS: usize = 16;
+/// The length of a message id, a session id or a key.
+pub const NAME_BYTES: usize = 16;
+
+pub fn property_name(number: usize) -> String {
+    format!("property_{number:02}")
+}
+
+impl Feature {
+    /// The bytes that a message carries beside its body. The floor and the peers add them to theirs.
+    pub fn extra_bytes(self) -> usize {
+        match self {
+            Feature::Properties => {
+                PROPERTIES * property_name(0).len()
+                    + PROPERTIES / 2 * (size_of::<i64>() + PROPERTY_TEXT.len())
+            }
+            Feature::Priorities => size_of::<u32>(),
+            Feature::Schedule | Feature::TimeToLive => size_of::<u64>(),
+            Feature::Duplicates | Feature::Sessions | Feature::Keys => NAME_BYTES,
+            Feature::Topic => property_name(0).len() + size_of::<i64>(),
+            _ => 0,
+        }
+    }
+
+    /// How many messages of a client's batch go back after their first delivery.
+    pub fn given_back(self, batch_size: usize, turn: usize) -> usize {
+        match self {
+            Feature::Abandon => (batch_size + turn % 2) / 2,
+            Feature::DeadLetter | Feature::Defer => batch_size,
+            _ => 0,
+        }
+    }
+
+    /// Whether the peers, which are ranges of keys with atomic batches, do the same work.
+    fn has_peers(self) -> bool {
+        use Feature::*;
+        matches!(self, Plain | Properties | Abandon | Transaction | ReceiveAndDelete | Keys)
+    }
+}
+
+/// What the clients do while they are timed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    /// Each sends, receives and completes, over and over.
+    Cycle,
+    /// Half of them send, and the others wait for messages and complete them.
+    Split,
+    /// They receive and complete the stock.
+    Drain,
+    /// The same, after a reopening with the page cache dropped.
+    ColdDrain,
+}
+
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub feature: Feature,
+    pub flow: Flow,
+    pub content: Content,
+    pub body_bytes: usize,
+    pub queues: usize,
+    /// How many messages are sent before the clock starts.
+    pub stock: usize,
+    /// The kernel refuses io_uring and O_DIRECT.
+    pub refused: bool,
+}
+
+const PLAIN: Work = Work {
+    feature: Feature::Plain,
+    flow: Flow::Cycle,
+    content: Content::Random,
+    body_bytes: 256,
+    queues: 1,
+    stock: 0,
+    refused: false,
+};
+const COLD: Work = Work { flow: Flow::ColdDrain, stock: 400_000, ..PLAIN };
+
+const fn with(feature: Feature) -> Work {
+    Work { feature, ..PLAIN }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Interface {
+    Blocking,
+    Async,
+    Cli,
+    Server,
+    Replicated,
+}
+
+use Interface::{Async, Blocking, Cli, Replicated, Server};
+
+const EVERYWHERE: &[Interface] = &[Cli, Server, Replicated];
+
+/// Every work runs through the library, and also through the interfaces beside it.
+const WORKS: &[(&str, Work, &[Interface])] = &[
+    ("plain", PLAIN, EVERYWHERE),
+    ("empty", Work { body_bytes: 0, ..PLAIN }, EVERYWHERE),
+    ("40-bytes", Work { body_bytes: 40, ..PLAIN }, EVERYWHERE),
+    ("8-mib", Work { body_bytes: 8 << 20, ..PLAIN }, EVERYWHERE),
+    ("text", Work { content: Content::Text, body_bytes: 4096, ..PLAIN }, EVERYWHERE),
+    ("properties", with(Feature::Properties), &[Cli]),
+    ("queues", Work { queues: 100_000, ..PLAIN }, &[]),
+    ("priorities", with(Feature::Priorities), &[Server]),
+    // The bodies are small, so that a million fit in the cache and the floor need not read them.
+    (
+        "priority-backlog",
+        Work { flow: Flow::Drain, stock: 1_000_000, body_bytes: 16, ..with(Feature::Priorities) },
+        &[],
+    ),
+    ("warm", Work { flow: Flow::Drain, stock: 200_000, ..PLAIN }, &[Server, Replicated]),
+    ("cold", COLD, &[Cli, Server]),
+    ("split", Work { flow: Flow::Split, ..PLAIN }, &[Server, Replicated]),
+    ("abandon", with(Feature::Abandon), &[Server]),
+    ("refused", Work { refused: true, ..PLAIN }, EVERYWHERE),
+    ("refused-cold", Work { refused: true, ..COLD }, &[Cli]),
+    ("transaction", with(Feature::Transaction), &[]),
+    ("receive-and-delete", with(Feature::ReceiveAndDelete), &[]),
+    ("schedule", Work { stock: 40_000, ..with(Feature::Schedule) }, &[]),
+    ("time-to-live", with(Feature::TimeToLive), &[]),
+    ("duplicates", with(Feature::Duplicates), &[]),
+    ("dead-letter", with(Feature::DeadLetter), &[]),
+    ("journal", with(Feature::Journal), &[]),
+    ("defer", with(Feature::Defer), &[]),
+    ("peek", with(Feature::Peek), &[]),
+    ("keys", with(Feature::Keys), &[]),
+    ("topic", with(Feature::Topic), &[]),
+    ("forward", with(Feature::Forward), &[]),
+    ("sessions", with(Feature::Sessions), &[]),
+    ("trigger", with(Feature::Trigger), &[]),
+    ("transfer", with(Feature::Transfer), &[]),
+    ("express", with(Feature::Express), &[]),
+];
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    name: &'static str,
+    pub clients: usize,
+    pub batch_size: usize,
+}
+
+const SINGLE: Shape = Shape { name: "single", clients: 8, batch_size: 1 };
+const BATCH: Shape = Shape { name: "batch", clients: 2, batch_size: 100 };
+/// The program makes its own batches of what it reads and prints.
+const STREAM: Shape = Shape { name: "batch", clients: 1, batch_size: 1000 };
+
+/// The interfaces of a line are held against the same runs of the floor and the peers.
+const LINEUPS: &[(&[Interface], Shape)] = &[
+    (&[Blocking, Async], SINGLE),
+    (&[Blocking, Async], BATCH),
+    (&[Cli], STREAM),
+    (&[Server], SINGLE),
+    (&[Replicated], SINGLE),
+];
+
+/// Large bodies make for smaller batches, and then for fewer clients.
+const BATCH_BYTES_MAX: usize = 16 << 20;
+const IN_FLIGHT_BYTES_MAX: usize = 32 << 20;
+/// A server takes each job of its stock in a call of its own.
+const SERVER_STOCK_MAX: usize = 20_000;
+
+/// The cases that share a floor and peers.
+#[derive(Clone)]
+pub struct Trial {
+    work_name: &'static str,
+    pub work: Work,
+    pub shape: Shape,
+    pub interfaces: Vec<Interface>,
+    /// What counts of messages and queues are divided by.
+    pub scale: usize,
+}
+
+impl Trial {
+    pub fn name(&self, interface: Interface) -> String {
+        let interface = match interface {
+            Blocking => "blocking",
+            Async => "async",
+            Cli => "cli",
+            Server => "server",
+            Replicated => "replicated",
+        };
+        format!("{interface}/{}/{}", self.work_name, self.shape.name)
+    }
+
+    pub fn has_library_peers(&self) -> bool {
+        matches!(self.interfaces[0], Blocking | Async) && self.work.feature.has_peers()
+    }
+}
+
+/// Whether `pattern` begins the name, or begins what follows one of its slashes.
+pub fn is_chosen_by(name: &str, pattern: &str) -> bool {
+    format!("/{name}").contains(&format!("/{pattern}"))
+}
+
+pub fn all(scale: usize) -> impl Iterator<Item = Trial> {
+    WORKS.iter().flat_map(move |&(work_name, work, others)| {
+        let lineups =
+            LINEUPS.iter().filter(move |(line, _)| line[0] == Blocking || others.contains(&line[0]));
+        lineups.map(move |&(interfaces, shape)| {
+            let batch_size = shape.batch_size.min(BATCH_BYTES_MAX / work.body_bytes.max(1));
+            let clients = shape.clients.min(IN_FLIGHT_BYTES_MAX / (batch_size * work.body_bytes).max(1));
+            let stock = if interfaces == [Server] { work.stock.min(SERVER_STOCK_MAX) } else { work.stock };
+            let work = Work { stock: stock.div_ceil(scale), queues: work.queues.div_ceil(scale), ..work };
+            let shape = Shape { clients, batch_size, ..shape };
+            Trial { work_name, work, shape, interfaces: interfaces.to_vec(), scale }
+        })
+    })
+}

@@ -1,0 +1,332 @@
+//! restante's library, with default options, on threads that wait or on tasks that await.
+
+use std::mem;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use restante::{
+    Browse, Delivery, Envelope, Message, Outgoing, Pending, Queue, Receipt, Receive, Receiver, Redrive,
+    Session, Settlement, Store, Token, Transaction,
+};
+
+use super::site::Site;
+use crate::contestants::Batch;
+use crate::survey::audit::Audit;
+use crate::survey::cases::{Feature, NAME_BYTES, PROPERTIES, PROPERTY_TEXT, SUBSCRIPTIONS, property_name};
+use crate::survey::run::{Link, Run, WAIT};
+
+static PROPERTY_NAMES: LazyLock<Vec<String>> = LazyLock::new(|| (0..PROPERTIES).map(property_name).collect());
+
+#[derive(Clone, Copy)]
+pub enum Waiting {
+    Thread,
+    Task,
+}
+
+impl Waiting {
+    async fn on<T>(self, pending: Pending<T>) -> restante::Result<T> {
+        match self {
+            Waiting::Thread => pending.wait(),
+            Waiting::Task => pending.await,
+        }
+    }
+}
+
+pub fn run(folder: &Path, run: &Run<'_>, waiting: Waiting) -> Result<f64> {
+    let site = Site::open(folder, run.trial)?;
+    let clients = 0..run.trial.shape.clients;
+    let rate = if run.trial.work.feature == Feature::Keys {
+        let link = |client| KeysLink {
+            store: site.store.clone(),
+            waiting,
+            names: Names::of(client),
+            keys: Vec::new(),
+        };
+        play(run, waiting, clients.map(link).collect())
+    } else {
+        play(
+            run,
+            waiting,
+            clients.map(|client| QueueLink::new(&site, run, client, waiting)).collect::<Result<_>>()?,
+        )
+    }?;
+    site.close().map(|()| rate)
+}
+
+fn play(run: &Run<'_>, waiting: Waiting, links: Vec<impl Link + 'static>) -> Result<f64> {
+    match waiting {
+        Waiting::Thread => run.on_threads(links),
+        Waiting::Task => run.on_tasks(&tokio::runtime::Builder::new_multi_thread().build()?, links),
+    }
+}
+
+/// Names that never repeat, and that are in no order.
+struct Names(u64);
+
+impl Names {
+    fn of(client: usize) -> Names {
+        Names((client as u64) << 48)
+    }
+
+    fn next(&mut self) -> String {
+        self.0 += 1;
+        format!("{:0NAME_BYTES$x}", self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+}
+
+/// A queue that a client takes its turn at.
+struct Lane {
+    entrance: Queue,
+    queue: Queue,
+    receiver: Receiver,
+}
+
+struct QueueLink {
+    store: Store,
+    sender: Option<(Store, Outgoing)>,
+    waiting: Waiting,
+    feature: Feature,
+    is_single: bool,
+    lanes: Vec<Lane>,
+    lane: usize,
+    names: Names,
+    tokens: Vec<Token>,
+    /// The ids of what is locked, where it will be deferred.
+    ids: Vec<u64>,
+    deferred: Vec<u64>,
+    transaction: Option<Transaction>,
+    session: Option<Session>,
+}
+
+impl QueueLink {
+    fn new(site: &Site, run: &Run<'_>, client: usize, waiting: Waiting) -> Result<QueueLink> {
+        let (work, shape, name) = (run.trial.work, run.trial.shape, format!("client-{client}"));
+        let lane = |queue: &Queue| Lane {
+            entrance: site.entrance.as_ref().unwrap_or(queue).clone(),
+            queue: queue.clone(),
+            receiver: queue.receiver(&name),
+        };
+        let queues = site.queues[..work.queues].iter().skip(client % work.queues).step_by(shape.clients);
+        let mut lanes: Vec<_> = queues.map(lane).collect();
+        fastrand::shuffle(&mut lanes);
+        // The other subscriptions of a topic.
+        site.queues[work.queues..].iter().try_for_each(|queue| lanes[0].receiver.watch(queue))?;
+        Ok(QueueLink {
+            store: site.store.clone(),
+            sender: site.sender.clone(),
+            waiting,
+            feature: work.feature,
+            is_single: shape.batch_size == 1,
+            lanes,
+            lane: 0,
+            names: Names::of(client),
+            tokens: Vec::new(),
+            ids: Vec::new(),
+            deferred: Vec::new(),
+            transaction: None,
+            session: None,
+        })
+    }
+
+    async fn settle_from(&mut self, first: usize, settlement: Settlement) -> Result<()> {
+        let settled = match self.tokens[first..] {
+            [token] => self.store.settle(token, settlement),
+            ref tokens => self.store.settle_batch(tokens.iter().copied(), settlement),
+        };
+        self.tokens.truncate(first);
+        Ok(self.waiting.on(settled).await?)
+    }
+
+    /// Carries `count` messages from the other store to this one.
+    async fn transfer(&self, (sender, outgoing): &(Store, Outgoing), mut count: usize) -> Result<()> {
+        while count > 0 {
+            let taken = self.waiting.on(outgoing.take(count, WAIT)).await?;
+            count -= taken.len();
+            let envelopes = taken.iter().map(|envelope| Envelope::from_bytes(&envelope.to_bytes()));
+            let accepted = self.store.accept(envelopes.collect::<Result<Vec<_>, _>>()?);
+            let receipts = self.waiting.on(accepted).await?;
+            let receipts = receipts.iter().map(|receipt| Receipt::from_bytes(&receipt.to_bytes()));
+            let acknowledged = sender.acknowledge(receipts.collect::<Result<Vec<_>, _>>()?);
+            self.waiting.on(acknowledged).await?;
+        }
+        Ok(())
+    }
+
+    async fn peek(&self, count: usize, audit: &mut Audit) -> Result<()> {
+        let queue = &self.lanes[self.lane].queue;
+        if self.is_single {
+            audit.check(self.waiting.on(queue.peek()).await?.context("a peek found nothing")?.body());
+        } else {
+            let page = self.waiting.on(queue.browse(Browse::new().max_messages(count))).await?;
+            page.messages.iter().for_each(|message| audit.check(message.body()));
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, deliveries: impl IntoIterator<Item = Delivery>, audit: &mut Audit) {
+        for delivery in deliveries {
+            audit.receive(delivery.body());
+            self.tokens.push(delivery.token());
+            if self.feature == Feature::Defer {
+                self.ids.push(delivery.id());
+            }
+        }
+    }
+}
+
+fn message(body: &Bytes, feature: Feature, names: &mut Names, session_id: &str) -> Message {
+    let message = Message::new(body.clone());
+    match feature {
+        Feature::Properties => {
+            PROPERTY_NAMES.chunks(2).zip(0_i64..).fold(message, |message, (pair, number)| {
+                message.property(&pair[0], number).property(&pair[1], PROPERTY_TEXT)
+            })
+        }
+        Feature::Priorities => message.priority(fastrand::u32(..1_000_000)),
+        Feature::Schedule => message.delay(Duration::from_millis(5)),
+        Feature::TimeToLive => message.ttl(Duration::from_secs(3600)),
+        Feature::Duplicates => message.message_id(names.next()),
+        Feature::Topic => message.property(&PROPERTY_NAMES[0], fastrand::i64(0..SUBSCRIPTIONS as i64)),
+        Feature::Sessions => message.session_id(session_id),
+        Feature::Express => message.express(),
+        _ => message,
+    }
+}
+
+impl Link for QueueLink {
+    async fn send(&mut self, batch: &Batch) -> Result<()> {
+        self.lane = (self.lane + 1) % self.lanes.len();
+        let (entrance, feature, names) = (&self.lanes[self.lane].entrance, self.feature, &mut self.names);
+        let session_id = if feature == Feature::Sessions { names.next() } else { String::new() };
+        let mut message = |body: &Bytes| message(body, feature, names, &session_id);
+        match &batch[..] {
+            bodies if feature == Feature::Transaction => {
+                let mut transaction = self.store.transaction();
+                bodies.iter().for_each(|body| transaction.send(entrance, message(body)));
+                self.waiting.on(transaction.commit()).await?;
+            }
+            [body] => _ = self.waiting.on(entrance.send(message(body))).await?,
+            bodies => _ = self.waiting.on(entrance.send_batch(bodies.iter().map(message))).await?,
+        }
+        match &self.sender {
+            Some(sender) => self.transfer(sender, batch.len()).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn receive(&mut self, count: usize, audit: &mut Audit) -> Result<()> {
+        let (lane, waiting, mut receive) = (&self.lanes[self.lane], self.waiting, Receive::from(WAIT));
+        match self.feature {
+            Feature::Defer if !self.deferred.is_empty() => {
+                let by_id = |id| lane.receiver.receive_id(&lane.queue, id, Receive::new());
+                for pending in self.deferred.drain(..).map(by_id).collect::<Vec<_>>() {
+                    self.hold([waiting.on(pending).await?], audit);
+                }
+                return Ok(());
+            }
+            Feature::Sessions if self.session.is_none() => {
+                self.session = waiting.on(lane.queue.accept_next_session(lane.receiver.name(), WAIT)).await?;
+                if self.session.is_none() {
+                    return Ok(());
+                }
+            }
+            Feature::Transaction => _ = self.transaction.get_or_insert_with(|| self.store.transaction()),
+            Feature::ReceiveAndDelete => receive = receive.delete(),
+            Feature::Peek => self.peek(count, audit).await?,
+            _ => {}
+        }
+        let receiver = self.session.as_deref().unwrap_or(&lane.receiver);
+        if self.is_single {
+            let pending = match &mut self.transaction {
+                Some(transaction) => transaction.receive(receiver, receive),
+                None => receiver.receive(receive),
+            };
+            self.hold(waiting.on(pending).await?, audit);
+        } else {
+            let pending = match &mut self.transaction {
+                Some(transaction) => transaction.receive_batch(receiver, count, receive),
+                None => receiver.receive_batch(count, receive),
+            };
+            self.hold(waiting.on(pending).await?, audit);
+        }
+        Ok(())
+    }
+
+    async fn give_back(&mut self, count: usize) -> Result<()> {
+        let first = self.tokens.len() - count;
+        match self.feature {
+            Feature::DeadLetter => {
+                self.settle_from(first, Settlement::dead_letter("survey", "")).await?;
+                let (dead_letters, mut left) = (self.lanes[self.lane].queue.dead_letters(), count as u64);
+                // Another client's redrive may take those that this one has seen.
+                while left > 0 {
+                    left -= self.waiting.on(dead_letters.redrive(Redrive::all().first(left))).await?;
+                }
+                Ok(())
+            }
+            Feature::Defer => {
+                mem::swap(&mut self.ids, &mut self.deferred);
+                self.settle_from(first, Settlement::defer()).await
+            }
+            _ => self.settle_from(first, Settlement::abandon()).await,
+        }
+    }
+
+    async fn complete(&mut self) -> Result<()> {
+        if let Some(transaction) = self.transaction.take() {
+            self.waiting.on(transaction.commit()).await?;
+        } else if self.feature != Feature::ReceiveAndDelete {
+            let completed = match self.tokens[..] {
+                [token] => self.store.complete(token),
+                _ => self.store.complete_batch(self.tokens.iter().copied()),
+            };
+            self.waiting.on(completed).await?;
+        }
+        self.tokens.clear();
+        self.ids.clear();
+        if let Some(session) = self.session.take() {
+            self.waiting.on(session.close()).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Bodies as the values of new keys. A batch is a transaction.
+struct KeysLink {
+    store: Store,
+    waiting: Waiting,
+    names: Names,
+    keys: Vec<String>,
+}
+
+impl Link for KeysLink {
+    async fn send(&mut self, batch: &Batch) -> Result<()> {
+        self.keys = batch.iter().map(|_| self.names.next()).collect();
+        if let [key] = &self.keys[..] {
+            return Ok(self.waiting.on(self.store.keys().put(key, &batch[0])).await?);
+        }
+        let mut transaction = self.store.transaction();
+        self.keys.iter().zip(&batch[..]).for_each(|(key, body)| transaction.put(key, body));
+        Ok(self.waiting.on(transaction.commit()).await.map(drop)?)
+    }
+
+    async fn receive(&mut self, _count: usize, audit: &mut Audit) -> Result<()> {
+        let keys = self.store.keys();
+        for get in self.keys.iter().map(|key| keys.get(key)).collect::<Vec<_>>() {
+            audit.receive(&self.waiting.on(get).await?.context("a key that was put is not there")?);
+        }
+        Ok(())
+    }
+
+    async fn complete(&mut self) -> Result<()> {
+        if let [key] = &self.keys[..] {
+            return Ok(self.waiting.on(self.store.keys().delete(key)).await?);
+        }
+        let mut transaction = self.store.transaction();
+        self.keys.iter().for_each(|key| transaction.delete(key));
+        Ok(self.waiting.on(transaction.commit()).await.map(drop)?)
+    }
+}

@@ -1,0 +1,87 @@
+//! A store with the queues that a work needs.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use restante::{
+    Filter, Message, Outgoing, Pending, Queue, QueueOptions, Store, TransferOptions, Trigger, TriggerOptions,
+};
+
+use crate::survey::cases::{Feature, SUBSCRIPTIONS, Trial, property_name};
+
+const QUEUE: &str = "orders";
+const INBOX: &str = "inbox";
+const MACHINE: &str = "depot";
+
+pub struct Site {
+    pub store: Store,
+    /// Where clients send, if that is not where they receive.
+    pub entrance: Option<Queue>,
+    /// Where clients receive.
+    pub queues: Vec<Queue>,
+    /// The store that transfers to this one.
+    pub sender: Option<(Store, Outgoing)>,
+    trigger: Option<Trigger>,
+}
+
+impl Site {
+    pub fn open(folder: &Path, trial: &Trial) -> Result<Site> {
+        let store = Store::open(folder.join("store"))?;
+        let mut site = Site { store, entrance: None, queues: Vec::new(), sender: None, trigger: None };
+        let (store, plain) = (&site.store, QueueOptions::new);
+        let options = match trial.work.feature {
+            Feature::Abandon => plain().max_deliveries(None),
+            Feature::Duplicates => plain().duplicate_window(Duration::from_secs(600)),
+            Feature::Journal => plain().journal(true),
+            Feature::Sessions => plain().sessions(true),
+            _ => plain(),
+        };
+        let creations: Vec<_> = match (trial.work.feature, trial.work.queues) {
+            (Feature::Topic, _) => {
+                let topic = store.create_topic(INBOX, plain()).wait()?;
+                site.entrance = Some(Queue::clone(&topic));
+                let subscribe = |number: usize| {
+                    let range = format!("{0} >= {number} AND {0} < {1}", property_name(0), number + 1);
+                    anyhow::Ok(topic.subscribe(&format!("{QUEUE}-{number}"), Filter::sql(&range)?, plain()))
+                };
+                (0..SUBSCRIPTIONS).map(subscribe).collect::<Result<_>>()?
+            }
+            (_, 1) => vec![store.create_queue(QUEUE, options)],
+            (_, count) => {
+                (0..count).map(|number| store.create_queue(&format!("{QUEUE}-{number}"), plain())).collect()
+            }
+        };
+        site.queues = creations.into_iter().map(Pending::wait).collect::<Result<_, _>>()?;
+
+        match trial.work.feature {
+            Feature::Forward => {
+                site.entrance = Some(store.create_queue(INBOX, plain().forward_to(QUEUE)).wait()?);
+            }
+            Feature::Trigger => {
+                let (inbox, queue) = (store.create_queue(INBOX, plain()).wait()?, site.queues[0].clone());
+                let options = TriggerOptions::retrieve().concurrency(trial.shape.clients);
+                site.trigger = Some(inbox.trigger("relay", options, move |message, transaction| {
+                    transaction.send(&queue, Message::new(message.body().clone()));
+                    Ok(())
+                })?);
+                site.entrance = Some(inbox);
+            }
+            Feature::Transfer => {
+                store.set_transfer_options(TransferOptions::new().names([MACHINE])).wait()?;
+                let sender = Store::open(folder.join("sender"))?;
+                let outgoing = sender.outgoing(MACHINE).wait()?;
+                site.entrance = Some(outgoing.to(QUEUE)?);
+                site.sender = Some((sender, outgoing));
+            }
+            _ => {}
+        }
+        Ok(site)
+    }
+
+    pub fn close(self) -> Result<()> {
+        drop(self.trigger);
+        self.sender.iter().try_for_each(|(sender, _)| sender.close())?;
+        Ok(self.store.close()?)
+    }
+}
