@@ -4,14 +4,16 @@
 //! Each case is held against the one that makes the same calls on 10 million messages in one queue.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::num::NonZeroUsize;
+use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use restante::{Delivery, Message, Pending, Queue, QueueOptions, Receive, Store};
 use serde::{Deserialize, Serialize};
 
+use crate::child::{Job, report_and_wait};
+use crate::flags::Place;
 use crate::pipeline::wait_down_to;
 use crate::{bodies, system};
 
@@ -22,15 +24,14 @@ const QUEUES_MANY: usize = 100_000;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A folder on the drive to measure.
-    #[arg(long, default_value_os_t = std::env::temp_dir())]
-    dir: PathBuf,
+    #[command(flatten)]
+    place: Place,
     /// The size of the backlog that the others are held against.
-    #[arg(long, default_value_t = 10_000_000)]
-    messages: usize,
+    #[arg(long, default_value = "10000000")]
+    messages: NonZeroUsize,
 }
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Case {
     messages: usize,
     queues: usize,
@@ -38,13 +39,10 @@ struct Case {
     batch_size: usize,
 }
 
-#[derive(clap::Args)]
-pub struct Phase {
-    folder: PathBuf,
-    #[command(flatten)]
+#[derive(Serialize, Deserialize)]
+pub struct ScaleJob {
     case: Case,
-    #[arg(long)]
-    drain: bool,
+    drains: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,7 +57,7 @@ pub fn run(options: &Options) -> Result<()> {
         "{:>11}{:>8}{:>7}{:>10}{:>10}{:>11}{:>11}{:>11}",
         "messages", "queues", "batch", "fill ns", "drain ns", "time ratio", "restart s", "bytes each"
     );
-    let messages = options.messages;
+    let messages = options.messages.get();
     let groups = [
         (1000, vec![(messages, 1), (10 * messages, 1), (10 * messages, QUEUES_MANY)]),
         (1, vec![(messages, 1), (messages, QUEUES_MANY)]),
@@ -67,9 +65,10 @@ pub fn run(options: &Options) -> Result<()> {
     for (batch_size, cases) in groups {
         let mut baseline = None;
         for (messages, queues) in cases {
-            let folder = tempfile::TempDir::with_prefix_in("restante-bench-", &options.dir)?;
+            let folder = options.place.fresh_folder()?;
             let case = Case { messages, queues, batch_size };
-            let (fill, drain) = (case.spawn(folder.path(), false)?, case.spawn(folder.path(), true)?);
+            let run = |drains| ScaleJob { case, drains }.in_child::<Cost>(folder.path());
+            let (fill, drain) = (run(false)?, run(true)?);
             let [fill_ns, drain_ns] =
                 [fill.seconds, drain.seconds].map(|seconds| seconds * 1e9 / messages as f64);
             let ratio = (fill_ns + drain_ns) / *baseline.get_or_insert(fill_ns + drain_ns);
@@ -82,32 +81,24 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-impl Case {
-    fn spawn(self, folder: &Path, drain: bool) -> Result<Cost> {
-        let numbers = [self.messages, self.queues, self.batch_size].map(|number| number.to_string());
-        let mut command = Command::new(std::env::current_exe()?);
-        command.arg("scale-phase").arg(folder).args(numbers).args(drain.then_some("--drain"));
-        serde_json::from_slice(&command.stderr(Stdio::inherit()).output()?.stdout)
-            .context("a phase gave no report")
-    }
-}
+impl Job for ScaleJob {
+    const NAME: &str = "scale";
 
-impl Phase {
-    pub fn run(&self) -> Result<()> {
+    fn perform(self, folder: &Path) -> Result<()> {
         let (resident_before, began) = (system::resident_bytes()?, Instant::now());
-        let store = Store::open(&self.folder)?;
+        let store = Store::open(folder)?;
         let (open_seconds, resident_bytes) =
-            (began.elapsed().as_secs_f64(), system::resident_bytes()? - resident_before);
+            (began.elapsed().as_secs_f64(), system::resident_bytes()?.saturating_sub(resident_before));
         let created: Vec<_> = (0..self.case.queues)
             .map(|number| store.create_queue(&format!("queue-{number}"), QueueOptions::new()))
             .collect();
         let queues = created.into_iter().map(Pending::wait).collect::<Result<Vec<_>, _>>()?;
-        let seconds = if self.drain { self.drain(&store, &queues)? } else { self.fill(&queues)? };
-        println!("{}", serde_json::to_string(&Cost { seconds, open_seconds, resident_bytes })?);
-        // As if it had crashed: the next phase must not profit from a clean close.
-        std::process::exit(0)
+        let seconds = if self.drains { self.drain(&store, &queues)? } else { self.fill(&queues)? };
+        report_and_wait(&Cost { seconds, open_seconds, resident_bytes })
     }
+}
 
+impl ScaleJob {
     fn fill(&self, queues: &[Queue]) -> Result<f64> {
         let Case { messages, batch_size, .. } = self.case;
         let batches = bodies::batches(1, batch_size, BODY_BYTES);

@@ -1,7 +1,6 @@
 //! The `soak` command: a steady load in which one message in a thousand stays, so that every segment
 //! has to be compacted. The quiet value of a send's p99 comes from the same load with none kept.
 
-use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -10,6 +9,7 @@ use hdrhistogram::Histogram;
 use restante::{Delivery, Message, QueueOptions, Receive};
 
 use crate::contestants::restante::Engine;
+use crate::flags::{Place, positive_seconds};
 use crate::{bodies, system};
 
 const BODY_BYTES: usize = 256;
@@ -21,23 +21,22 @@ const REPORTS: u32 = 10;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A folder on the drive to measure.
-    #[arg(long, default_value_os_t = std::env::temp_dir())]
-    dir: PathBuf,
+    #[command(flatten)]
+    place: Place,
     /// How long the load lasts. The quiet run before it takes a tenth as long.
-    #[arg(long, default_value_t = 600)]
-    seconds: u64,
+    #[arg(long, default_value = "600", value_parser = positive_seconds)]
+    seconds: Duration,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let period = Duration::from_secs(options.seconds) / REPORTS;
+    let period = options.seconds / REPORTS;
     println!(
         "{:>8}{:>10}{:>10}{:>12}{:>9}{:>9}{:>12}",
         "seconds", "cycles/s", "send p99", "memory MiB", "live MB", "disk MB", "reserve MB"
     );
-    let quiet = load(&options.dir, false, period, 1)?;
+    let quiet = load(&options.place, false, period, 1)?;
     println!("That was with none kept. With one in {ONE_KEPT_IN} kept:");
-    let loaded = load(&options.dir, true, period, REPORTS)?;
+    let loaded = load(&options.place, true, period, REPORTS)?;
     println!(
         "The p99 of a send is {loaded:.1?}, {:.2} times the quiet {quiet:.1?}.",
         loaded.div_duration_f64(quiet)
@@ -46,8 +45,8 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// Prints a line for each period, and gives the p99 of all sends.
-fn load(dir: &Path, keep: bool, period: Duration, periods: u32) -> Result<Duration> {
-    let folder = tempfile::TempDir::with_prefix_in("restante-bench-", dir)?;
+fn load(place: &Place, keep: bool, period: Duration, periods: u32) -> Result<Duration> {
+    let folder = place.fresh_folder()?;
     let Engine { store, queue } = Engine::open(folder.path())?;
     let kept = store.create_queue("kept", QueueOptions::new()).wait()?;
     let receiver = queue.receiver("soak");

@@ -1,5 +1,7 @@
-//! What the long runs ask of the operating system.
+//! What the runs ask of the operating system.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -7,18 +9,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Advice, fadvise};
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::time::{ClockId, clock_gettime};
-use tempfile::TempDir;
 use walkdir::WalkDir;
 
 const STAT_BLOCK_BYTES: u64 = 512;
-
-pub fn fresh_folder(parent: &Path) -> Result<TempDir> {
-    let folder = TempDir::with_prefix_in("restante-bench-", parent)?;
-    // What the run before left unwritten must not be charged to this one.
-    flush_filesystem(folder.path())?;
-    Ok(folder)
-}
 
 /// The `restante` program that was built beside this one.
 pub fn restante_program() -> Result<PathBuf> {
@@ -47,8 +42,34 @@ pub fn allocated_bytes(folder: &Path) -> u64 {
     files.map(|metadata| metadata.blocks() * STAT_BLOCK_BYTES).sum()
 }
 
+pub fn signal(process: u32, signal: Signal) -> Result<()> {
+    Ok(kill_process(Pid::from_raw(process.try_into()?).context("no process has the id 0")?, signal)?)
+}
+
 pub fn process_time() -> Result<Duration> {
     Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
+}
+
+/// The processor time of the process, less that of the calling thread.
+pub fn time_of_other_threads() -> Result<Duration> {
+    let own = clock_gettime(ClockId::ThreadCPUTime).try_into()?;
+    Ok(process_time()?.saturating_sub(own))
+}
+
+/// How often each thread but the calling one has left a processor, by its id.
+pub fn switches_of_other_threads() -> Result<HashMap<OsString, u64>> {
+    let (own, mut threads) = (fs::read_link("/proc/thread-self")?, HashMap::new());
+    for entry in fs::read_dir("/proc/self/task")? {
+        let entry = entry?;
+        // A thread may end at any moment.
+        if let Ok(status) = fs::read_to_string(entry.path().join("status"))
+            && !own.ends_with(entry.file_name())
+        {
+            let count = |kind| number_named(&format!("{kind}_ctxt_switches"), &status);
+            threads.insert(entry.file_name(), count("voluntary")? + count("nonvoluntary")?);
+        }
+    }
+    Ok(threads)
 }
 
 pub fn resident_bytes() -> Result<u64> {
@@ -59,23 +80,23 @@ pub fn resident_bytes() -> Result<u64> {
 
 /// What the process has handed to `write` and its kin, on all its threads.
 pub fn written_bytes() -> Result<u64> {
-    let counts = std::fs::read_to_string("/proc/self/io")?;
-    Ok(counts
-        .lines()
-        .find_map(|line| line.strip_prefix("wchar: "))
-        .context("the kernel counts no writes")?
-        .parse()?)
+    number_named("wchar", &fs::read_to_string("/proc/self/io")?)
 }
 
 /// The most memory that a process has had resident.
 pub fn peak_mebibytes(process: u32) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-    Ok(peak.context("the kernel shows no peak of memory")?.parse::<f64>()? / 1024.0)
+    Ok(number_named("VmHWM", &fs::read_to_string(format!("/proc/{process}/status"))?)? as f64 / 1024.0)
 }
 
 /// Has the peak start again from what the process has now, and gives that.
 pub fn reset_peak(process: u32) -> Result<f64> {
     fs::write(format!("/proc/{process}/clear_refs"), "5")?;
     peak_mebibytes(process)
+}
+
+/// From one of the kernel's lists of `NAME: NUMBER`.
+fn number_named(name: &str, list: &str) -> Result<u64> {
+    let value =
+        list.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next());
+    Ok(value.with_context(|| format!("the kernel shows no {name}"))?.parse()?)
 }

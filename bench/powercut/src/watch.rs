@@ -99,6 +99,11 @@ impl Running {
         Ok(Running(child.with_context(|| format!("cannot start {}", command.get_program().display()))?))
     }
 
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
     /// How it ended, if it has.
     pub fn status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.0.try_wait()?)

@@ -11,8 +11,8 @@ use tokio::task::JoinSet;
 use super::Options;
 use super::rabbit::{self, Rabbits};
 use super::trio::{Caller, Trio};
-use crate::compare::figures::median;
-use crate::{bodies, system};
+use crate::alternation::median;
+use crate::bodies;
 
 const WARM_UP: Duration = Duration::from_secs(1);
 
@@ -49,7 +49,7 @@ async fn rate(clients: Vec<impl Cycler>, options: &Options) -> Result<f64> {
     }
     tokio::time::sleep(WARM_UP).await;
     let (before, began) = (cycles.load(Ordering::Relaxed), Instant::now());
-    tokio::time::sleep(options.time()).await;
+    tokio::time::sleep(options.timing.duration).await;
     let rate = (cycles.load(Ordering::Relaxed) - before) as f64 / began.elapsed().as_secs_f64();
     loops.try_join_next().transpose()?.transpose()?;
     loops.shutdown().await;
@@ -57,7 +57,7 @@ async fn rate(clients: Vec<impl Cycler>, options: &Options) -> Result<f64> {
 }
 
 async fn our_rate(options: &Options) -> Result<f64> {
-    let folder = system::fresh_folder(&options.dir)?;
+    let folder = options.place.fresh_folder()?;
     let (trio, mut callers) = (Trio::found(folder.path()).await?, Vec::new());
     for _ in 0..options.clients {
         callers.push(trio.caller().await?);
@@ -66,10 +66,10 @@ async fn our_rate(options: &Options) -> Result<f64> {
 }
 
 pub async fn run(options: &Options) -> Result<()> {
-    let folder = system::fresh_folder(&std::path::absolute(&options.dir)?)?;
+    let folder = options.place.fresh_folder()?;
     let rabbits = if options.alone { None } else { Some(Rabbits::start(folder.path()).await?) };
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-    for _ in 0..options.rounds {
+    for _ in 0..options.timing.rounds.get() {
         rabbits.iter().for_each(Rabbits::pause);
         ours.push(our_rate(options).await?);
         let Some(rabbits) = &rabbits else { continue };
@@ -86,9 +86,9 @@ pub async fn run(options: &Options) -> Result<()> {
         "{} clients send, receive and complete messages of {} bytes on three nodes",
         options.clients, options.bytes
     );
-    let ours = median(ours.into_iter()).unwrap_or(f64::NAN);
+    let ours = median(ours).unwrap_or(f64::NAN);
     println!("  {:<24}{ours:>10.0} cycles/s", "restante");
-    if let Some(theirs) = median(theirs.into_iter()) {
+    if let Some(theirs) = median(theirs) {
         println!("  {:<24}{theirs:>10.0} cycles/s; ours is {:.2}x", "RabbitMQ quorum queue", ours / theirs);
     }
     Ok(())
@@ -96,8 +96,8 @@ pub async fn run(options: &Options) -> Result<()> {
 
 pub async fn fail_over(options: &Options) -> Result<()> {
     let mut times = Vec::new();
-    for _ in 0..options.rounds {
-        let folder = system::fresh_folder(&options.dir)?;
+    for _ in 0..options.timing.rounds.get() {
+        let folder = options.place.fresh_folder()?;
         let mut trio = Trio::found(folder.path()).await?;
         let (mut client, body, began) =
             (trio.caller().await?, bodies::random_body(options.bytes), Instant::now());
@@ -109,8 +109,7 @@ pub async fn fail_over(options: &Options) -> Result<()> {
         client.cycle(&body).await?;
         times.push(killed.elapsed().as_secs_f64() * 1e3);
     }
-    let (worst, middle) =
-        (times.iter().copied().fold(0.0, f64::max), median(times.into_iter()).unwrap_or(f64::NAN));
+    let (worst, middle) = (times.iter().copied().fold(0.0, f64::max), median(times).unwrap_or(f64::NAN));
     println!(
         "from a SIGKILL of the leader to the end of the next cycle: {middle:.0} ms, and at worst {worst:.0} ms"
     );

@@ -15,10 +15,10 @@ use restante_raft::openraft::testing::log_id;
 use restante_raft::openraft::type_config::alias::EntryOf;
 use restante_raft::openraft::{self, EntryPayload};
 
-use super::Options;
-use crate::compare::figures::median;
+use super::{Options, on_this_thread};
+use crate::alternation::medians;
+use crate::bodies;
 use crate::contestants::{self, Batch, Pile, Workload};
-use crate::{bodies, system};
 
 const ENTRIES_BETWEEN_TRIMS: usize = 5000;
 
@@ -33,22 +33,19 @@ impl fmt::Display for Body {
 
 openraft::declare_raft_types!(Plain: D = Body, R = ());
 
-pub async fn run(options: &Options) -> Result<()> {
+pub fn run(options: &Options) -> Result<()> {
     println!("one writer appends entries of {} bytes", options.bytes);
     println!("  {:<12}{:>16}{:>16}{:>10}", "at a time", "restante/s", "raft-engine/s", "ours is");
     for batch_size in [1, 100] {
         let workload = Workload { clients: 1, batch_size, body_bytes: options.bytes, pile: Pile::None };
-        let (batches, mut rates) = (bodies::batches(1, batch_size, options.bytes), Vec::new());
-        for _ in 0..options.rounds {
-            let ours = ours(system::fresh_folder(&options.dir)?.path(), &batches, options.time()).await?;
-            rates.push([
-                ours,
-                theirs(system::fresh_folder(&options.dir)?.path(), workload, &batches, options.time())
-                    .await?,
-            ]);
-        }
-        let [ours, theirs] =
-            [0, 1].map(|who| median(rates.iter().map(|rates| rates[who])).unwrap_or(f64::NAN));
+        let (batches, time) = (bodies::batches(1, batch_size, options.bytes), options.timing.duration);
+        let [[ours], [theirs]] = medians(options.timing.rounds, [true, false], |&is_ours| {
+            let folder = options.place.fresh_folder()?;
+            Ok([match is_ours {
+                true => on_this_thread(ours(folder.path(), &batches, time))?,
+                false => on_this_thread(theirs(folder.path(), workload, &batches, time))?,
+            }])
+        })?;
         println!("  {batch_size:<12}{ours:>16.0}{theirs:>16.0}{:>9.2}x", ours / theirs);
     }
     Ok(())

@@ -9,23 +9,25 @@ mod example {
     pub mod wire;
 }
 mod cycles;
+pub mod failovers;
 mod log;
 mod rabbit;
-pub mod rounds;
 pub mod trio;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
+
+use crate::flags::{self, Place, Timing};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Which to measure [default: all].
     parts: Vec<Part>,
-    /// Where the stores go, which chooses the drive.
-    #[arg(long, default_value = ".")]
-    dir: PathBuf,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    timing: Timing,
     /// How many clients send, receive and complete in a loop.
     #[arg(long, default_value_t = 256)]
     clients: usize,
@@ -33,14 +35,8 @@ pub struct Options {
     #[arg(long)]
     alone: bool,
     /// The size of a message.
-    #[arg(long, default_value_t = 256)]
+    #[arg(long, default_value_t = 256, value_parser = flags::body_bytes)]
     bytes: usize,
-    /// How long a run lasts.
-    #[arg(long, default_value_t = 3.0)]
-    seconds: f64,
-    /// How many runs a median is of.
-    #[arg(long, default_value_t = 5)]
-    rounds: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -50,26 +46,18 @@ enum Part {
     Failover,
 }
 
-impl Options {
-    fn time(&self) -> Duration {
-        Duration::from_secs_f64(self.seconds)
-    }
-}
-
 pub fn run(options: &Options) -> Result<()> {
     let wants = |part| options.parts.is_empty() || options.parts.contains(&part);
-    on_this_thread(async {
-        if wants(Part::Log) {
-            log::run(options).await?;
-        }
-        if wants(Part::Cycles) {
-            cycles::run(options).await?;
-        }
-        if wants(Part::Failover) {
-            cycles::fail_over(options).await?;
-        }
-        Ok(())
-    })
+    if wants(Part::Log) {
+        log::run(options)?;
+    }
+    if wants(Part::Cycles) {
+        on_this_thread(cycles::run(options))?;
+    }
+    if wants(Part::Failover) {
+        on_this_thread(cycles::fail_over(options))?;
+    }
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -88,6 +76,6 @@ impl Node {
     }
 }
 
-fn on_this_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
+fn on_this_thread<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

@@ -1,4 +1,4 @@
-//! Three nodes with one queue, and the calls of a cycle on it.
+//! Three nodes with a queue, and the calls of a cycle.
 
 use std::path::Path;
 use std::time::Duration;
@@ -22,7 +22,6 @@ impl Trio {
         let trio = Trio { nodes: (1..=3).map(|id| Process::start(id, folder, &[])).collect::<Result<_>>()? };
         let mut client = Client::new(trio.addresses(), PATIENCE);
         client.call(Request::Found((1..).zip(trio.addresses()).collect())).await?;
-        client.call(create()).await?;
         Ok(trio)
     }
 
@@ -30,13 +29,14 @@ impl Trio {
         self.nodes.iter().map(|node| node.address.clone()).collect()
     }
 
-    /// A client that is connected to the leader.
+    /// A client that is connected to the leader, and has made the queue.
     pub async fn caller(&self) -> Result<Caller> {
         let mut addresses = self.addresses();
         let leader = client::leader_among(&addresses).await;
         addresses.rotate_left(leader);
-        let mut client = Client::new(addresses, PATIENCE);
-        client.call(create()).await.map(|_| Caller { client, token: None })
+        let mut caller =
+            Caller { client: Client::new(addresses, PATIENCE), queue: QUEUE.to_owned(), token: None };
+        caller.create().await.map(|()| caller)
     }
 
     pub async fn kill_leader(&mut self) {
@@ -44,23 +44,25 @@ impl Trio {
     }
 }
 
-fn create() -> Request {
-    Request::Create { queue: QUEUE.to_owned(), lock_ms: 60_000 }
-}
-
 pub struct Caller {
     client: Client,
+    /// The one that its calls are about.
+    pub queue: String,
     token: Option<[u8; 32]>,
 }
 
 impl Caller {
+    pub async fn create(&mut self) -> Result<()> {
+        self.client.call(Request::Create { queue: self.queue.clone(), lock_ms: 60_000 }).await.map(drop)
+    }
+
     pub async fn send(&mut self, bodies: &[Bytes]) -> Result<()> {
-        self.client.call(Request::Send { queue: QUEUE.to_owned(), bodies: bodies.to_vec() }).await.map(drop)
+        self.client.call(Request::Send { queue: self.queue.clone(), bodies: bodies.to_vec() }).await.map(drop)
     }
 
     /// Locks a message, and gives its body.
     pub async fn receive(&mut self, wait: Duration) -> Result<Option<Bytes>> {
-        let request = Request::Receive { queue: QUEUE.to_owned(), wait_ms: wait.as_millis() as u64 };
+        let request = Request::Receive { queue: self.queue.clone(), wait_ms: wait.as_millis() as u64 };
         let reply = self.client.call(request).await?;
         let Reply::Received(message) = reply else { bail!("a receive gave {reply:?}") };
         self.token = message.as_ref().map(|message| message.token);

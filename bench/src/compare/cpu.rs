@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use restante::{Message, Pending, Receive, Receiver};
+use anyhow::Result;
+use restante::{Message, Receiver};
 
 use super::figures::Sample;
-use crate::bodies;
 use crate::contestants::restante::Engine;
 use crate::contestants::{Batch, Store};
 use crate::system::process_time;
+use crate::{bodies, pipeline};
 
 /// A tmpfs: writes cost a copy, and flushes nothing.
 const MEMORY_DISK: &str = "/dev/shm";
@@ -53,12 +53,5 @@ pub fn measure(case: Case, body_bytes: usize, duration: Duration) -> Result<Samp
 fn pipelined_cycles(engine: &Engine, receiver: &Receiver, bodies: &Batch) -> Result<()> {
     let sends: Vec<_> = bodies.iter().map(|body| engine.queue.send(Message::new(body.clone()))).collect();
     sends.into_iter().try_for_each(|send| send.wait().map(drop))?;
-    let receives: Vec<_> = bodies.iter().map(|_| receiver.receive(Receive::new())).collect();
-    let mut completions: Vec<Pending<()>> = Vec::with_capacity(bodies.len());
-    for receive in receives {
-        let delivery = receive.wait()?.context("a confirmed message was not there")?;
-        ensure!(bodies::is_intact(delivery.body()), "a body came back damaged");
-        completions.push(delivery.complete());
-    }
-    Ok(completions.into_iter().try_for_each(Pending::wait)?)
+    pipeline::drain(receiver, bodies.len())
 }

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-
+use crate::alternation::median;
 use crate::contestants::Contestant;
 
 #[derive(Clone, Copy)]
@@ -63,32 +62,6 @@ impl Figure {
     }
 }
 
-/// Runs the entrants in turn, so that a drive's swings fall on all alike. One that fails runs no more.
-pub fn alternate<E, S>(
-    rounds: usize,
-    entrants: impl IntoIterator<Item = E>,
-    mut run: impl FnMut(&E) -> Result<S>,
-) -> Vec<(E, Result<Vec<S>>)> {
-    let mut runs: Vec<_> = entrants.into_iter().map(|entrant| (entrant, Ok(Vec::new()))).collect();
-    for _ in 0..rounds {
-        for (entrant, outcome) in &mut runs {
-            let Ok(samples) = outcome else { continue };
-            match run(entrant) {
-                Ok(sample) => samples.push(sample),
-                Err(error) => *outcome = Err(error),
-            }
-        }
-    }
-    runs
-}
-
-pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut sorted: Vec<_> = values.collect();
-    sorted.sort_by(f64::total_cmp);
-    let last = sorted.len().checked_sub(1)?;
-    Some(sorted[last / 2].midpoint(sorted[last.div_ceil(2)]))
-}
-
 /// All that was measured for one row.
 pub struct Outcome {
     pub figures: Vec<(&'static Contestant, Figure)>,
@@ -96,16 +69,4 @@ pub struct Outcome {
     pub drive: Option<Figure>,
     /// The length of the backlog, if the row has one.
     pub messages: usize,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_median_is_the_middle_value_or_lies_between_two() {
-        assert_eq!(median([9.0, 1.0, 2.0].into_iter()), Some(2.0));
-        assert_eq!(median([9.0, 1.0, 2.0, 4.0].into_iter()), Some(3.0));
-        assert_eq!(median([].into_iter()), None);
-    }
 }

@@ -45,6 +45,7 @@ fn verdict(met: Option<bool>) -> &'static str {
 #[derive(Serialize)]
 struct JsonLine {
     name: &'static str,
+    description: &'static str,
     results: BTreeMap<&'static str, f64>,
     unit: &'static str,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -60,6 +61,7 @@ pub fn json(out: &mut dyn Write, row: &Row, outcome: &Outcome) -> io::Result<()>
     };
     let line = JsonLine {
         name: row.name,
+        description: row.description,
         results: by_contestant(|figure| Some(figure.median)),
         unit: row.unit().name,
         p99_us: by_contestant(|figure| Some(figure.p99?.as_micros() as f64)),

@@ -21,8 +21,8 @@ pub fn run(options: &Options) -> Result<()> {
     let drive = Drive::new(SHAPE)?;
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["compare", SLOW_DRIVE, "--dir"]).arg(drive.folder());
-    command.arg(format!("--rounds={}", options.rounds));
-    command.arg(format!("--seconds={}", options.duration.as_secs_f64()));
+    command.arg(format!("--rounds={}", options.timing.rounds));
+    command.arg(format!("--seconds={}", options.timing.duration.as_secs_f64()));
     command.args(options.only.iter().map(|contestant| format!("--only={}", contestant.name)));
     let status = drive.run(command.args(options.json.then_some("--json")))?;
     ensure!(status.success(), "the run on the slow drive ended with {status}");

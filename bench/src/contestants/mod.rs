@@ -23,6 +23,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 
+pub const OURS: &str = "restante";
+pub const FLOOR: &str = "floor";
+
 pub const ALL: &[Contestant] = &[
     restante::CONTESTANT,
     floor::CONTESTANT,
@@ -45,6 +48,11 @@ pub fn named(name: &str) -> Result<&'static Contestant> {
         let names: Vec<_> = ALL.iter().map(|contestant| contestant.name).collect();
         format!("this build has only {}; the features `peers` and `rocksdb` add more", names.join(", "))
     })
+}
+
+/// The fastest among rates by name, apart from restante and the floor.
+pub fn best_peer<'a>(rates: impl Iterator<Item = (&'a str, f64)>) -> Option<(&'a str, f64)> {
+    rates.filter(|(name, _)| ![OURS, FLOOR].contains(name)).max_by(|one, other| one.1.total_cmp(&other.1))
 }
 
 /// Opens what an existing folder holds, or starts afresh if the folder is empty.

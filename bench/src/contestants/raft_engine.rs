@@ -1,10 +1,10 @@
 //! raft-engine, with a Raft group for each client: a send appends entries, and one `Compact` command
 //! completes a whole batch. Every write is synced, and the engine groups concurrent ones.
 //!
-//! Settings: no compression; 16 MiB files, prefilled, and purged every 50 ms beyond 128 MiB so that they
-//! are recycled. Prefilling is left out where it would slow a timed restart. A backlog is not purged while
-//! it is long, which would rewrite it. It also spans many groups, since a `Compact` moves the rest of its
-//! group's index, and would make the drain of a single group quadratic.
+//! Settings: no compression; 16 MiB files, purged every 50 ms beyond 128 MiB so that they are recycled, and
+//! prefilled unless that would slow a timed restart. A backlog is not purged while it is long, which would
+//! rewrite it. It also spans many groups, since a `Compact` moves the rest of its group's index, and would
+//! make the drain of a single group quadratic.
 
 use std::cell::RefCell;
 use std::ops::Range;

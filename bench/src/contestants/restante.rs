@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use anyhow::Result;
 use restante::{Message, Queue, QueueOptions, Receive, Receiver, Token};
 
-use super::{Batch, Client, Contestant, Log, Role, Store};
+use super::{Batch, Client, Contestant, Log, OURS, Role, Store};
 
 pub const CONTESTANT: Contestant = Contestant {
-    name: "restante",
+    name: OURS,
     role: Role::Ours,
     open_store: Some(|folder, _| Ok(Box::new(Engine::open(folder)?))),
     open_log: Some(|folder, _| {

@@ -1,5 +1,6 @@
 //! Duplicate detection: the same backlog with and without it, each in child processes of its own.
 
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,15 +9,14 @@ use restante::{Queue, QueueOptions, Store};
 use serde::{Deserialize, Serialize};
 
 use super::load::{self, IN_FLIGHT, Pool, SMALL_BODY_BYTES};
-use super::{Figure, Options, Phase, Row};
-use crate::child::report_and_wait;
+use super::{Figure, Options, Row};
+use crate::child::{Job, report_and_wait};
 use crate::{pipeline, system};
 
 pub const ROW: Row = Row {
     name: "duplicates",
     description: "10 million message ids in a duplicate window, sent in pipelined single calls",
     measure,
-    phase: Some(phase),
 };
 
 const BYTES_EACH_MAX: f64 = 48.0;
@@ -27,7 +27,7 @@ const IDLE: Duration = Duration::from_secs(3);
 const REPEATS: usize = 100;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Job {
+pub struct DuplicatesJob {
     messages: usize,
     detects: bool,
     fills: bool,
@@ -44,9 +44,9 @@ fn measure(options: &Options) -> Result<Vec<Figure>> {
     let messages = options.count(MESSAGES);
     let run = |detects| -> Result<(Cost, Cost)> {
         let (folder, fill) =
-            (options.folder()?, Job { messages, detects, fills: true, idle: options.pause(IDLE) });
-        let reopen = Job { fills: false, idle: Duration::ZERO, ..fill };
-        Ok((ROW.in_child(folder.path(), &fill)?, ROW.in_child(folder.path(), &reopen)?))
+            (options.folder()?, DuplicatesJob { messages, detects, fills: true, idle: options.pause(IDLE) });
+        let reopen = DuplicatesJob { fills: false, idle: Duration::ZERO, ..fill };
+        Ok((fill.in_child(folder.path())?, reopen.in_child(folder.path())?))
     };
     let (without, with) = (run(false)?, run(true)?);
     let send = |name, cost: &Cost| Figure::new(name, cost.took.as_nanos() as f64 / messages as f64, "ns");
@@ -62,27 +62,35 @@ fn measure(options: &Options) -> Result<Vec<Figure>> {
     ])
 }
 
-fn phase(phase: &Phase) -> Result<()> {
-    let (job, pool): (Job, _) = (phase.job()?, Pool::new(SMALL_BODY_BYTES));
-    let resident_before = system::resident_bytes()?;
-    let store = Store::open(&phase.folder)?;
-    let options = QueueOptions::new().duplicate_window(job.detects.then_some(WINDOW));
-    let queue = store.create_queue("bench", options).wait()?;
-    let began = Instant::now();
-    if job.fills {
-        let send = |number| queue.send(pool.message(number).message_id(load::message_id(number)));
-        pipeline::run(IN_FLIGHT, (0..job.messages).map(send))?;
-    }
-    let took = began.elapsed();
-    thread::sleep(job.idle);
-    let resident_bytes = system::resident_bytes()?.saturating_sub(resident_before);
+impl Job for DuplicatesJob {
+    const NAME: &str = ROW.name;
 
-    if job.detects {
-        check_repeats(&queue, &pool, job.messages)?;
+    fn perform(self, folder: &Path) -> Result<()> {
+        let pool = Pool::new(SMALL_BODY_BYTES);
+        let resident_before = system::resident_bytes()?;
+        let store = Store::open(folder)?;
+        let options = QueueOptions::new().duplicate_window(self.detects.then_some(WINDOW));
+        let queue = store.create_queue("bench", options).wait()?;
+        let began = Instant::now();
+        if self.fills {
+            let send = |number| queue.send(pool.message(number).message_id(load::message_id(number)));
+            pipeline::run(IN_FLIGHT, (0..self.messages).map(send))?;
+        }
+        let took = began.elapsed();
+        thread::sleep(self.idle);
+        let resident_bytes = system::resident_bytes()?.saturating_sub(resident_before);
+
+        if self.detects {
+            check_repeats(&queue, &pool, self.messages)?;
+        }
+        let held = queue.stats().wait()?.held.total();
+        ensure!(
+            held == self.messages as u64,
+            "{} different ids were sent, and {held} are held",
+            self.messages
+        );
+        report_and_wait(&Cost { took, resident_bytes })
     }
-    let held = queue.stats().wait()?.held.total();
-    ensure!(held == job.messages as u64, "{} different ids were sent, and {held} are held", job.messages);
-    report_and_wait(&Cost { took, resident_bytes })
 }
 
 fn check_repeats(queue: &Queue, pool: &Pool, messages: usize) -> Result<()> {

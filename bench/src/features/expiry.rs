@@ -15,7 +15,6 @@ pub const ROW: Row = Row {
     name: "expiry",
     description: "single sends while 10 million messages expire at the same moment",
     measure,
-    phase: None,
 };
 
 const SEND_MILLIS_MAX: f64 = 10.0;

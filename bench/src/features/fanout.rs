@@ -9,7 +9,7 @@ use super::{Figure, Options, Row};
 use crate::{pipeline, system};
 
 pub const ROW: Row =
-    Row { name: "fanout", description: "messages of 64 KiB to 1,000 subscriptions", measure, phase: None };
+    Row { name: "fanout", description: "messages of 64 KiB to 1,000 subscriptions", measure };
 
 const WRITTEN_KIB_MAX: f64 = 128.0;
 const SUBSCRIPTIONS: usize = 1000;

@@ -6,6 +6,7 @@
 mod duplicates;
 mod expiry;
 mod fanout;
+mod idle;
 mod load;
 mod report;
 mod rules;
@@ -15,21 +16,18 @@ mod trace;
 mod transaction;
 mod trigger;
 
-use std::fs;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
+pub use self::duplicates::DuplicatesJob;
 use self::report::Figure;
-use crate::compare::median;
-use crate::{child, system};
+pub use self::scheduled::ScheduledJob;
+use crate::alternation;
+use crate::flags::Place;
 
 const ROWS: &[Row] = &[
     transaction::ROW,
@@ -41,14 +39,13 @@ const ROWS: &[Row] = &[
     rules::ROW,
     sessions::ROW,
     trigger::ROW,
+    idle::ROW,
 ];
 
 struct Row {
     name: &'static str,
     description: &'static str,
     measure: fn(&Options) -> Result<Vec<Figure>>,
-    /// What a child process does, for a row that needs a kill or a heap of its own.
-    phase: Option<fn(&Phase) -> Result<()>>,
 }
 
 #[derive(clap::Args)]
@@ -56,9 +53,8 @@ pub struct Options {
     /// The rows to run. Without any: all.
     #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(ROWS.iter().map(|row| row.name)))]
     names: Vec<String>,
-    /// A folder on the drive to measure. Each run makes a folder in it, and removes that afterwards.
-    #[arg(long, default_value_os_t = std::env::temp_dir())]
-    dir: PathBuf,
+    #[command(flatten)]
+    place: Place,
     /// Prints a line of JSON for each row, instead of tables.
     #[arg(long)]
     json: bool,
@@ -68,7 +64,6 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    fs::create_dir_all(&options.dir).with_context(|| format!("cannot create {}", options.dir.display()))?;
     let print = if options.json { report::json } else { report::table };
     let is_chosen =
         |row: &&Row| options.names.is_empty() || options.names.iter().any(|name| name == row.name);
@@ -84,13 +79,8 @@ fn medians<C: Copy, const N: usize>(
     cases: [C; N],
     mut measure: impl FnMut(C) -> Result<f64>,
 ) -> Result<[f64; N]> {
-    let mut figures = [[0.0; 3]; N];
-    for round in 0..3 {
-        for (case, figures) in cases.iter().zip(&mut figures) {
-            figures[round] = measure(*case)?;
-        }
-    }
-    Ok(figures.map(|figures| median(figures.into_iter()).unwrap_or_default()))
+    const ROUNDS: NonZeroUsize = NonZeroUsize::new(3).expect("it is not zero");
+    Ok(alternation::medians(ROUNDS, cases, |case| Ok([measure(*case)?]))?.map(|[median]| median))
 }
 
 impl Options {
@@ -104,33 +94,6 @@ impl Options {
     }
 
     fn folder(&self) -> Result<TempDir> {
-        system::fresh_folder(&self.dir)
-    }
-}
-
-impl Row {
-    /// Runs the row's `phase` in a child process, and kills that once it has reported.
-    fn in_child<T: DeserializeOwned>(&self, folder: &Path, job: &impl Serialize) -> Result<T> {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(["features-phase", self.name]).arg(std::path::absolute(folder)?);
-        child::kill_on_report(command.arg(serde_json::to_string(job)?))
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Phase {
-    row: String,
-    folder: PathBuf,
-    job: String,
-}
-
-impl Phase {
-    pub fn run(&self) -> Result<()> {
-        let phase = ROWS.iter().find(|row| row.name == self.row).and_then(|row| row.phase);
-        phase.with_context(|| format!("no row {} has a phase", self.row))?(self)
-    }
-
-    fn job<T: DeserializeOwned>(&self) -> Result<T> {
-        Ok(serde_json::from_str(&self.job)?)
+        self.place.fresh_folder()
     }
 }

@@ -13,7 +13,6 @@ pub const ROW: Row = Row {
     name: "rules",
     description: "pipelined single sends to a topic, each for one subscription at random",
     measure,
-    phase: None,
 };
 
 const RATIO_MAX: f64 = 2.0;

@@ -9,17 +9,13 @@ use restante::{Browse, Receive};
 use serde::{Deserialize, Serialize};
 
 use super::load::{BODY_BYTES, Pool};
-use super::{Figure, Options, Phase, Row};
-use crate::child::report_and_wait;
+use super::{Figure, Options, Row};
+use crate::child::{Job, report_and_wait};
 use crate::contestants::restante::Engine;
 use crate::{bodies, system};
 
-pub const ROW: Row = Row {
-    name: "scheduled",
-    description: "10 million scheduled messages, killed and reopened",
-    measure,
-    phase: Some(phase),
-};
+pub const ROW: Row =
+    Row { name: "scheduled", description: "10 million scheduled messages, killed and reopened", measure };
 
 const BYTES_EACH_MAX: f64 = 32.0;
 const RESTART_SECONDS_MAX: f64 = 1.0;
@@ -29,7 +25,7 @@ const DELAY: Duration = Duration::from_hours(1);
 const SPREAD_MILLIS: u64 = 30 * 24 * 3_600_000;
 
 #[derive(Serialize, Deserialize)]
-enum Job {
+pub enum ScheduledJob {
     Fill { messages: usize, spread_millis: u64, idle: Duration },
     Reopen { messages: usize },
 }
@@ -40,10 +36,10 @@ fn measure(options: &Options) -> Result<Vec<Figure>> {
         for (idle, killed) in [(Duration::ZERO, "killed at once"), (options.pause(IDLE), "killed when idle")]
         {
             let folder = options.folder()?;
-            let fill = ROW.in_child(folder.path(), &Job::Fill { messages, spread_millis, idle })?;
+            let fill = ScheduledJob::Fill { messages, spread_millis, idle }.in_child(folder.path())?;
             system::evict_from_page_cache(folder.path())?;
             let (restart, resident_bytes): (_, u64) =
-                ROW.in_child(folder.path(), &Job::Reopen { messages })?;
+                ScheduledJob::Reopen { messages }.in_child(folder.path())?;
             let (case, bytes_each) = (format!("{times}, {killed}"), resident_bytes as f64 / messages as f64);
             figures.extend([
                 Figure::seconds(format!("{case}, fill"), fill),
@@ -55,10 +51,14 @@ fn measure(options: &Options) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-fn phase(phase: &Phase) -> Result<()> {
-    match phase.job()? {
-        Job::Fill { messages, spread_millis, idle } => fill(&phase.folder, messages, spread_millis, idle),
-        Job::Reopen { messages } => reopen(&phase.folder, messages),
+impl Job for ScheduledJob {
+    const NAME: &str = ROW.name;
+
+    fn perform(self, folder: &Path) -> Result<()> {
+        match self {
+            Self::Fill { messages, spread_millis, idle } => fill(folder, messages, spread_millis, idle),
+            Self::Reopen { messages } => reopen(folder, messages),
+        }
     }
 }
 

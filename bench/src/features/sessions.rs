@@ -13,7 +13,6 @@ pub const ROW: Row = Row {
     name: "sessions",
     description: "accepting the next session, each with two messages that arrived in random order",
     measure,
-    phase: None,
 };
 
 const RATIO_MAX: f64 = 2.0;

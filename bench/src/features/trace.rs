@@ -5,19 +5,18 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use restante::{Cause, Find, Pending, Receive, Store, Subject};
+use restante::{Cause, Find, Store, Subject};
 
 use super::load::{self, IN_FLIGHT, Pool, SMALL_BODY_BYTES};
 use super::{Figure, Options, Row};
-use crate::compare::median;
+use crate::alternation::median;
 use crate::contestants::restante::Engine;
-use crate::{bodies, system};
+use crate::{pipeline, system};
 
 pub const ROW: Row = Row {
     name: "trace",
     description: "20 traces after a reopen, in a history of 100 million events and in a scattered one",
     measure,
-    phase: None,
 };
 
 const BY_ID_MILLIS_MAX: f64 = 50.0;
@@ -76,16 +75,7 @@ fn make_history(folder: &Path, pool: &Pool, messages: usize, scattered: bool) ->
         }
         Ok(())
     };
-    let drain = |count: usize| -> Result<()> {
-        let receives: Vec<_> = (0..count).map(|_| receiver.receive(Receive::new())).collect();
-        let mut completions = Vec::with_capacity(count);
-        for receive in receives {
-            let delivery = receive.wait()?.context("a confirmed message was not there")?;
-            ensure!(bodies::is_intact(delivery.body()), "a body came back damaged");
-            completions.push(delivery.complete());
-        }
-        Ok(completions.into_iter().try_for_each(Pending::wait)?)
-    };
+    let drain = |count| pipeline::drain(&receiver, count);
     let mut waves = (0..messages).step_by(IN_FLIGHT).map(|first| first..messages.min(first + IN_FLIGHT));
     if scattered {
         // With all of them waiting, any part of the history can hold a delivery of any id.

@@ -1,6 +1,7 @@
 //! A transaction against its parts. Both move a wave of messages to another queue and only then wait
 //! for the confirmations, so neither waits for more flushes than the other.
 
+use std::num::NonZeroUsize;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -8,18 +9,17 @@ use restante::{Delivery, Message, Pending, Queue, QueueOptions, Receive, Receive
 
 use super::load::{BATCH_SIZE, BODY_BYTES, Pool};
 use super::{Figure, Options, Row};
-use crate::compare::median;
+use crate::alternation::medians;
 use crate::{bodies, system};
 
 pub const ROW: Row = Row {
     name: "transaction",
     description: "receive, send on and complete, with 1,000 messages in flight",
     measure,
-    phase: None,
 };
 
 const RATIO_MAX: f64 = 1.2;
-const ROUNDS: usize = 5;
+const ROUNDS: NonZeroUsize = NonZeroUsize::new(5).expect("it is not zero");
 const MOVES: usize = 500_000;
 const WAVE: usize = BATCH_SIZE;
 
@@ -39,16 +39,9 @@ const WAYS: [(Way, &str); 3] = [
 fn measure(options: &Options) -> Result<Vec<Figure>> {
     let (pool, mut figures) = (Pool::new(BODY_BYTES), Vec::new());
     for (size, case) in [(1, "singly"), (100, "batches of 100")] {
-        let mut samples = WAYS.map(|_| Vec::new());
-        for _ in 0..ROUNDS {
-            for ((way, _), samples) in WAYS.iter().zip(&mut samples) {
-                samples.push(time(options, &pool, *way, size)?);
-            }
-        }
+        let times = medians(ROUNDS, WAYS, |(way, _)| time(options, &pool, *way, size))?;
         for (index, clock) in ["wall", "processor"].into_iter().enumerate() {
-            let medians = samples.each_ref().map(|samples| {
-                median(samples.iter().map(|sample| sample[index])).expect("there is at least one round")
-            });
+            let medians = times.map(|times| times[index]);
             for ((way, label), nanos) in WAYS.into_iter().zip(medians) {
                 let name = format!("{case}, {clock} time, {label}");
                 figures.push(Figure::new(&name, nanos, "ns each"));

@@ -16,7 +16,6 @@ pub const ROW: Row = Row {
     name: "trigger",
     description: "a peek trigger that does nothing, and cycles in batches of 100",
     measure,
-    phase: None,
 };
 
 const MESSAGES: usize = 1_000_000;

@@ -12,6 +12,9 @@ const LINE_END: &[u8] = b"\r\n";
 pub struct Connection {
     stream: BufReader<TcpStream>,
     command: Vec<u8>,
+    /// The replies to the commands that go ahead of it.
+    awaited: &'static [&'static str],
+    tube: String,
     reply: String,
     body: Vec<u8>,
 }
@@ -21,10 +24,26 @@ impl Connection {
     pub async fn open(address: SocketAddr) -> Result<Connection> {
         let stream = BufReader::new(TcpStream::connect(address).await?);
         stream.get_ref().set_nodelay(true)?;
-        let mut connection =
-            Connection { stream, command: Vec::new(), reply: String::new(), body: Vec::new() };
+        let mut connection = Connection {
+            stream,
+            command: Vec::new(),
+            awaited: &[],
+            tube: "default".to_owned(),
+            reply: String::new(),
+            body: Vec::new(),
+        };
         write!(connection.command, "list-tube-used")?;
         connection.ask(&["USING"]).await.map(|()| connection)
+    }
+
+    /// Makes it use and watch that tube alone. The commands go in one write with the next.
+    pub fn move_to(&mut self, tube: &str) -> Result<()> {
+        if tube != self.tube {
+            write!(self.command, "use {tube}\r\nwatch {tube}\r\nignore {}\r\n", self.tube)?;
+            self.awaited = &["USING", "WATCHING 2", "WATCHING 1"];
+            tube.clone_into(&mut self.tube);
+        }
+        Ok(())
     }
 
     pub async fn put(&mut self, priority: u32, body: &[u8]) -> Result<()> {
@@ -63,6 +82,13 @@ impl Connection {
         self.command.extend_from_slice(LINE_END);
         self.stream.write_all(&self.command).await?;
         self.command.clear();
+        for earlier in std::mem::take(&mut self.awaited) {
+            self.read_reply(&[earlier]).await?;
+        }
+        self.read_reply(expected).await
+    }
+
+    async fn read_reply(&mut self, expected: &[&str]) -> Result<()> {
         self.reply.clear();
         self.stream.read_line(&mut self.reply).await?;
         let is_expected = expected.iter().any(|start| self.reply.starts_with(start));

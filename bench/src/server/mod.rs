@@ -5,19 +5,23 @@ mod load;
 pub mod process;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 
 use self::load::Load;
 use self::process::{Kind, Process};
-use crate::compare::figures::median;
+use crate::alternation::medians;
+use crate::flags::{self, Place, Timing};
+use crate::system;
 
 #[derive(clap::Args)]
+#[command(mut_arg("duration", |flag| flag.default_value("2").help("How long a run lasts")))]
 pub struct Options {
-    /// Where the stores go, which chooses the drive.
-    #[arg(long, default_value = ".")]
-    dir: PathBuf,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    timing: Timing,
     /// The `restante` program [default: the one beside this].
     #[arg(long)]
     program: Option<PathBuf>,
@@ -25,59 +29,26 @@ pub struct Options {
     #[arg(long, default_values_t = [1, 64, 10_000])]
     connections: Vec<usize>,
     /// The size of a job.
-    #[arg(long, default_value_t = 256)]
+    #[arg(long, default_value_t = 256, value_parser = flags::body_bytes)]
     bytes: usize,
-    /// How long a run lasts.
-    #[arg(long, default_value_t = 2.0)]
-    seconds: f64,
-    /// How many runs a median is of.
-    #[arg(long, default_value_t = 5)]
-    rounds: usize,
-}
-
-struct Sample {
-    cycles_a_second: f64,
-    resident_mebibytes: f64,
-    start_millis: f64,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let program = &options.program.clone().map_or_else(crate::system::restante_program, Ok)?;
+    let program = options.program.clone().map_or_else(system::restante_program, Ok)?;
     process::raise_descriptor_limit()?;
     for &connections in &options.connections {
-        let load =
-            Load { connections, job_bytes: options.bytes, time: Duration::from_secs_f64(options.seconds) };
-        let mut samples = Kind::ALL.map(|_| Vec::new());
-        for _ in 0..options.rounds {
-            for (kind, samples) in Kind::ALL.into_iter().zip(&mut samples) {
-                let folder = crate::system::fresh_folder(&options.dir)?;
-                let began = Instant::now();
-                let server = Process::start(kind, program, folder.path(), options.bytes)?;
-                let start_millis = began.elapsed().as_secs_f64() * 1e3;
-                let cycles_a_second = load.run(server.address)?;
-                samples.push(Sample {
-                    cycles_a_second,
-                    resident_mebibytes: server.peak_mebibytes()?,
-                    start_millis,
-                });
-            }
-        }
+        let load = Load { connections, job_bytes: options.bytes, time: options.timing.duration };
+        let figures = medians(options.timing.rounds, Kind::ALL, |&kind| {
+            let (folder, began) = (options.place.fresh_folder()?, Instant::now());
+            let server = Process::start(kind, &program, folder.path(), options.bytes)?;
+            let start_millis = began.elapsed().as_secs_f64() * 1e3;
+            Ok([load.run(server.address)?, server.peak_mebibytes()?, start_millis])
+        })?;
         println!("{connections} connections put, reserve and delete jobs of {} bytes", options.bytes);
         println!("  {:<24}{:>10}{:>10}{:>10}{:>16}", "", "cycles/s", "ours is", "peak MiB", "ms to answer");
-        let medians = samples.map(|samples| {
-            let of = |figure: fn(&Sample) -> f64| median(samples.iter().map(figure)).unwrap_or(f64::NAN);
-            (
-                of(|sample| sample.cycles_a_second),
-                of(|sample| sample.resident_mebibytes),
-                of(|sample| sample.start_millis),
-            )
-        });
-        for (kind, (rate, memory, start)) in Kind::ALL.into_iter().zip(medians) {
-            println!(
-                "  {:<24}{rate:>10.0}{:>9.2}x{memory:>10.1}{start:>16.1}",
-                kind.name(),
-                medians[0].0 / rate
-            );
+        let [[our_rate, ..], ..] = figures;
+        for (kind, [rate, memory, start]) in Kind::ALL.into_iter().zip(figures) {
+            println!("  {:<24}{rate:>10.0}{:>9.2}x{memory:>10.1}{start:>16.1}", kind.name(), our_rate / rate);
         }
     }
     Ok(())

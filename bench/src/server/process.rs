@@ -3,10 +3,11 @@
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use restante_powercut::Running;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 #[derive(Clone, Copy)]
@@ -33,8 +34,9 @@ pub fn raise_descriptor_limit() -> Result<()> {
     Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
 }
 
+/// Dropping it is a SIGKILL.
 pub struct Process {
-    child: Child,
+    child: Running,
     pub address: SocketAddr,
 }
 
@@ -49,25 +51,18 @@ impl Process {
             Kind::WithoutLog => &mut command,
         };
         command.args(["-l", "127.0.0.1", "-p", &address.port().to_string(), "-z", &job_bytes.to_string()]);
-        let child = command.spawn().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-        let mut process = Process { child, address };
+        let mut process = Process { child: Running::start(&mut command)?, address };
         loop {
             if let Ok(mut stream) = TcpStream::connect(address) {
                 stream.write_all(b"list-tube-used\r\n")?;
                 return Ok(stream.read_exact(&mut [0; 15]).map(|()| process)?);
             }
-            ensure!(process.child.try_wait()?.is_none(), "{} has ended", kind.name());
+            ensure!(process.child.status()?.is_none(), "{} has ended", kind.name());
             std::thread::sleep(Duration::from_micros(500));
         }
     }
 
     pub fn peak_mebibytes(&self) -> Result<f64> {
         crate::system::peak_mebibytes(self.child.id())
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }

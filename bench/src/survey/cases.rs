@@ -8,7 +8,7 @@ pub enum Feature {
     Plain,
     /// [`PROPERTIES`] of them, numbers and texts in turn.
     Properties,
-    /// Each message has one of a million, at random.
+    /// Each message has one of [`PRIORITIES`], at random.
     Priorities,
     /// Every other message is abandoned once, which is a third of the deliveries.
     Abandon,
@@ -41,11 +41,16 @@ pub enum Feature {
     Express,
 }
 
+pub const PRIORITIES: u32 = 1_000_000;
 pub const PROPERTIES: usize = 32;
 pub const PROPERTY_TEXT: &str = "twelve bytes";
 pub const SUBSCRIPTIONS: usize = 16;
 /// The length of a message id, a session id or a key.
 pub const NAME_BYTES: usize = 16;
+
+pub fn queue_name(number: usize) -> String {
+    format!("orders-{number}")
+}
 
 pub fn property_name(number: usize) -> String {
     format!("property_{number:02}")
@@ -145,8 +150,8 @@ const WORKS: &[(&str, Work, &[Interface])] = &[
     ("8-mib", Work { body_bytes: 8 << 20, ..PLAIN }, EVERYWHERE),
     ("text", Work { content: Content::Text, body_bytes: 4096, ..PLAIN }, EVERYWHERE),
     ("properties", with(Feature::Properties), &[Cli]),
-    ("queues", Work { queues: 100_000, ..PLAIN }, &[]),
-    ("priorities", with(Feature::Priorities), &[Server]),
+    ("queues", Work { queues: 100_000, ..PLAIN }, EVERYWHERE),
+    ("priorities", with(Feature::Priorities), &[Cli, Server]),
     // The bodies are small, so that a million fit in the cache and the floor need not read them.
     (
         "priority-backlog",
@@ -156,21 +161,21 @@ const WORKS: &[(&str, Work, &[Interface])] = &[
     ("warm", Work { flow: Flow::Drain, stock: 200_000, ..PLAIN }, &[Server, Replicated]),
     ("cold", COLD, &[Cli, Server]),
     ("split", Work { flow: Flow::Split, ..PLAIN }, &[Server, Replicated]),
-    ("abandon", with(Feature::Abandon), &[Server]),
+    ("abandon", with(Feature::Abandon), &[Cli, Server]),
     ("refused", Work { refused: true, ..PLAIN }, EVERYWHERE),
     ("refused-cold", Work { refused: true, ..COLD }, &[Cli]),
     ("transaction", with(Feature::Transaction), &[]),
     ("receive-and-delete", with(Feature::ReceiveAndDelete), &[]),
     ("schedule", Work { stock: 40_000, ..with(Feature::Schedule) }, &[]),
-    ("time-to-live", with(Feature::TimeToLive), &[]),
+    ("time-to-live", with(Feature::TimeToLive), &[Cli]),
     ("duplicates", with(Feature::Duplicates), &[]),
     ("dead-letter", with(Feature::DeadLetter), &[]),
-    ("journal", with(Feature::Journal), &[]),
+    ("journal", with(Feature::Journal), &[Cli]),
     ("defer", with(Feature::Defer), &[]),
     ("peek", with(Feature::Peek), &[]),
     ("keys", with(Feature::Keys), &[]),
     ("topic", with(Feature::Topic), &[]),
-    ("forward", with(Feature::Forward), &[]),
+    ("forward", with(Feature::Forward), &[Cli]),
     ("sessions", with(Feature::Sessions), &[]),
     ("trigger", with(Feature::Trigger), &[]),
     ("transfer", with(Feature::Transfer), &[]),
@@ -225,6 +230,14 @@ impl Trial {
             Replicated => "replicated",
         };
         format!("{interface}/{}/{}", self.work_name, self.shape.name)
+    }
+
+    /// The numbers of the queues that a client takes its turns at, in no order.
+    pub fn queues_of(&self, client: usize) -> Vec<usize> {
+        let mut share: Vec<_> =
+            (client % self.work.queues..self.work.queues).step_by(self.shape.clients).collect();
+        fastrand::shuffle(&mut share);
+        share
     }
 
     pub fn has_library_peers(&self) -> bool {

@@ -11,25 +11,26 @@ mod run;
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use self::audit::Pool;
 use self::cases::{Feature, Flow, Interface, Trial};
 use self::links::library::Waiting;
-use self::report::{Case, FLOOR, OURS};
+use self::report::Case;
 use self::run::{Phase, Run};
+use crate::alternation::{alternate, median};
 use crate::bodies::Content;
-use crate::compare::figures::{alternate, median};
-use crate::compare::positive_seconds;
-use crate::contestants::{self, Open, Role, Store, floor};
+use crate::contestants::{self, FLOOR, OURS, Open, Role, Store, floor};
+use crate::flags::{Place, Timing};
 use crate::server::process::Kind;
 use crate::system;
 
 #[derive(clap::Args)]
+#[command(mut_arg("rounds", |flag| flag.default_value("1")))]
+#[command(mut_arg("duration", |flag| flag.default_value("0.5")))]
 pub struct Options {
     /// The cases to run [default: all]. They are named INTERFACE/WORK/SHAPE, and `async`, `cold`,
     /// `cold/batch` or `server/pri` each choose all that have this at the start of a part.
@@ -38,18 +39,13 @@ pub struct Options {
     /// Prints the names of the chosen cases, and runs none.
     #[arg(long)]
     list: bool,
-    /// A folder on the drive to measure. Each run makes a folder in it, and removes that afterwards.
-    #[arg(long, default_value_os_t = std::env::temp_dir())]
-    dir: PathBuf,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    timing: Timing,
     /// Prints a line of JSON for each case as it ends, instead of the ranked table.
     #[arg(long)]
     json: bool,
-    /// How many runs each median is taken from.
-    #[arg(long, default_value = "1")]
-    rounds: NonZeroUsize,
-    /// How long a run is timed, after a warm-up of half as long. The program has a fixed input instead.
-    #[arg(long = "seconds", value_name = "SECONDS", default_value = "0.5", value_parser = positive_seconds)]
-    duration: Duration,
     /// Runs only these contestants, such as `restante,floor`.
     #[arg(long, value_name = "CONTESTANT", value_delimiter = ',', value_parser = contestant_name)]
     only: Vec<&'static str>,
@@ -100,8 +96,6 @@ pub fn run(options: &Options) -> Result<()> {
     if options.list {
         return Ok(trials.iter().flat_map(names).try_for_each(|name| writeln!(io::stdout(), "{name}"))?);
     }
-    std::fs::create_dir_all(&options.dir)
-        .with_context(|| format!("cannot create {}", options.dir.display()))?;
     let (mut cases, mut failures) = (Vec::new(), 0);
     for (index, trial) in trials.iter().enumerate() {
         if io::stderr().is_terminal() {
@@ -183,18 +177,19 @@ impl Options {
             0 => Arc::clone(&ours),
             extra_bytes => Pool::new(work.content, work.body_bytes + extra_bytes, trial.scale),
         };
-        let runs = alternate(self.rounds.get(), self.entrants(trial), |&entrant| {
+        let runs = alternate(self.timing.rounds, self.entrants(trial), |&entrant| {
             let pool = if let Entrant::Rival(..) = entrant { &rivals } else { &ours };
             let run = || self.run_once(entrant, trial, pool);
             if work.refused { refusal::without_fast_paths(run) } else { run() }
         });
-        let median_of = |rates: Vec<f64>| median(rates.into_iter()).expect("there is at least one round");
+        let median_of = |rates: Vec<f64>| median(rates).expect("there is at least one round");
         runs.into_iter().map(|(entrant, rates)| (entrant, rates.map(median_of))).collect()
     }
 
     fn run_once(&self, entrant: Entrant, trial: &Trial, pool: &Arc<Pool>) -> Result<f64> {
-        let folder = system::fresh_folder(&self.dir)?;
-        let run = |phases| entrant.run(folder.path(), &Run { trial, pool, phases, duration: self.duration });
+        let folder = self.place.fresh_folder()?;
+        let run =
+            |phases| entrant.run(folder.path(), &Run { trial, pool, phases, duration: self.timing.duration });
         if trial.work.flow != Flow::ColdDrain {
             return run(&[Phase::Stock, Phase::Timed]);
         }

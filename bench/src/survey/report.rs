@@ -5,8 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-pub const OURS: &str = "restante";
-pub const FLOOR: &str = "floor";
+use crate::contestants::{FLOOR, OURS, best_peer};
 
 #[derive(Serialize)]
 pub struct Case {
@@ -22,11 +21,6 @@ impl Case {
         let distance = results.get(FLOOR).zip(results.get(OURS)).map(|(floor, ours)| floor / ours);
         Case { name, results, distance }
     }
-
-    fn best_peer(&self) -> Option<(&'static str, f64)> {
-        let peers = self.results.iter().filter(|(name, _)| ![OURS, FLOOR].contains(name));
-        peers.map(|(name, rate)| (*name, *rate)).max_by(|one, other| one.1.total_cmp(&other.1))
-    }
 }
 
 pub fn table(out: &mut dyn Write, mut cases: Vec<Case>) -> io::Result<()> {
@@ -38,7 +32,10 @@ pub fn table(out: &mut dyn Write, mut cases: Vec<Case>) -> io::Result<()> {
     let number =
         |value: Option<f64>, decimals| value.map_or("-".to_owned(), |value| format!("{value:.decimals$}"));
     for case in &cases {
-        let (ours, (peer, rate)) = (case.results.get(OURS).copied(), case.best_peer().unzip());
+        let (ours, (peer, rate)) = (
+            case.results.get(OURS).copied(),
+            best_peer(case.results.iter().map(|(name, rate)| (*name, *rate))).unzip(),
+        );
         line([
             &case.name,
             &number(case.distance, 2),

@@ -7,9 +7,9 @@ mod nodes;
 mod settings;
 
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use amqp::Channel;
@@ -44,7 +44,7 @@ impl Rabbits {
     /// Lets the nodes go on. The next client looks for the leader afresh, in case a pause caused an election.
     pub fn resume(&self) {
         self.nodes.signal(Signal::CONT);
-        *self.known_leader() = None;
+        *self.leader.lock() = None;
     }
 
     /// Connects to the node that leads the queue.
@@ -54,7 +54,7 @@ impl Rabbits {
 
     /// Empties the queue. The nodes must be running, and every client dropped or its task aborted.
     pub async fn purge(&self) -> Result<()> {
-        *self.known_leader() = None;
+        *self.leader.lock() = None;
         let leader = self.leader().await?;
         // A closing channel may still publish, and gives back what it has not acknowledged. The total counts
         // those messages too, which the count that AMQP reports does not.
@@ -71,7 +71,7 @@ impl Rabbits {
 
     /// Finds the leader once the members themselves say that one of them leads and the two others follow.
     async fn leader(&self) -> Result<usize> {
-        if let Some(leader) = *self.known_leader() {
+        if let Some(leader) = *self.leader.lock() {
             return Ok(leader);
         }
         let find = format!(
@@ -86,12 +86,8 @@ impl Rabbits {
         let answer = answer.context("waiting for the queue to have three online members")?;
         let leader = (0..NODES).find(|&node| answer.contains(&nodes::name(node)));
         let leader = leader.with_context(|| format!("the queue's leader {answer} is none of the nodes"))?;
-        *self.known_leader() = Some(leader);
+        *self.leader.lock() = Some(leader);
         Ok(leader)
-    }
-
-    fn known_leader(&self) -> MutexGuard<'_, Option<usize>> {
-        self.leader.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -5,15 +5,17 @@ use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use restante_powercut::Running;
+use rustix::process::Signal;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
 use super::settings::{ERLANG_FLAGS, configuration};
+use crate::system;
 
 pub const NODES: usize = 3;
 
@@ -27,23 +29,13 @@ pub fn name(node: usize) -> String {
     format!("rabbit{node}@localhost")
 }
 
-struct Process(Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        // These fail only if it has ended already. A VM's helper processes end when their pipes close.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 pub struct Nodes {
     folder: PathBuf,
     amqp_ports: [u16; NODES],
     distribution_ports: [u16; NODES],
     epmd_port: u16,
-    servers: Vec<Process>,
-    epmd: Option<Process>,
+    servers: Vec<Running>,
+    epmd: Option<Running>,
 }
 
 impl Nodes {
@@ -78,7 +70,7 @@ impl Nodes {
     pub fn signal(&self, signal: Signal) {
         for server in &self.servers {
             // A node that has died shows when the queue's members are next counted.
-            let _ = kill_process(Pid::from_child(&server.0), signal);
+            let _ = system::signal(server.id(), signal);
         }
     }
 
@@ -109,7 +101,7 @@ impl Nodes {
         }
     }
 
-    async fn start_server(&self, node: usize) -> Result<Process> {
+    async fn start_server(&self, node: usize) -> Result<Running> {
         let folder = self.folder.join(format!("node{node}"));
         fs::create_dir(&folder)?;
         let members: Vec<_> = (0..=node).map(|member| format!("'{}'", name(member))).collect();
@@ -151,13 +143,13 @@ impl Nodes {
 }
 
 /// Starts a program and waits until it listens on `port`.
-async fn launch(mut command: Command, port: u16, log: &Path) -> Result<Process> {
+async fn launch(mut command: Command, port: u16, log: &Path) -> Result<Running> {
     let output = File::create(log)?;
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-    let mut process = Process(command.spawn().context("starting setpriv, which is part of util-linux")?);
+    let mut process = Running::start(&mut command).context("setpriv is part of util-linux")?;
     let deadline = Instant::now() + START_PATIENCE;
     while TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_err() {
-        if process.0.try_wait()?.is_some() || Instant::now() > deadline {
+        if process.status()?.is_some() || Instant::now() > deadline {
             bail!("RabbitMQ did not start. {} says:\n{}", log.display(), fs::read_to_string(log)?);
         }
         sleep(RETRY_INTERVAL).await;

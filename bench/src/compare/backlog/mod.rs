@@ -2,32 +2,30 @@
 //! cache and drains it.
 
 mod drive;
-pub mod phases;
+mod job;
 
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::RangedU64ValueParser;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use self::drive::DriveTimes;
-use self::phases::{Drained, Filled};
+pub use self::job::BacklogJob;
+use self::job::{Drained, Filled, Phase};
 use super::Options;
 use super::figures::{Figure, Outcome, Sample};
-use crate::bodies::BODY_BYTES_MIN;
+use crate::child::Job;
 use crate::contestants::{Contestant, Role};
-use crate::{child, system};
+use crate::{flags, system};
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]
 pub struct Backlog {
     /// The number of messages in the backlog.
     #[arg(long, default_value = "10000000")]
     messages: NonZeroUsize,
     /// The size of each body in the backlog.
-    #[arg(long, default_value_t = 256)]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(BODY_BYTES_MIN as u64..))]
+    #[arg(long, default_value_t = 256, value_parser = flags::body_bytes)]
     body_bytes: usize,
     /// How long a drained store may tidy up before its files are measured.
     #[arg(long, default_value_t = 5)]
@@ -57,7 +55,7 @@ impl Runs {
         let entrants = options.entrants().filter(|who| who.open_store.is_some() && who.role != Role::Floor);
         let contestants = entrants.map(|entrant| (entrant, Vec::new())).collect();
         let mut runs = Self { messages, contestants, drive: Vec::new() };
-        for _ in 0..options.rounds.get() {
+        for _ in 0..options.timing.rounds.get() {
             let time_drive = |folder: &Path| drive::time(folder, messages * backlog.body_bytes);
             runs.drive.push(options.in_fresh_folder("the bare drive", time_drive)?);
             for (entrant, rounds) in &mut runs.contestants {
@@ -92,26 +90,11 @@ fn figure<T>(rounds: &[T], value: impl Fn(&T) -> f64) -> Figure {
 
 impl Backlog {
     fn run(self, contestant: &Contestant, folder: &Path) -> Result<(Filled, Drained)> {
-        let filled: Filled = self.run_phase("fill", contestant, folder)?;
+        let job = |phase| BacklogJob { phase, contestant: contestant.name.to_owned(), backlog: self };
+        let filled: Filled = job(Phase::Fill).in_child(folder).context("the fill failed")?;
         system::evict_from_page_cache(folder)?;
-        let drained: Drained = self.run_phase("drain", contestant, folder)?;
+        let drained: Drained = job(Phase::Drain).in_child(folder).context("the drain failed")?;
         ensure!(filled.digest == drained.digest, "other bodies were received than sent");
         Ok((filled, drained))
-    }
-
-    fn run_phase<T: DeserializeOwned>(
-        self,
-        phase: &str,
-        contestant: &Contestant,
-        folder: &Path,
-    ) -> Result<T> {
-        let mut command = Command::new(std::env::current_exe()?);
-        command
-            .args(["backlog-phase", phase, contestant.name])
-            .arg(std::path::absolute(folder)?)
-            .arg(format!("--messages={}", self.messages))
-            .arg(format!("--body-bytes={}", self.body_bytes))
-            .arg(format!("--idle-seconds={}", self.idle_seconds));
-        child::kill_on_report(&mut command).with_context(|| format!("the {phase} failed"))
     }
 }

@@ -15,10 +15,10 @@ use parking_lot::Mutex;
 
 use self::cold::Cold;
 use self::group_commit::GroupCommit;
-use super::{Batch, Client, Contestant, Log, Open, Role, Store, Workload};
+use super::{Batch, Client, Contestant, FLOOR, Log, Open, Role, Store, Workload};
 
 pub const CONTESTANT: Contestant = Contestant {
-    name: "floor",
+    name: FLOOR,
     role: Role::Floor,
     open_store: Some(DURABLE),
     open_log: Some(|folder, workload| Ok(Box::new(GroupCommit::create(&folder.join("log"), workload)?))),

@@ -5,4 +5,3 @@ pub mod library;
 pub mod replicated;
 pub mod rival;
 pub mod server;
-mod site;

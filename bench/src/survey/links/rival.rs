@@ -38,8 +38,8 @@ pub fn run(folder: &Path, run: &Run<'_>, open: Open<dyn Store>) -> Result<f64> {
         let pairs = (0..shape.clients / 2).map(|_| Ok(Partner::pair(lanes(LEAD_MAX)?)));
         return run.on_threads(pairs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect());
     }
-    let links = (0..shape.clients).map(|_| {
-        let (mut queues, aside) = (lanes(work.queues.div_ceil(shape.clients))?, lanes(1)?.remove(0));
+    let links = (0..shape.clients).map(|client| {
+        let (mut queues, aside) = (lanes(run.trial.queues_of(client).len())?, lanes(1)?.remove(0));
         fastrand::shuffle(&mut queues);
         let marks = Marks { lane: aside, mark: Batch::from([Bytes::from_static(&[0; 8])]), is_held: false };
         Ok(Rival { feature: work.feature, lanes: queues, lane: 0, marks, sent: None, is_given_back: false })

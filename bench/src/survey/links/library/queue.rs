@@ -1,81 +1,24 @@
-//! restante's library, with default options, on threads that wait or on tasks that await.
+//! One client's calls on queues, for each feature.
 
 use std::mem;
-use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use restante::{
-    Browse, Delivery, Envelope, Message, Outgoing, Pending, Queue, Receipt, Receive, Receiver, Redrive,
-    Session, Settlement, Store, Token, Transaction,
+    Browse, Delivery, Envelope, Message, Outgoing, Queue, Receipt, Receive, Receiver, Redrive, Session,
+    Settlement, Store, Token, Transaction,
 };
 
 use super::site::Site;
+use super::{Names, Waiting};
 use crate::contestants::Batch;
 use crate::survey::audit::Audit;
-use crate::survey::cases::{Feature, NAME_BYTES, PROPERTIES, PROPERTY_TEXT, SUBSCRIPTIONS, property_name};
+use crate::survey::cases::{Feature, PRIORITIES, PROPERTIES, PROPERTY_TEXT, SUBSCRIPTIONS, property_name};
 use crate::survey::run::{Link, Run, WAIT};
 
 static PROPERTY_NAMES: LazyLock<Vec<String>> = LazyLock::new(|| (0..PROPERTIES).map(property_name).collect());
-
-#[derive(Clone, Copy)]
-pub enum Waiting {
-    Thread,
-    Task,
-}
-
-impl Waiting {
-    async fn on<T>(self, pending: Pending<T>) -> restante::Result<T> {
-        match self {
-            Waiting::Thread => pending.wait(),
-            Waiting::Task => pending.await,
-        }
-    }
-}
-
-pub fn run(folder: &Path, run: &Run<'_>, waiting: Waiting) -> Result<f64> {
-    let site = Site::open(folder, run.trial)?;
-    let clients = 0..run.trial.shape.clients;
-    let rate = if run.trial.work.feature == Feature::Keys {
-        let link = |client| KeysLink {
-            store: site.store.clone(),
-            waiting,
-            names: Names::of(client),
-            keys: Vec::new(),
-        };
-        play(run, waiting, clients.map(link).collect())
-    } else {
-        play(
-            run,
-            waiting,
-            clients.map(|client| QueueLink::new(&site, run, client, waiting)).collect::<Result<_>>()?,
-        )
-    }?;
-    site.close().map(|()| rate)
-}
-
-fn play(run: &Run<'_>, waiting: Waiting, links: Vec<impl Link + 'static>) -> Result<f64> {
-    match waiting {
-        Waiting::Thread => run.on_threads(links),
-        Waiting::Task => run.on_tasks(&tokio::runtime::Builder::new_multi_thread().build()?, links),
-    }
-}
-
-/// Names that never repeat, and that are in no order.
-struct Names(u64);
-
-impl Names {
-    fn of(client: usize) -> Names {
-        Names((client as u64) << 48)
-    }
-
-    fn next(&mut self) -> String {
-        self.0 += 1;
-        format!("{:0NAME_BYTES$x}", self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15))
-    }
-}
 
 /// A queue that a client takes its turn at.
 struct Lane {
@@ -84,7 +27,7 @@ struct Lane {
     receiver: Receiver,
 }
 
-struct QueueLink {
+pub struct QueueLink {
     store: Store,
     sender: Option<(Store, Outgoing)>,
     waiting: Waiting,
@@ -102,16 +45,15 @@ struct QueueLink {
 }
 
 impl QueueLink {
-    fn new(site: &Site, run: &Run<'_>, client: usize, waiting: Waiting) -> Result<QueueLink> {
+    pub fn new(site: &Site, run: &Run<'_>, client: usize, waiting: Waiting) -> Result<QueueLink> {
         let (work, shape, name) = (run.trial.work, run.trial.shape, format!("client-{client}"));
         let lane = |queue: &Queue| Lane {
             entrance: site.entrance.as_ref().unwrap_or(queue).clone(),
             queue: queue.clone(),
             receiver: queue.receiver(&name),
         };
-        let queues = site.queues[..work.queues].iter().skip(client % work.queues).step_by(shape.clients);
-        let mut lanes: Vec<_> = queues.map(lane).collect();
-        fastrand::shuffle(&mut lanes);
+        let lanes: Vec<_> =
+            run.trial.queues_of(client).into_iter().map(|number| lane(&site.queues[number])).collect();
         // The other subscriptions of a topic.
         site.queues[work.queues..].iter().try_for_each(|queue| lanes[0].receiver.watch(queue))?;
         Ok(QueueLink {
@@ -185,7 +127,7 @@ fn message(body: &Bytes, feature: Feature, names: &mut Names, session_id: &str) 
                 message.property(&pair[0], number).property(&pair[1], PROPERTY_TEXT)
             })
         }
-        Feature::Priorities => message.priority(fastrand::u32(..1_000_000)),
+        Feature::Priorities => message.priority(fastrand::u32(..PRIORITIES)),
         Feature::Schedule => message.delay(Duration::from_millis(5)),
         Feature::TimeToLive => message.ttl(Duration::from_secs(3600)),
         Feature::Duplicates => message.message_id(names.next()),
@@ -291,42 +233,5 @@ impl Link for QueueLink {
             self.waiting.on(session.close()).await?;
         }
         Ok(())
-    }
-}
-
-/// Bodies as the values of new keys. A batch is a transaction.
-struct KeysLink {
-    store: Store,
-    waiting: Waiting,
-    names: Names,
-    keys: Vec<String>,
-}
-
-impl Link for KeysLink {
-    async fn send(&mut self, batch: &Batch) -> Result<()> {
-        self.keys = batch.iter().map(|_| self.names.next()).collect();
-        if let [key] = &self.keys[..] {
-            return Ok(self.waiting.on(self.store.keys().put(key, &batch[0])).await?);
-        }
-        let mut transaction = self.store.transaction();
-        self.keys.iter().zip(&batch[..]).for_each(|(key, body)| transaction.put(key, body));
-        Ok(self.waiting.on(transaction.commit()).await.map(drop)?)
-    }
-
-    async fn receive(&mut self, _count: usize, audit: &mut Audit) -> Result<()> {
-        let keys = self.store.keys();
-        for get in self.keys.iter().map(|key| keys.get(key)).collect::<Vec<_>>() {
-            audit.receive(&self.waiting.on(get).await?.context("a key that was put is not there")?);
-        }
-        Ok(())
-    }
-
-    async fn complete(&mut self) -> Result<()> {
-        if let [key] = &self.keys[..] {
-            return Ok(self.waiting.on(self.store.keys().delete(key)).await?);
-        }
-        let mut transaction = self.store.transaction();
-        self.keys.iter().for_each(|key| transaction.delete(key));
-        Ok(self.waiting.on(transaction.commit()).await.map(drop)?)
     }
 }

@@ -5,7 +5,6 @@ mod group;
 mod ledger;
 mod load;
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use self::group::Group;
 use self::load::{LOCK, Load, QUEUE};
 use super::example::wire::Request;
+use crate::flags::Place;
 use crate::{bodies, system};
 
 /// A group that takes longer over a step has stopped.
@@ -25,9 +25,8 @@ const EMPTY_NODE_MEBIBYTES: usize = 80;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where the stores go.
-    #[arg(long, default_value = ".")]
-    dir: PathBuf,
+    #[command(flatten)]
+    place: Place,
     /// How many faults. A node is added after a third of them, and the leader removed after two thirds.
     #[arg(long, default_value_t = 100)]
     rounds: usize,
@@ -44,7 +43,7 @@ pub fn run(options: &Options) -> Result<()> {
         let seed = options.seed.unwrap_or_else(|| fastrand::u64(..));
         println!("seed {seed}");
         let mut chance = fastrand::Rng::with_seed(seed);
-        let mut group = Group::found(system::fresh_folder(&options.dir)?).await?;
+        let mut group = Group::found(options.place.fresh_folder()?).await?;
         group.order(|| Request::Create { queue: QUEUE.to_owned(), lock_ms: LOCK.as_millis() as u64 }).await;
         let mut load = Load::start(&group);
         for round in 0..options.rounds {

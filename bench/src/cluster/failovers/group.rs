@@ -1,4 +1,4 @@
-//! The processes of the rounds, each behind its door.
+//! The processes of the group, each behind its door.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tempfile::TempDir;
 use tokio::time::sleep;
 
@@ -14,6 +14,7 @@ use super::door::{self, Wiring};
 use crate::cluster::example::client::{self, Client};
 use crate::cluster::example::process::Process;
 use crate::cluster::example::wire::{Contents, Reply, Request, Status};
+use crate::system;
 
 /// Enough for a node to catch up, or to read all that it holds.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -131,7 +132,7 @@ impl Group {
     }
 
     pub fn signal(&self, id: u64, signal: Signal) -> Result<()> {
-        Ok(kill_process(Pid::from_raw(self.process_id(id)? as i32).context("it has no process id")?, signal)?)
+        system::signal(self.process_id(id)?, signal)
     }
 
     pub async fn cut_for(&self, time: Duration, links: Vec<(u64, u64)>) {

@@ -8,9 +8,9 @@ use restante::{
     Filter, Message, Outgoing, Pending, Queue, QueueOptions, Store, TransferOptions, Trigger, TriggerOptions,
 };
 
-use crate::survey::cases::{Feature, SUBSCRIPTIONS, Trial, property_name};
+use crate::survey::cases::{Feature, SUBSCRIPTIONS, Trial, property_name, queue_name};
 
-const QUEUE: &str = "orders";
+pub const FOLDER: &str = "store";
 const INBOX: &str = "inbox";
 const MACHINE: &str = "depot";
 
@@ -27,7 +27,7 @@ pub struct Site {
 
 impl Site {
     pub fn open(folder: &Path, trial: &Trial) -> Result<Site> {
-        let store = Store::open(folder.join("store"))?;
+        let store = Store::open(folder.join(FOLDER))?;
         let mut site = Site { store, entrance: None, queues: Vec::new(), sender: None, trigger: None };
         let (store, plain) = (&site.store, QueueOptions::new);
         let options = match trial.work.feature {
@@ -37,30 +37,32 @@ impl Site {
             Feature::Sessions => plain().sessions(true),
             _ => plain(),
         };
-        let creations: Vec<_> = match (trial.work.feature, trial.work.queues) {
-            (Feature::Topic, _) => {
+        let creations: Vec<_> = match trial.work.feature {
+            Feature::Topic => {
                 let topic = store.create_topic(INBOX, plain()).wait()?;
                 site.entrance = Some(Queue::clone(&topic));
                 let subscribe = |number: usize| {
                     let range = format!("{0} >= {number} AND {0} < {1}", property_name(0), number + 1);
-                    anyhow::Ok(topic.subscribe(&format!("{QUEUE}-{number}"), Filter::sql(&range)?, plain()))
+                    anyhow::Ok(topic.subscribe(&queue_name(number), Filter::sql(&range)?, plain()))
                 };
                 (0..SUBSCRIPTIONS).map(subscribe).collect::<Result<_>>()?
             }
-            (_, 1) => vec![store.create_queue(QUEUE, options)],
-            (_, count) => {
-                (0..count).map(|number| store.create_queue(&format!("{QUEUE}-{number}"), plain())).collect()
-            }
+            _ => (0..trial.work.queues)
+                .map(|number| store.create_queue(&queue_name(number), options.clone()))
+                .collect(),
         };
         site.queues = creations.into_iter().map(Pending::wait).collect::<Result<_, _>>()?;
 
         match trial.work.feature {
             Feature::Forward => {
-                site.entrance = Some(store.create_queue(INBOX, plain().forward_to(QUEUE)).wait()?);
+                site.entrance =
+                    Some(store.create_queue(INBOX, plain().forward_to(queue_name(0).as_str())).wait()?);
             }
             Feature::Trigger => {
                 let (inbox, queue) = (store.create_queue(INBOX, plain()).wait()?, site.queues[0].clone());
-                let options = TriggerOptions::retrieve().concurrency(trial.shape.clients);
+                // A trigger has no batches, so it gets a thread for each message that is in flight.
+                let options =
+                    TriggerOptions::retrieve().concurrency(trial.shape.clients * trial.shape.batch_size);
                 site.trigger = Some(inbox.trigger("relay", options, move |message, transaction| {
                     transaction.send(&queue, Message::new(message.body().clone()));
                     Ok(())
@@ -71,7 +73,7 @@ impl Site {
                 store.set_transfer_options(TransferOptions::new().names([MACHINE])).wait()?;
                 let sender = Store::open(folder.join("sender"))?;
                 let outgoing = sender.outgoing(MACHINE).wait()?;
-                site.entrance = Some(outgoing.to(QUEUE)?);
+                site.entrance = Some(outgoing.to(&queue_name(0))?);
                 site.sender = Some((sender, outgoing));
             }
             _ => {}
