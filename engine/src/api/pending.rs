@@ -74,6 +74,11 @@ impl<T> Pending<T> {
         })))
     }
 
+    /// Whether it has taken effect, and waits only for the disk.
+    pub(super) fn has_taken_effect(&self) -> bool {
+        matches!(self.0, Stage::Plain(Reply::Known(Ok(_), _)))
+    }
+
     /// Blocks until the operation is confirmed or has failed. In an async task, await it instead.
     #[inline]
     pub fn wait(mut self) -> Result<T> {

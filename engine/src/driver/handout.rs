@@ -8,13 +8,14 @@ use std::sync::atomic::Ordering;
 
 use restante_wal::{Batch, Position};
 
+use super::lookout::Sighting;
 use super::receivers::{Ask, Seat};
 use super::reply::Reply;
 use super::turn::Turn;
 use super::{Driver, Mode, Urgency};
 use crate::format;
 use crate::model::cause::Cause;
-use crate::model::entry::{Flags, Key, MessageState};
+use crate::model::entry::{Flags, MessageState};
 use crate::model::error::{Error, Result};
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
@@ -25,7 +26,6 @@ use crate::rules::fate::Ending;
 use crate::rules::receive::HAND_OVER_GRACE;
 use crate::rules::select::{self, Budget};
 use crate::rules::settle::{self, Verdict};
-use crate::rules::watch::Seen;
 use crate::storage::cache::Bundle;
 
 /// The locks on a handout's messages.
@@ -60,8 +60,7 @@ pub(crate) enum Extra {
     None,
     /// The session that was accepted.
     Session(Arc<str>),
-    /// What a lookout has seen with these, and the key of each, in order of arrival.
-    Seen(Box<(Seen, Vec<Key>)>),
+    Sighting(Box<Sighting>),
     /// The lowest sequence number of the outgoing queue that has no answer.
     Unsettled(u64),
 }

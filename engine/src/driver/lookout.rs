@@ -7,9 +7,33 @@ use super::handout::{Extra, Handout};
 use super::receivers::{Ask, Part, Seat};
 use super::reply::Reply;
 use super::turn::Turn;
+use crate::model::entry::Key;
 use crate::model::error::Result;
 use crate::model::queue::QueueRef;
-use crate::rules::watch::Seen;
+use crate::rules::watch::{Obstacles, Seen};
+
+pub(crate) struct Lookout {
+    seen: Seen,
+    /// What stood in the way of a message that the trigger waits for.
+    obstacles: Option<Obstacles>,
+    /// Whether the next look ends at once.
+    is_roused: bool,
+}
+
+/// What a look gives along with its messages.
+pub(crate) struct Sighting {
+    pub(crate) seen: Seen,
+    /// Of each message, in order of arrival.
+    pub(crate) keys: Vec<Key>,
+    /// Whether a message that was held back may be free now.
+    pub(crate) was_roused: bool,
+}
+
+impl Lookout {
+    fn note(&mut self, present: Obstacles) {
+        self.is_roused |= self.obstacles.take_if(|before| *before != present).is_some();
+    }
+}
 
 impl Seat {
     /// Two with one name would overwrite each other's progress.
@@ -19,7 +43,8 @@ impl Seat {
         queue: &QueueRef,
         seen: Seen,
     ) -> Result<Arc<Seat>> {
-        let seat = Seat::new(handle, name, Some(queue.clone()), Part::Lookout(seen));
+        let lookout = Lookout { seen, obstacles: None, is_roused: false };
+        let seat = Seat::new(handle, name, Some(queue.clone()), Part::Lookout(Box::new(lookout)));
         seat.number.clone()?;
         let namesakes = handle.turn(|turn| {
             let open =
@@ -40,9 +65,41 @@ impl Seat {
 
     /// Has what a failed look took be shown again.
     pub(crate) fn rewind(&self, seen: Seen) {
-        if let Ok(number) = self.number {
-            let _ = self.handle.turn(|turn| turn.core.receivers[number as usize].part = Part::Lookout(seen));
-        }
+        self.instruct(None, |lookout, _| (lookout.seen, lookout.is_roused) = (seen, true));
+    }
+
+    /// Ends the present look, or else the next.
+    pub(crate) fn rouse(&self) {
+        self.instruct(None, |lookout, _| lookout.is_roused = true);
+    }
+
+    /// Has a look end once that message may be free, so that nobody need poll for it.
+    pub(crate) fn watch_over(&self, id: u64) {
+        self.instruct(Some(id), |lookout, in_the_way| match in_the_way {
+            Some(obstacles) => {
+                lookout.note(obstacles);
+                lookout.obstacles = Some(obstacles);
+            }
+            None => lookout.is_roused = true,
+        });
+    }
+
+    /// `change` is told what holds back the message with that id, if anything does.
+    fn instruct(&self, id: Option<u64>, change: impl FnOnce(&mut Lookout, Option<Obstacles>)) {
+        let Ok(number) = self.number else { return };
+        // A store that has closed says so at the next look.
+        let _ = self.handle.turn(|turn| {
+            let (core, now) = (&mut *turn.core, turn.now);
+            let (receiver, held) = (&mut core.receivers[number as usize], &core.state.held);
+            let (Part::Lookout(lookout), queue) = (&mut receiver.part, receiver.watched[0].id) else {
+                return;
+            };
+            let in_the_way = held.families.view(queue).zip(id).and_then(|(view, id)| {
+                Some(Obstacles::of(held, view, now)).filter(|obstacles| obstacles.hold_back(view, id))
+            });
+            change(lookout, in_the_way);
+            core.state.effects.stirred.push(queue);
+        });
     }
 }
 
@@ -50,19 +107,22 @@ impl Turn<'_> {
     pub(super) fn try_look(&mut self, number: u32, ask: Ask) -> Option<Reply<Handout>> {
         let core = &mut *self.core;
         let receiver = &mut core.receivers[number as usize];
-        let (Part::Lookout(seen), queue) = (&mut receiver.part, &receiver.watched[0]) else { return None };
+        let (Part::Lookout(lookout), queue) = (&mut receiver.part, &receiver.watched[0]) else { return None };
         let view = match core.state.held.view(queue) {
             Ok(view) => view,
             Err(gone) => return Some(self.reply(Err(gone))),
         };
+        lookout.note(Obstacles::of(&core.state.held, view, self.now));
         let (mut keys, messages): (Vec<_>, Vec<_>) =
-            seen.look(view, queue, ask.budget, self.now).into_iter().unzip();
-        if messages.is_empty() {
+            lookout.seen.look(view, queue, ask.budget, self.now).into_iter().unzip();
+        let was_roused = std::mem::take(&mut lookout.is_roused);
+        if messages.is_empty() && !was_roused {
             return None;
         }
         keys.sort_by_key(|key| key.arrival);
+        let sighting = Sighting { seen: lookout.seen.clone(), keys, was_roused };
         let mut handout = Handout::default();
-        (handout.messages, handout.extra) = (messages, Extra::Seen(Box::new((seen.clone(), keys))));
+        (handout.messages, handout.extra) = (messages, Extra::Sighting(Box::new(sighting)));
         let supply = self.attach_records(&mut handout.messages);
         Some(self.hand_out(handout, supply))
     }

@@ -12,7 +12,7 @@ pub(crate) mod handout;
 mod jobs;
 mod keeper;
 mod line;
-mod lookout;
+pub(crate) mod lookout;
 #[cfg(test)]
 mod models;
 mod notes;

@@ -8,6 +8,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::handout::Handout;
+use super::lookout::Lookout;
 use super::reply::Reply;
 use super::session::Tenancy;
 use super::turn::Turn;
@@ -24,7 +25,6 @@ use crate::rules::fate::Ending;
 use crate::rules::receive::{self, Holder};
 use crate::rules::select::Budget;
 use crate::rules::settle;
-use crate::rules::watch::Seen;
 
 pub(super) type Receivers = Slab<Registration>;
 
@@ -47,7 +47,7 @@ pub(crate) enum Part {
     Acceptor,
     Session(Tenancy),
     /// It is shown each arrival, and locks nothing.
-    Lookout(Seen),
+    Lookout(Box<Lookout>),
     /// It takes what is to go to another store.
     Courier,
 }

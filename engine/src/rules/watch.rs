@@ -1,14 +1,35 @@
 //! Showing each arrival in a queue once, in the queue's order, without taking anything.
 
+use super::receive;
 use super::select::{self, Budget};
 use crate::format::codec::codec_for_struct;
-use crate::model::entry::{Entry, Key, Place};
+use crate::model::entry::{Entry, Flags, Key, Place};
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
 use crate::model::time::Now;
-use crate::state::View;
+use crate::state::{Snapshot, View};
 
 const LAST: Key = Key { rank: u64::MAX, tie: u64::MAX, arrival: u64::MAX };
+
+/// Changes whenever a message that was locked, or was held back in another way, may have become free.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Obstacles {
+    /// While no lock begins, their number only falls.
+    next_serial: u64,
+    locks: u64,
+    is_paused: bool,
+}
+
+impl Obstacles {
+    pub(crate) fn of(held: &Snapshot, view: View<'_>, now: Now) -> Obstacles {
+        let (locks, is_paused) = (view.place(Place::Locked).len(), select::is_paused(view, now));
+        Obstacles { next_serial: held.next_serial, locks, is_paused }
+    }
+
+    pub(crate) fn hold_back(self, view: View<'_>, id: u64) -> bool {
+        self.is_paused || receive::must_wait(view, id)
+    }
+}
 
 /// What has been shown: for each step, the entries up to its key that had arrived by then.
 ///
@@ -35,7 +56,8 @@ impl Seen {
 
     /// The next entries that it has not, each with the key that it has while it is ready.
     ///
-    /// One that a receiver has locked meanwhile is among them, since it may come back to its place.
+    /// One that a receiver has locked meanwhile, or that backs off in its session, is among them, since
+    /// it comes back to its place and does not arrive anew.
     pub(crate) fn look(
         &mut self,
         view: View<'_>,
@@ -48,17 +70,20 @@ impl Seen {
         }
         let mut unseen = self.ready(view, budget.messages + 1);
         let earliest = self.0.first().filter(|step| step.through == LAST).map_or(0, |step| step.arrivals);
-        view.place(Place::Locked).visit_where(
-            &Key::default(),
-            |bounds| bounds.arrivals.last >= earliest,
-            |entry| {
-                let key = Key { rank: view.ready_rank(entry), ..entry.key() };
-                unseen.extend(
-                    (entry.parked_rank == 0 && !self.has(key)).then(|| (key, Place::Locked, entry.clone())),
-                );
-                true
-            },
-        );
+        let holds_up = |flags: Flags| flags.has(Flags::HOLDS_UP);
+        for place in [Place::Locked, Place::Parked] {
+            let is_locked = place == Place::Locked;
+            view.place(place).visit_where(
+                &Key::default(),
+                |bounds| bounds.arrivals.last >= earliest && (is_locked || holds_up(bounds.flags)),
+                |entry| {
+                    let key = Key { rank: view.ready_rank(entry), ..entry.key() };
+                    let keeps_its_place = holds_up(entry.flags) || (is_locked && entry.parked_rank == 0);
+                    unseen.extend((keeps_its_place && !self.has(key)).then(|| (key, place, entry.clone())));
+                    true
+                },
+            );
+        }
         unseen.sort_by_key(|(key, ..)| *key);
         let mut is_first = true;
         let count = unseen

@@ -1,5 +1,6 @@
 //! A disk whose reads or writes can be held up, to catch a call at a known stage.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex};
 
 use restante::simulation::SimulatedDisk;
@@ -10,6 +11,7 @@ use crate::watched::{Io, Watched};
 pub struct Gate {
     shut: Mutex<bool>,
     opened: Condvar,
+    passes: AtomicU64,
 }
 
 /// Opens the gate when it is dropped, so that a failed test can still close its store.
@@ -21,7 +23,12 @@ impl Gate {
         Stall(Arc::clone(self))
     }
 
+    pub fn passes(&self) -> u64 {
+        self.passes.load(Relaxed)
+    }
+
     fn pass(&self) {
+        self.passes.fetch_add(1, Relaxed);
         drop(self.opened.wait_while(self.shut.lock().unwrap(), |shut| *shut).unwrap());
     }
 }

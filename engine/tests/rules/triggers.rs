@@ -1,6 +1,7 @@
 //! Triggers. A last message that comes behind all others shows that nothing else was handled.
 
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use restante::{HandlerResult, Transaction, Trigger, TriggerOptions};
 
@@ -176,6 +177,107 @@ fn a_trigger_hides_nothing_that_it_has_not_taken() {
             held(&orders) == 0
         });
         assert_eq!(watch.calls(3), ["slow", "three", "two"]);
+    });
+}
+
+/// Waits until a trigger with one worker has nothing to do.
+fn await_rest(queue: &Queue) {
+    eventually(|| {
+        queue.receivers().unwrap().iter().any(|receiver| receiver.name == "watch" && receiver.waiting)
+    });
+}
+
+#[test]
+fn a_retrieve_trigger_does_not_poll_for_a_message_that_is_held_back() {
+    for is_paused in [false, true] {
+        in_ways(&[Way::Compaction], |world| {
+            let (orders, _) = world.filled(defaults().lock(FOR_EVER), ["slow", "two"]);
+            let (watch, brake) = Watch::stalling(&orders, retrieve());
+            watch.calls(1);
+            let locked = (!is_paused).then(|| take(&orders));
+            orders.pause_deliveries(if is_paused { FOR_EVER } else { NOW }).wait().unwrap();
+            drop(brake);
+            await_rest(&orders);
+            // Each try reads the message, since there is no cache.
+            let reads = world.gates.reads.passes();
+            for _ in 0..50 {
+                world.outlast(seconds(1));
+                stats(&orders);
+                await_rest(&orders);
+            }
+            assert!(world.gates.reads.passes() - reads < 5, "{}", world.gates.reads.passes() - reads);
+
+            locked.map_or_else(|| orders.resume_deliveries(), |locked| locked.release()).wait().unwrap();
+            eventually(|| {
+                world.outlast(seconds(1));
+                held(&orders) == 0
+            });
+            assert_eq!(watch.calls(2), ["slow", "two"]);
+        });
+    }
+}
+
+#[test]
+fn a_message_whose_deliveries_nothing_limits_is_tried_ever_more_seldom() {
+    in_ways(&[Way::Plain], |world| {
+        let (orders, _) = world.filled(defaults(), ["poison"]);
+        settle(&orders, Settlement::dead_letter("bad", ""));
+        let (clock, (tried, tries)) = (world.clock.clone(), mpsc::channel());
+        let watch = Watch::with(&orders.dead_letters(), TriggerOptions::retrieve(), move |_, _| {
+            tried.send(clock.now())?;
+            Err("no luck".into())
+        });
+        assert_eq!(watch.calls(10).len(), 10);
+        eventually(|| {
+            world.clock.advance(Duration::from_millis(50));
+            watch.calls(10).len() >= 16
+        });
+        drop(watch);
+        let times = Vec::from_iter(tries.try_iter());
+        for (pauses, pair) in times[9..16].windows(2).enumerate() {
+            assert!(pair[1] >= pair[0] + Duration::from_millis(100 << pauses), "{times:?}");
+        }
+        assert_eq!((world.take_reports().len(), stats(&orders.dead_letters()).held.ready), (times.len(), 1));
+    });
+}
+
+#[test]
+fn a_peek_trigger_sees_a_message_that_backs_off_in_its_session() {
+    each_way(|world| {
+        let orders = world.create(defaults().sessions(true).backoff(HOUR));
+        orders.send_batch(["one", "two"].map(|body| message(body).session_id("ada"))).wait().unwrap();
+        let session = orders.accept_session("worker", "ada", Receive::new()).wait().unwrap();
+        next(&session).abandon().wait().unwrap();
+        drop(session);
+        let orders = world.interrupt();
+        let watch = Watch::new(&orders, peek());
+        assert_eq!(watch.calls(2), ["one", "two"]);
+        world.outlast(HOUR);
+        send(&orders, message("last").session_id("ada"));
+        assert_eq!(watch.calls(3), ["one", "two", "last"]);
+    });
+}
+
+#[test]
+fn what_a_peek_trigger_has_committed_is_not_repeated_after_a_crash() {
+    const MESSAGES: usize = 300;
+    in_ways(&[Way::PowerCut], |world| {
+        let orders = world.create(defaults());
+        world.create_named("out", defaults());
+        orders.send_batch((0..MESSAGES).map(|n| message(&format!("{n:03}")))).wait().unwrap();
+        for goal in [20, 40, 60, 80, MESSAGES as u64] {
+            let (out, target) = (world.queue("out"), world.queue("out"));
+            let _watch =
+                Watch::with(&world.queue("orders"), TriggerOptions::peek(), move |message, transaction| {
+                    transaction.send(&target, message.to_message());
+                    Ok(())
+                });
+            eventually(|| held(&out) >= goal);
+            world.interrupt_store();
+        }
+        let mut copies = bodies(&world.queue("out"));
+        copies.sort();
+        assert_eq!(copies, bodies(&world.queue("orders")));
     });
 }
 

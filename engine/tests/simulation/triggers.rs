@@ -60,13 +60,18 @@ struct Life {
     rival: Receiver,
     inputs: Queue,
     outputs: Queue,
+    /// What the peeking trigger sends.
+    echoes: Queue,
     store: Store,
 }
 
-fn peek(queue: &Queue, options: TriggerOptions, sightings: &Sightings) -> Result<Trigger> {
-    let sightings = Arc::clone(sightings);
-    queue.trigger("peek", options, move |message, _| {
+fn peek(life: &Life, options: TriggerOptions, sightings: &Sightings) -> Result<Trigger> {
+    let (sightings, echoes) = (Arc::clone(sightings), life.echoes.clone());
+    life.inputs.trigger("peek", options, move |message, transaction| {
         sightings.lock().unwrap().push(serial(message));
+        if serial(message).is_multiple_of(3) {
+            transaction.send(&echoes, Message::new(message.body().clone()));
+        }
         if serial(message).is_multiple_of(7) { Err("it is not tried again".into()) } else { Ok(()) }
     })
 }
@@ -77,8 +82,9 @@ impl Life {
         machine.disk.end_recovery();
         let inputs = store.create_queue("inputs", QueueOptions::new().max_deliveries(None)).wait()?;
         let outputs = store.create_queue("outputs", QueueOptions::new()).wait()?;
-        let mut life =
-            Life { peeking: None, retrieving: None, rival: inputs.receiver("rival"), inputs, outputs, store };
+        let echoes = store.create_queue("echoes", QueueOptions::new()).wait()?;
+        let rival = inputs.receiver("rival");
+        let mut life = Life { peeking: None, retrieving: None, rival, inputs, outputs, echoes, store };
         life.switch_peeking(world)?;
         life.switch_retrieving(world)?;
         Ok(life)
@@ -87,7 +93,7 @@ impl Life {
     fn switch_peeking(&mut self, world: &mut World) -> Result<()> {
         if self.peeking.take().is_none() {
             let options = TriggerOptions::peek().concurrency(world.chance.usize(1..4));
-            self.peeking = Some(peek(&self.inputs, options, &world.sightings)?);
+            self.peeking = Some(peek(self, options, &world.sightings)?);
         }
         Ok(())
     }
@@ -171,10 +177,11 @@ impl Life {
         world.sightings.lock().unwrap().iter().for_each(|serial| *counts.entry(*serial).or_default() += 1);
         counts.retain(|_, count| *count > 1);
         assert!(has_crashed || counts.is_empty(), "seen more than once: {counts:?}");
+        let echoes = serials(&self.echoes);
+        assert_eq!(BTreeSet::from_iter(&echoes).len(), echoes.len(), "a commit was repeated: {echoes:?}");
 
         let (in_order, again) = (serials(&self.inputs), Sightings::default());
-        self.peeking =
-            Some(peek(&self.inputs, TriggerOptions::peek().serialized().start_over(), &again).unwrap());
+        self.peeking = Some(peek(&self, TriggerOptions::peek().serialized().start_over(), &again).unwrap());
         eventually(|| {
             (again.lock().unwrap().len() < in_order.len()).then(|| "it has not started over".to_owned())
         });

@@ -1,44 +1,80 @@
 //! What a trigger has been shown and has yet to finish. With what it has seen, that is its progress.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use crate::driver::lookout::Sighting;
 use crate::format::codec::{Codec, Input, put_delta};
 use crate::model::entry::Key;
+use crate::model::time::Millis;
 use crate::rules::watch::Seen;
 use crate::{MessageState, StoredMessage};
 
-/// How long a message that was shown is taken to be still there, and how soon a locked one is tried again.
-pub(super) const SHELF_LIFE: Duration = Duration::from_millis(100);
+/// How long a message that was shown is taken to be still there.
+const SHELF_LIFE: Duration = Duration::from_millis(100);
+/// Where nothing limits its deliveries, a message that keeps failing would otherwise take a whole core.
+const QUICK_TRIES: u32 = 10;
+const PAUSE_MIN: Millis = 100;
+const PAUSE_MAX: Millis = 60_000;
 
-pub(super) struct Task {
-    /// Its place in the queue's order. One that is tried again comes first.
-    key: Key,
-    pub(super) id: u64,
-    /// The message, and when it was shown.
-    shown: Option<(StoredMessage, Instant)>,
+/// How long to wait before trying again, after that many earlier pauses.
+pub(super) fn pause(earlier: u32) -> Millis {
+    PAUSE_MIN.saturating_mul(2u64.saturating_pow(earlier)).min(PAUSE_MAX)
 }
 
-impl Task {
-    pub(super) fn again(id: u64) -> Task {
-        Task { key: Key::default(), id, shown: None }
-    }
+/// A message to deal with.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Task {
+    pub(super) id: u64,
+    /// How often it has failed since the trigger started.
+    failures: u32,
+}
 
+/// A message as a look showed it, and when.
+pub(super) struct Shown(StoredMessage, Instant);
+
+impl Shown {
     /// The message, unless it may have left long since.
-    pub(super) fn into_fresh(self) -> Option<StoredMessage> {
-        self.shown.filter(|(_, at)| at.elapsed() < SHELF_LIFE).map(|(message, _)| message)
+    pub(super) fn if_fresh(self) -> Option<StoredMessage> {
+        (self.1.elapsed() < SHELF_LIFE).then_some(self.0)
     }
+}
+
+struct Waiting {
+    /// Its place in the queue's order. One that is tried again comes first.
+    key: Key,
+    task: Task,
+    shown: Option<Shown>,
+}
+
+impl Waiting {
+    fn again(task: Task) -> Waiting {
+        Waiting { key: Key::default(), task, shown: None }
+    }
+}
+
+/// What is left to do for a message.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Next {
+    Done,
+    /// The handler failed.
+    Again,
+    /// The store failed, as when it is full.
+    Later,
+    /// Another receiver or a pause holds it back.
+    WhenFree,
 }
 
 #[derive(Default)]
 pub(super) struct Agenda {
     pub(super) seen: Seen,
-    pub(super) waiting: VecDeque<Task>,
-    /// The ids that workers have.
-    under_way: Vec<u64>,
-    /// The ids that cannot be had now, and when they are tried again.
-    put_off: Vec<u64>,
-    retry_at: Option<Instant>,
+    waiting: VecDeque<Waiting>,
+    /// The id that each worker has.
+    under_way: Vec<Option<u64>>,
+    /// Until the lookout is roused.
+    held_back: Vec<Task>,
+    /// Until these times on the store's steady clock.
+    put_off: BTreeSet<(Millis, Task)>,
     pub(super) is_looking: bool,
     pub(super) idle_workers: usize,
     /// Whether it has got further than what is stored.
@@ -48,64 +84,85 @@ pub(super) struct Agenda {
 
 impl Agenda {
     /// Progress that makes no sense counts as none, which repeats calls and loses none.
-    pub(super) fn from_progress(bytes: &[u8]) -> Agenda {
-        let (mut input, mut id) = (Input(bytes), 0);
+    pub(super) fn new(workers: usize, progress: &[u8]) -> Agenda {
+        let (mut input, mut id) = (Input(progress), 0);
         let seen = input.get().unwrap_or_default();
         let ids = std::iter::from_fn(|| input.delta(id).ok().inspect(|next| id = *next));
-        Agenda { seen, waiting: ids.map(Task::again).collect(), ..Agenda::default() }
+        let waiting = ids.map(|id| Waiting::again(Task { id, failures: 0 })).collect();
+        Agenda { seen, waiting, under_way: vec![None; workers], ..Agenda::default() }
     }
 
-    pub(super) fn progress(&self) -> Vec<u8> {
+    /// As it is, or as it will be once that worker is done.
+    pub(super) fn progress(&self, done: Option<usize>) -> Vec<u8> {
+        let others = self.under_way.iter().enumerate().filter(|(worker, _)| Some(*worker) != done);
+        let tasks = (self.held_back.iter().chain(self.put_off.iter().map(|(_, task)| task)))
+            .chain(self.waiting.iter().map(|waiting| &waiting.task));
         let (mut bytes, mut before) = (self.seen.to_bytes(), 0);
-        for id in self.under_way.iter().chain(&self.put_off).chain(self.waiting.iter().map(|task| &task.id)) {
-            put_delta(&mut bytes, std::mem::replace(&mut before, *id), *id);
+        for id in others.filter_map(|(_, id)| *id).chain(tasks.map(|task| task.id)) {
+            put_delta(&mut bytes, std::mem::replace(&mut before, id), id);
         }
         bytes
     }
 
-    /// Takes in what a look has shown. `keys` are in the order of arrival.
-    pub(super) fn add(&mut self, (seen, keys): (Seen, Vec<Key>), messages: Vec<StoredMessage>) {
-        let now = Instant::now();
+    /// How many tasks could begin now.
+    pub(super) fn backlog(&self) -> usize {
+        self.waiting.len()
+    }
+
+    /// Takes in what a look has shown.
+    pub(super) fn add(&mut self, sighting: Sighting, messages: Vec<StoredMessage>, now: Millis) {
+        let (Sighting { seen, keys, was_roused }, at) = (sighting, Instant::now());
         self.seen = seen;
+        if was_roused {
+            // Not at once, since a busy queue would have them tried all the time.
+            self.put_off.extend(self.held_back.drain(..).map(|task| (now + PAUSE_MIN, task)));
+        }
         for message in messages {
             let key = keys[keys.partition_point(|key| key.arrival < message.entry.arrival)];
-            let place = self.waiting.partition_point(|task| task.key <= key);
-            let (id, is_whole) = (message.id(), message.state() != MessageState::Damaged);
-            self.waiting.insert(place, Task { key, id, shown: is_whole.then_some((message, now)) });
+            let place = self.waiting.partition_point(|waiting| waiting.key <= key);
+            let task = Task { id: message.id(), failures: 0 };
+            let shown = (message.state() != MessageState::Damaged).then_some(Shown(message, at));
+            self.waiting.insert(place, Waiting { key, task, shown });
         }
     }
 
-    pub(super) fn begin(&mut self) -> Option<Task> {
-        if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
-            self.put_off.drain(..).rev().for_each(|id| self.waiting.push_front(Task::again(id)));
+    /// Gives a worker its next task. The clock is read only if it matters.
+    pub(super) fn begin(&mut self, worker: usize, now: impl Fn() -> Millis) -> Option<(Task, Option<Shown>)> {
+        let mut place = 0;
+        while self.next_due().is_some_and(|due| due <= now())
+            && let Some((_, task)) = self.put_off.pop_first()
+        {
+            self.waiting.insert(place, Waiting::again(task));
+            place += 1;
         }
-        let task = self.waiting.pop_front()?;
-        self.under_way.push(task.id);
-        Some(task)
+        let Waiting { task, shown, .. } = self.waiting.pop_front()?;
+        self.under_way[worker] = Some(task.id);
+        Some((task, shown))
     }
 
-    pub(super) fn end(&mut self, id: u64, next: Next) {
-        self.under_way.iter().position(|other| *other == id).map(|index| self.under_way.swap_remove(index));
+    /// Leaves the worker's task out of the progress from now on.
+    pub(super) fn strike_off(&mut self, worker: usize) {
+        self.under_way[worker] = None;
+    }
+
+    pub(super) fn end(&mut self, worker: usize, task: Task, next: Next, now: impl Fn() -> Millis) {
+        self.strike_off(worker);
+        let failures = task.failures.saturating_add(1);
         match next {
             Next::Done => {}
-            Next::Again => self.waiting.push_front(Task::again(id)),
-            Next::Later => {
-                self.put_off.push(id);
-                self.retry_at.get_or_insert_with(|| Instant::now() + SHELF_LIFE);
+            Next::WhenFree => self.held_back.push(task),
+            Next::Again if failures < QUICK_TRIES => {
+                self.waiting.push_front(Waiting::again(Task { failures, ..task }))
+            }
+            Next::Again | Next::Later => {
+                let failures = failures.max(QUICK_TRIES);
+                self.put_off.insert((now() + pause(failures - QUICK_TRIES), Task { failures, ..task }));
             }
         }
     }
 
-    /// How long a worker with nothing to do may wait.
-    pub(super) fn patience(&self) -> Duration {
-        if self.retry_at.is_some() { SHELF_LIFE } else { Duration::MAX }
+    /// When the first task that was put off is due.
+    pub(super) fn next_due(&self) -> Option<Millis> {
+        self.put_off.first().map(|(due, _)| *due)
     }
-}
-
-/// What is left to do for a message.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Next {
-    Done,
-    Again,
-    Later,
 }

@@ -1,42 +1,38 @@
 //! A trigger's threads: workers, of which an idle one looks for arrivals, and a clerk that stores the progress.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use restante_wal::panic_text;
-
-use super::agenda::{Agenda, Next, SHELF_LIFE, Task};
+use super::agenda::{self, Agenda, Next, Task};
 use super::{Handler, TriggerOptions};
 use crate::driver::handout::Extra;
 use crate::driver::receivers::Seat;
 use crate::driver::{Lodger, Mode, lock};
-use crate::filter::Facts;
 use crate::model::queue::prefix;
+use crate::model::time::Millis;
 use crate::rules::keys::{self, Change};
 use crate::rules::select::{self, Budget};
-use crate::{
-    Error, MessageState, Pending, Queue, Receive, Receiver, Result, Store, StoredMessage, Transaction,
-};
+use crate::{Error, Pending, Queue, Receive, Receiver, Result, Store, Transaction};
 
 const LOOK: Budget = Budget { messages: 512, bytes: 4 << 20 };
-/// Where nothing limits its deliveries, a message that keeps failing would otherwise take a whole core.
-const QUICK_TRIES: u32 = 10;
 /// The least time between two records of the progress.
 const RECORD_INTERVAL: Duration = Duration::from_millis(1);
 
 pub(super) struct Crew {
-    store: Store,
-    queue: Queue,
+    pub(super) store: Store,
+    pub(super) queue: Queue,
     lookout: Arc<Seat>,
     /// For a trigger that retrieves. Its workers share one, so a crash finds their messages in company.
-    receiver: Option<Receiver>,
-    options: TriggerOptions,
-    handler: Handler,
+    pub(super) receiver: Option<Receiver>,
+    pub(super) options: TriggerOptions,
+    pub(super) handler: Handler,
     agenda: Mutex<Agenda>,
+    /// Held from reading the progress to storing it, so that an older one never replaces a newer.
+    recording: Mutex<()>,
     for_workers: Condvar,
     for_clerk: Condvar,
+    stopping: Condvar,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -53,11 +49,10 @@ impl Crew {
             }
             Result::<_>::Ok(keys::get(held, own.id, prefix::key(prefix::TRIGGER, name)))
         })??;
-        let agenda = progress
-            .filter(|_| !options.starts_over)
-            .map_or_else(Agenda::default, |bytes| Agenda::from_progress(&bytes));
+        let progress = progress.filter(|_| !options.starts_over).unwrap_or_default();
+        let agenda = Agenda::new(options.concurrency, &progress);
         let lookout = Seat::lookout(&queue.handle, name, own, agenda.seen.clone())?;
-        let (for_workers, for_clerk, threads) = Default::default();
+        let (recording, for_workers, for_clerk, stopping, threads) = Default::default();
         Ok(Crew {
             store: queue.store(),
             receiver: options.retrieves.then(|| queue.store().receiver(name)),
@@ -66,17 +61,19 @@ impl Crew {
             options,
             handler,
             agenda: Mutex::new(agenda),
+            recording,
             for_workers,
             for_clerk,
+            stopping,
             threads,
         })
     }
 
     pub(super) fn start(self: &Arc<Crew>) -> Result<()> {
-        let workers = std::iter::repeat_n(Crew::work as fn(&Crew), self.options.concurrency);
-        for part in workers.chain([Crew::keep_records as fn(&Crew)]) {
+        for worker in (0..self.options.concurrency).map(Some).chain([None]) {
             let crew = Arc::clone(self);
-            let thread = self.queue.handle.spawn_thread("restante-trigger", move || part(&crew))?;
+            let part = move || worker.map_or_else(|| crew.keep_records(), |worker| crew.work(worker));
+            let thread = self.queue.handle.spawn_thread("restante-trigger", part)?;
             lock(&self.threads).push(thread);
         }
         Ok(())
@@ -90,37 +87,62 @@ impl Crew {
         !lock(&self.agenda).is_stopping
     }
 
-    fn work(&self) {
+    fn now(&self) -> Millis {
+        self.store.handle.clock.steady()
+    }
+
+    fn work(&self, worker: usize) {
         let mut agenda = lock(&self.agenda);
         while !agenda.is_stopping {
             // Alone, it asks before each call whether something more urgent has come.
-            let has_looked = self.options.concurrency == 1 && !agenda.waiting.is_empty();
-            if has_looked {
-                let room = LOOK.messages.saturating_sub(agenda.waiting.len());
+            if self.options.concurrency == 1 && agenda.backlog() > 0 {
+                let room = LOOK.messages.saturating_sub(agenda.backlog());
                 agenda = self.look(agenda, if room < LOOK.messages / 2 { 1 } else { room }, Duration::ZERO);
             }
-            if let Some(task) = agenda.begin() {
-                if agenda.idle_workers > 0 && (!agenda.waiting.is_empty() || !agenda.is_looking) {
+            if let Some((task, shown)) = agenda.begin(worker, || self.now()) {
+                if agenda.idle_workers > 0 && (agenda.backlog() > 0 || !agenda.is_looking) {
                     self.for_workers.notify_one();
                 }
                 drop(agenda);
-                let (id, next) = (task.id, self.attend(task));
-                agenda = lock(&self.agenda);
-                agenda.end(id, next);
-                if !std::mem::replace(&mut agenda.is_ahead, true) {
-                    self.for_clerk.notify_one();
-                }
+                agenda = self.end(worker, task, self.attend(worker, task.id, shown));
             } else if agenda.is_looking {
-                let patience = agenda.patience();
                 agenda.idle_workers += 1;
-                agenda =
-                    self.for_workers.wait_timeout(agenda, patience).unwrap_or_else(PoisonError::into_inner).0;
+                agenda = self.for_workers.wait(agenda).unwrap_or_else(PoisonError::into_inner);
                 agenda.idle_workers -= 1;
             } else {
-                let patience = agenda.patience();
+                let until = |due: Millis| Duration::from_millis(due.saturating_sub(self.now()));
+                let patience = agenda.next_due().map_or(Duration::MAX, until);
                 agenda = self.look(agenda, LOOK.messages, patience);
             }
         }
+    }
+
+    /// Notes what is left to do for a task, and tells the others.
+    fn end(&self, worker: usize, task: Task, next: Next) -> MutexGuard<'_, Agenda> {
+        let mut agenda = lock(&self.agenda);
+        let due_before = agenda.next_due();
+        agenda.end(worker, task, next, || self.now());
+        if !std::mem::replace(&mut agenda.is_ahead, true) {
+            self.for_clerk.notify_one();
+        }
+        let look_is_too_long = agenda.is_looking && agenda.next_due() != due_before;
+        if next != Next::WhenFree && !look_is_too_long {
+            return agenda;
+        }
+        drop(agenda);
+        if look_is_too_long {
+            self.lookout.rouse()
+        } else {
+            self.lookout.watch_over(task.id)
+        }
+        lock(&self.agenda)
+    }
+
+    /// Waits that long, and says whether the trigger still runs.
+    pub(super) fn rest(&self, pause: Millis) -> bool {
+        let (agenda, pause) = (lock(&self.agenda), Duration::from_millis(pause));
+        let waited = self.stopping.wait_timeout_while(agenda, pause, |agenda| !agenda.is_stopping);
+        !waited.unwrap_or_else(PoisonError::into_inner).0.is_stopping
     }
 
     fn look<'a>(
@@ -142,18 +164,18 @@ impl Crew {
         {
             let seen = lock(&self.agenda).seen.clone();
             self.lookout.rewind(seen);
-            thread::sleep(SHELF_LIFE);
+            self.rest(agenda::pause(0));
         }
         let mut agenda = lock(&self.agenda);
         agenda.is_looking = false;
-        if let Ok((Extra::Seen(seen), messages)) = shown {
-            agenda.add(*seen, messages);
+        if let Ok((Extra::Sighting(sighting), messages)) = shown {
+            agenda.add(*sighting, messages, self.now());
         }
         agenda
     }
 
     /// Reports an error, and stops the trigger unless that may pass.
-    fn survives(&self, error: &Error) -> bool {
+    pub(super) fn survives(&self, error: &Error) -> bool {
         let has_closed = matches!(error, Error::Closed | Error::ReceiverClosed);
         let is_final = has_closed
             || matches!(
@@ -166,80 +188,6 @@ impl Crew {
         !is_final
     }
 
-    fn attend(&self, task: Task) -> Next {
-        let id = task.id;
-        let message = task.into_fresh().map_or_else(|| self.queue.peek_id(id).wait(), Ok);
-        let attended = message.and_then(|message| match &self.receiver {
-            // It is shown again when it has become ready.
-            _ if !matches!(message.state(), MessageState::Ready | MessageState::Locked)
-                || !self.matches(&message) =>
-            {
-                Ok(Next::Done)
-            }
-            Some(receiver) => self.retrieve(receiver, id),
-            None => self.call(&message, self.store.transaction()).map(|_| Next::Done),
-        });
-        attended.unwrap_or_else(|error| match error {
-            Error::MessageNotFound { .. } => Next::Done,
-            Error::MessageLocked { .. } | Error::Paused { .. } => Next::Later,
-            Error::MessageDamaged { .. } if self.survives(&error) => Next::Done,
-            _ => {
-                self.survives(&error);
-                Next::Later
-            }
-        })
-    }
-
-    fn matches(&self, message: &StoredMessage) -> bool {
-        self.options.filter.as_ref().is_none_or(|filter| {
-            let body = filter.reads_the_body().then(|| str::from_utf8(message.body()).ok()).flatten();
-            let facts = Facts { metadata: message.metadata.as_deref(), priority: message.priority(), body };
-            filter
-                .matches(&facts)
-                .unwrap_or_else(|failure| self.fail(message, format!("its filter failed: {failure}")))
-        })
-    }
-
-    fn retrieve(&self, receiver: &Receiver, id: u64) -> Result<Next> {
-        let mut receive = Receive::new().lock(Duration::MAX);
-        receive.0.only_ready = true;
-        let delivery = receiver.receive_id(&self.queue, id, receive).wait()?;
-        let mut transaction = self.store.transaction();
-        transaction.complete(delivery.token());
-        if self.call(&delivery, transaction).inspect_err(|_| drop(delivery.release()))? {
-            return Ok(Next::Done);
-        }
-        match delivery.abandon().wait() {
-            Ok(()) if delivery.delivery_count() >= QUICK_TRIES => Ok(Next::Later),
-            Ok(()) | Err(Error::LockLost { .. }) => Ok(Next::Again),
-            Err(error) => Err(error),
-        }
-    }
-
-    /// Runs the handler, commits what it did, and says whether both succeeded. A full store is no failure of theirs.
-    fn call(&self, message: &StoredMessage, mut transaction: Transaction) -> Result<bool> {
-        let problem = match catch_unwind(AssertUnwindSafe(|| (self.handler)(message, &mut transaction))) {
-            Ok(Ok(())) if transaction.draft().is_empty() => return Ok(true),
-            Ok(Ok(())) => match transaction.commit().wait() {
-                Ok(_) => return Ok(true),
-                Err(full @ Error::StoreFull { .. }) => return Err(full),
-                Err(error) => format!("its commit failed: {error}"),
-            },
-            Ok(Err(error)) => error.to_string(),
-            Err(panic) => format!("its handler panicked: {}", panic_text(&*panic)),
-        };
-        Ok(self.fail(message, problem))
-    }
-
-    fn fail(&self, message: &StoredMessage, problem: String) -> bool {
-        self.store.handle.report(&Error::TriggerFailed {
-            trigger: self.name().to_owned(),
-            id: message.id(),
-            problem,
-        });
-        false
-    }
-
     fn keep_records(&self) {
         loop {
             let waited = self
@@ -250,16 +198,35 @@ impl Crew {
                 return;
             }
             agenda.is_ahead = false;
+            drop(agenda);
             // It rides along with the next write. If it is refused, a later one makes up for it.
-            drop(self.record(agenda));
+            drop(self.record());
             thread::sleep(RECORD_INTERVAL);
         }
     }
 
-    fn record(&self, agenda: MutexGuard<'_, Agenda>) -> Pending<()> {
-        let value = Some(agenda.progress().into());
-        drop(agenda);
-        let (mut transaction, key) = (self.store.transaction(), prefix::key(prefix::TRIGGER, self.name()));
+    fn record(&self) -> Pending<()> {
+        let _in_order = lock(&self.recording);
+        self.submit(self.store.transaction(), None)
+    }
+
+    /// Commits what a peeking handler did together with the end of its call, so that no crash repeats it.
+    pub(super) fn commit_with_progress(&self, worker: usize, transaction: Transaction) -> Result<()> {
+        let in_order = lock(&self.recording);
+        let pending = self.submit(transaction, Some(worker));
+        let strike_off = || lock(&self.agenda).strike_off(worker);
+        if !pending.has_taken_effect() {
+            // It may yet be refused, and until that is known no other record can say whether the call has ended.
+            return pending.wait().map(|()| strike_off());
+        }
+        strike_off();
+        drop(in_order);
+        pending.wait()
+    }
+
+    fn submit(&self, mut transaction: Transaction, done: Option<usize>) -> Pending<()> {
+        let value = Some(lock(&self.agenda).progress(done).into());
+        let key = prefix::key(prefix::TRIGGER, self.name());
         transaction.draft().change(Change { queue: self.queue.address.queue.id, key, expected: None, value });
         transaction.commit_with(drop)
     }
@@ -269,6 +236,7 @@ impl Crew {
         let was_running = !std::mem::replace(&mut lock(&self.agenda).is_stopping, true);
         self.for_workers.notify_all();
         self.for_clerk.notify_one();
+        self.stopping.notify_all();
         drop(self.lookout.close());
         was_running
     }
@@ -283,7 +251,7 @@ impl Lodger for Crew {
             .into_iter()
             .filter(|other| other.thread().id() != thread::current().id())
             .for_each(|other| drop(other.join()));
-        if was_running && let Err(error) = self.record(lock(&self.agenda)).wait() {
+        if was_running && let Err(error) = self.record().wait() {
             tracing::warn!(%error, trigger = self.name(), "a trigger's last progress was not stored");
         }
     }

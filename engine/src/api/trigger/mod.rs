@@ -1,6 +1,7 @@
 //! Triggers: handlers that run for the messages of a queue, on threads of their own.
 
 mod agenda;
+mod call;
 mod crew;
 
 use std::fmt;
@@ -41,7 +42,8 @@ impl TriggerOptions {
     }
 
     /// The message is removed once the handler has succeeded, in one transaction with what that does.
-    /// A failure or a panic is a failed delivery.
+    /// A failure or a panic is a failed delivery. Where nothing limits those, the pause between tries
+    /// grows after the tenth, from 100 ms to a minute.
     pub fn retrieve() -> TriggerOptions {
         TriggerOptions { retrieves: true, ..TriggerOptions::peek() }
     }
@@ -79,7 +81,7 @@ impl Queue {
     ///
     /// The handler gets the message, and a transaction that is committed if it succeeds. The trigger's
     /// progress is stored under its name, so after a restart it goes on where it was. After a crash,
-    /// the calls that were under way, or had ended within the last few milliseconds, are repeated.
+    /// the calls that were under way or had only just returned are repeated, but never one whose transaction was committed.
     /// Failures go to [`Options::on_error`](crate::Options::on_error).
     ///
     /// ```
