@@ -72,6 +72,23 @@ fn a_duplicate_window_holds_on_a_topic_and_on_a_subscription() {
 }
 
 #[test]
+fn a_full_subscription_does_not_refuse_what_it_takes_for_a_duplicate() {
+    each_way(|world| {
+        let topic = news(world, defaults());
+        subscribe(&topic, "all", "", defaults());
+        subscribe(&topic, "tight", "", defaults().max_messages(1).duplicate_window(HOUR));
+        topic.send_batch(["one", "two"].map(|body| message(body).message_id("m"))).wait().unwrap();
+        world.interrupt_store();
+        let (topic, tight) = (world.queue("news"), world.queue("news/tight"));
+        send(&topic, message("three").message_id("m"));
+        world.store.fanout([&topic, &tight]).unwrap().send(message("four").message_id("m")).wait().unwrap();
+        assert_fails!(topic.send(message("other").message_id("n")).wait(), Error::QueueFull { .. });
+        assert_eq!(bodies(&world.queue("news/all")), ["one", "two", "three", "four"]);
+        assert_eq!((bodies(&tight), stats(&tight).duplicates), (vec!["one".to_owned()], 4));
+    });
+}
+
+#[test]
 fn each_copy_lives_for_the_shortest_time_on_its_way() {
     each_way(|world| {
         let topic = news(world, defaults().ttl(HOUR));

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use super::forecast::{Cargo, Forecast};
 use super::{Dispatch, Traveller, pass_on, passes_on_at_once};
 use crate::model::cause::{Cause, Refusal};
-use crate::model::claim::Digest;
-use crate::model::entry::{Flags, Place};
+use crate::model::entry::Place;
 use crate::model::event::{Amendment, Fate, To};
 use crate::model::queue::{Kind, QueueId};
 use crate::model::remark::Remark;
@@ -48,10 +47,7 @@ impl Convoy {
     ) -> Result<bool, Refusal> {
         let Traveller { index, place, ref entry } = *traveller;
         let target = state.held.families.view(self.target).ok_or(Refusal::QueueNotFound)?;
-        let message_id = dispatch.metadata(index).and_then(|metadata| metadata.message_id.as_deref());
-        let digest = message_id
-            .filter(|_| target.options().duplicate_window.is_some() && !entry.flags.has(Flags::REDRIVEN))
-            .map(Digest::of);
+        let digest = dispatch.digest(index, entry.flags, target);
         let Ok(claim) = digest.map_or(Ok(None), |digest| {
             self.sifting.judge(&state.held, target, (digest, entry.id, entry.flags), now)
         }) else {

@@ -6,6 +6,8 @@ use rustc_hash::FxHashMap;
 
 use crate::filter::Facts;
 use crate::filter::router::{Route, Router};
+use crate::model::claim::Digest;
+use crate::model::entry::Flags;
 use crate::model::message::Metadata;
 use crate::model::queue::{QueueId, QueueRef};
 use crate::rules::route::Influx;
@@ -64,6 +66,12 @@ impl Dispatch {
 
     pub(super) fn metadata(&self, index: usize) -> Option<&Metadata> {
         self.messages[index].0.as_deref()
+    }
+
+    /// What stands for a message's id in a queue that would look for it among those that it has had.
+    pub(super) fn digest(&self, index: usize, flags: Flags, target: View<'_>) -> Option<Digest> {
+        let detects = target.options().duplicate_window.is_some() && !flags.has(Flags::REDRIVEN);
+        self.metadata(index).filter(|_| detects)?.message_id.as_deref().map(Digest::of)
     }
 
     /// Runs a topic's filters on a message, unless that was done. A sender does it before it takes the lock.

@@ -1,8 +1,9 @@
 //! Whether queues take a message, on top of those that are already on their way to them.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Dispatch;
+use crate::model::claim::Digest;
 use crate::model::entry::Flags;
 use crate::model::error::{Error, Result};
 use crate::model::limits::{self, COPIES_MAX};
@@ -10,6 +11,7 @@ use crate::model::message::Due;
 use crate::model::options::Unmatched;
 use crate::model::queue::{Kind, QueueId, QueueRef};
 use crate::model::time::Now;
+use crate::rules::duplicates::Sifting;
 use crate::rules::route::{self, HAS_SESSION, Influx};
 use crate::rules::send::{self, Consignment};
 use crate::state::{State, View};
@@ -25,6 +27,9 @@ pub(super) struct Cargo {
     pub(super) is_due: bool,
 }
 
+/// A queue, a message id, and whether the message is express.
+type Claimed = (QueueId, Digest, bool);
+
 #[derive(Default)]
 pub(super) struct Forecast<'a> {
     /// Gives the locked messages that the same command takes out of a queue.
@@ -33,6 +38,9 @@ pub(super) struct Forecast<'a> {
     influxes: FxHashMap<QueueId, Influx>,
     /// What the present message has changed there, to take back if it is refused.
     undo: Vec<(QueueId, Influx)>,
+    /// The message ids that queues behind a topic or a list are about to accept, and the order of that.
+    claims: FxHashSet<Claimed>,
+    claimed: Vec<Claimed>,
     copies: usize,
 }
 
@@ -74,7 +82,24 @@ impl Forecast<'_> {
             self.influxes.insert(target.id, influx);
             self.undo.push((target.id, before));
         }
-        self.spread(state, target, cargo, dispatch, now)
+        let claims_before = self.claimed.len();
+        self.spread(state, target, cargo, dispatch, now).inspect_err(|_| {
+            self.claimed.drain(claims_before..).for_each(|claim| _ = self.claims.remove(&claim))
+        })
+    }
+
+    /// Whether the target will drop the message, and so needs no room for it.
+    fn is_duplicate(
+        &self,
+        state: &State,
+        target: View<'_>,
+        (digest, flags): (Digest, Flags),
+        now: Now,
+    ) -> bool {
+        let is_claimed = |express| self.claims.contains(&(target.id, digest, express));
+        is_claimed(false)
+            || is_claimed(flags.has(Flags::EXPRESS))
+            || Sifting::default().judge(&state.held, target, (digest, 0, flags), now).is_err()
     }
 
     fn spread(
@@ -99,10 +124,17 @@ impl Forecast<'_> {
             .filter(|route| route.failure.is_none())
             .filter_map(|route| state.held.families.view(route.queue))
         {
+            let digest = dispatch.digest(cargo.index, cargo.flags, target);
+            if digest.is_some_and(|digest| self.is_duplicate(state, target, (digest, cargo.flags), now)) {
+                continue;
+            }
             match self.reach(state, target, cargo, dispatch, now) {
-                Err(Error::QueueFull { .. }) if dispatch.skips_full(source) => {}
+                Err(Error::QueueFull { .. }) if dispatch.skips_full(source) => continue,
                 reached => reached?,
             }
+            let claim = digest.map(|digest| (target.id, digest, cargo.flags.has(Flags::EXPRESS)));
+            self.claims.extend(claim);
+            self.claimed.extend(claim);
         }
         Ok(())
     }

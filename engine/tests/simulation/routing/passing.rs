@@ -53,7 +53,7 @@ pub struct Journey {
     distributing: Vec<String>,
 }
 
-/// How many messages are already on their way to each queue.
+/// How many messages are already on their way to each queue, and with each message id to one that detects duplicates.
 type Coming = BTreeMap<String, u64>;
 
 fn reason_for(error: &str) -> &'static str {
@@ -129,10 +129,17 @@ impl Model {
             }
             let outlets = self.outlets(name, journey);
             for outlet in outlets.iter().filter(|outlet| self.wants(name, outlet, message) == Some(true)) {
+                let detects = self.queues[outlet].options.duplicate_window.is_some() && !message.is_redriven;
+                let claim = message.message_id.filter(|_| detects).map(|id| format!("{id} in {outlet}"));
+                let is_claimed = |claim| more.contains_key(claim) || self.first_of(outlet, message).is_some();
+                if claim.as_ref().is_some_and(is_claimed) {
+                    continue;
+                }
                 match self.admit(outlet, message, &mut more, journey) {
-                    Err("QueueFull") if self.skips_full(name, journey) => {}
+                    Err("QueueFull") if self.skips_full(name, journey) => continue,
                     admitted => admitted?,
                 }
+                more.extend(claim.map(|claim| (claim, 1)));
             }
         }
         *coming = more;
