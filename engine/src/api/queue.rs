@@ -16,10 +16,10 @@ use crate::model::time::{self, Millis, Now};
 use crate::rules::{SLICE_ENTRIES, Step, browse, queues, receive, redrive, stats};
 use crate::{
     Browse, Message, Page, Pending, QueueOptions, QueueStats, Receiver, ReceiverStats, Redrive, Result, Sent,
-    StoredMessage,
+    Store, StoredMessage,
 };
 
-/// A queue of a [`Store`](crate::Store). It delivers by priority, highest first, and then by arrival.
+/// A queue of a [`Store`]. It delivers by priority, highest first, and then by arrival.
 ///
 /// It is cheap to clone and can be shared between threads. Once the queue is deleted the handle is
 /// of no more use, even if another queue takes the name.
@@ -79,7 +79,7 @@ impl Queue {
         Parcel::new(messages, self.address.remote.as_ref(), self.handle.settings.message_bytes_max)
     }
 
-    /// The same queue under a name for traces. See [`Store::acting_as`](crate::Store::acting_as).
+    /// The same queue under a name for traces. See [`Store::acting_as`].
     #[must_use]
     pub fn acting_as(&self, name: &str) -> Queue {
         let address = Address { by: super::store::actor(name), ..self.address.clone() };
@@ -183,6 +183,9 @@ impl Queue {
         &self,
         mut advance: impl FnMut(&mut Step<'_>, Result<()>) -> Poll<Result<u64>> + Send + 'static,
     ) -> Pending<u64> {
+        if let Err(refusal) = self.check_is_local() {
+            return Pending::refused(refusal);
+        }
         Pending::new(self.handle.call(Urgency::InOrder, &self.address, |turn, Address { queue, by, .. }| {
             let by = by.clone();
             let mut slice =
@@ -254,6 +257,16 @@ impl Queue {
         }))
     }
 
+    /// A purge of one queue on another machine must not take what waits for all the others.
+    fn check_is_local(&self) -> Result<()> {
+        let problem = "a handle to a queue on another machine only sends; manage `Outgoing::queue` instead";
+        self.address.remote.as_ref().map_or(Ok(()), |_| Err(self.address.queue.not_allowed(problem)))
+    }
+
+    pub(super) fn store(&self) -> Store {
+        Store { handle: Arc::clone(&self.handle), by: self.address.by.clone() }
+    }
+
     pub(super) fn member(&self, role: Role) -> Queue {
         let family = Role::parse(self.name()).0.into();
         let queue = QueueRef { id: self.address.queue.id.with(role), name: role.name_in(&family) };
@@ -282,6 +295,9 @@ impl Queue {
         urgency: Urgency,
         rule: impl FnOnce(&mut Step<'_>, &QueueRef) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
+        if let Err(refusal) = self.check_is_local() {
+            return Pending::refused(refusal);
+        }
         Pending::new(self.handle.call(urgency, &self.address, |turn, Address { queue, by, .. }| {
             let result = rule(&mut turn.step_by(by.as_ref()), queue);
             turn.reply(result)

@@ -1,7 +1,6 @@
 //! Topics, their subscriptions, and the rules of those.
 
 use std::ops::Deref;
-use std::sync::Arc;
 
 use crate::model::queue::{Kind, QueueRef};
 use crate::rules::{queues, topics};
@@ -106,9 +105,5 @@ impl Queue {
     fn change_rule(&self, name: &str, filter: Option<Filter>) -> Pending<()> {
         let name = name.to_owned();
         self.command(move |step, queue| topics::set_rule(step, queue, &name, filter.as_ref()))
-    }
-
-    pub(super) fn store(&self) -> Store {
-        Store { handle: Arc::clone(&self.handle), by: self.address.by.clone() }
     }
 }

@@ -120,7 +120,7 @@ impl Store {
 
 impl Outgoing {
     /// A handle for sending to the queue or topic of that name on the machine, in a transaction too.
-    /// Its other methods are those of [`Outgoing::queue`].
+    /// What looks into it shows all of [`Outgoing::queue`], and what would change that is refused.
     pub fn to(&self, queue: &str) -> Result<Queue> {
         limits::check_name(queue)?;
         let mut remote = self.0.queue.clone();

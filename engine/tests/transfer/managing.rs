@@ -14,6 +14,17 @@ fn a_messages_own_lock_does_not_delay_its_envelope() {
 }
 
 #[test]
+fn a_handle_to_a_queue_on_another_machine_cannot_discard_what_waits_for_the_others() {
+    let pair = Pair::new(Way::Plain);
+    let (id, other) = (pair.send("orders", message("a")), pair.outgoing.to("other").unwrap());
+    let counting =
+        [other.purge(), other.delete(), other.make_first_ready(1)].map(|call| call.wait().map(drop));
+    let plain = [other.remove(id), other.pause_sends(DAY)].map(Pending::wait);
+    assert!(counting.iter().chain(&plain).all(|result| matches!(result, Err(Error::NotAllowed { .. }))));
+    assert_eq!(pair.carry(), [Accepted]);
+}
+
+#[test]
 fn what_awaits_the_last_word_cannot_be_made_ready_or_received() {
     let pair = Pair::new(Way::Plain);
     let id = pair.commit("orders", message("a"));
