@@ -8,11 +8,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::turn::Turn;
-use crate::model::note::{Note, Outcome, Tags};
+use crate::model::note::{NOTE_PERIOD, Note, Outcome, Tags};
 use crate::model::queue::{QueueId, QueueRef};
 use crate::model::time::{Millis, NEVER};
 
-const PERIOD: Millis = 1000;
 const ALLOWANCE_BYTES: usize = 128 << 10;
 const NOTE_OVERHEAD_BYTES: usize = 24;
 
@@ -43,7 +42,7 @@ impl Turn<'_> {
     ) {
         let (notes, now) = (&mut self.core.notes, self.now);
         if notes.period_ends <= now.steady && notes.listed.is_empty() {
-            (notes.spent_bytes, notes.period_ends) = (0, now.steady + PERIOD);
+            (notes.spent_bytes, notes.period_ends) = (0, now.steady + NOTE_PERIOD);
         }
         let note = |outcome, tags| Note {
             queue: queue.id,
@@ -56,6 +55,7 @@ impl Turn<'_> {
         let has_allowance = notes.spent_bytes < ALLOWANCE_BYTES;
         let is_the_same = |(last, sender): &(Note, Option<Arc<str>>)| {
             (last.queue, last.outcome, last.at, sender.as_ref()) == (queue.id, outcome, now.wall, by)
+                && last.name == queue.name
                 && last.tags.as_ref().map(Tags::borrowed) == Some(tags)
         };
         if has_allowance && !notes.listed.last().is_some_and(is_the_same) {
@@ -71,8 +71,8 @@ impl Turn<'_> {
             }
         }
         if notes.due.is_none() {
-            notes.due = Some(now.steady + PERIOD);
-            if now.steady + PERIOD < self.core.timer_due.steady {
+            notes.due = Some(now.steady + NOTE_PERIOD);
+            if now.steady + NOTE_PERIOD < self.core.timer_due.steady {
                 self.ring_timer();
             }
         }
@@ -93,7 +93,7 @@ impl Turn<'_> {
         if self.core.notes.due.is_none() {
             return;
         } else if !matches!(self.room_to_settle(), Ok(true)) {
-            self.core.notes.due = Some(self.now.steady + PERIOD);
+            self.core.notes.due = Some(self.now.steady + NOTE_PERIOD);
             return;
         }
         self.write_all_notes();

@@ -10,7 +10,7 @@ use super::turn::Turn;
 use super::{Driver, Urgency, lock};
 use crate::model::error::{Error, Result};
 use crate::model::time::{self, Millis};
-use crate::model::trace::{Find, Sought, Trace};
+use crate::model::trace::{Find, Trace};
 use crate::rules::trace;
 use crate::state::Snapshot;
 use crate::storage::Locations;
@@ -84,16 +84,13 @@ impl Driver {
         if !archive.failures.is_empty() {
             stories.iter_mut().for_each(|story| story.doubt(held.next_id));
         }
+        let repeated_within = trace::times_of_unlisted(find, &stories);
         Trace {
             stories,
             more,
             as_of: time::system_time(as_of),
             history_since: horizon.map(|horizon| time::system_time(horizon.time)),
-            unlisted_sends: if matches!(find.sought, Sought::Tag(..)) {
-                archive.unlisted_sends(&find.times)
-            } else {
-                0
-            },
+            unlisted_sends: repeated_within.map_or(0, |times| archive.unlisted_sends(&times)),
             damage: archive.failures,
         }
     }

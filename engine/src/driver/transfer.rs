@@ -10,7 +10,7 @@ use super::{Driver, Urgency};
 use crate::model::cause::Refusal;
 use crate::model::error::{Error, Result};
 use crate::model::limits::{self, BATCH_BYTES_MAX, BATCH_OPERATIONS_MAX};
-use crate::model::note::{self, Outcome};
+use crate::model::note::Outcome;
 use crate::model::queue::{QueueId, QueueRef};
 use crate::model::transfer::{Contents, Envelope, Letter, Receipt, Verdict};
 use crate::rules::SLICE_ENTRIES;
@@ -99,8 +99,7 @@ impl Turn<'_> {
             return Ok(verdict);
         }
         let destination = incoming::destination(self.state(), &envelope.machine, letter, self.now);
-        let unknown = || QueueRef { id: QueueId::STORE, name: note::clipped(&letter.queue).into() };
-        let target = self.state().find(&letter.queue).unwrap_or_else(unknown);
+        let target = self.state().find(&letter.queue).unwrap_or_else(|| QueueRef::unknown(&letter.queue));
         let by: Arc<str> = format!("store {:032x}", u128::from_be_bytes(envelope.sender())).into();
         let posting = Posting { targets: std::slice::from_ref(&target), by: Some(&by), dealings: None };
         arrival.prepare(self.state(), target.id, &mut parcel.consignment, self.now);

@@ -9,6 +9,9 @@ use super::message::Metadata;
 use super::queue::QueueId;
 use super::time::Millis;
 
+/// A note that only counts has the time of its first send, and stands for those of about this long after.
+pub(crate) const NOTE_PERIOD: Millis = 1000;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Note {
     pub(crate) queue: QueueId,

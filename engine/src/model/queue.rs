@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::cause::QueueKind;
 use super::error::{Error, Result};
-use super::limits;
 use super::options::{QueueOptions, Retention, TransferOptions};
 use super::remark::Remark;
 use super::time::{self, Millis};
+use super::{limits, note};
 
 /// Which member of its family a queue is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +94,11 @@ pub(crate) struct QueueRef {
 }
 
 impl QueueRef {
+    /// For the note of a send to a name that no queue has.
+    pub(crate) fn unknown(name: &str) -> QueueRef {
+        QueueRef { id: QueueId::STORE, name: note::clipped(name).into() }
+    }
+
     pub(crate) fn not_found(&self) -> Error {
         Error::QueueNotFound { queue: self.name.to_string() }
     }

@@ -51,6 +51,11 @@ pub(crate) fn after(now: Millis, span: Millis) -> Millis {
     never_if_late(now.saturating_add(span).saturating_add(1))
 }
 
+/// Rounds down, as the times of events do.
+pub(crate) fn millis_at(time: SystemTime) -> Millis {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(NEVER)
+}
+
 pub(crate) fn system_time(wall: Millis) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_millis(wall.min(LATEST))
 }

@@ -8,7 +8,7 @@ use super::entry::MessageState;
 use super::error::Error;
 use super::note::{self, Tag};
 use super::remark::DeadLetterReason;
-use super::time::{Millis, NEVER};
+use super::time::{self, Millis, NEVER};
 
 const LIMIT_DEFAULT: usize = 100;
 const LIMIT_MAX: usize = 10_000;
@@ -71,13 +71,13 @@ impl Find {
 
     /// Only messages that were sent at this time or later, or a queue's events from then on.
     pub fn since(mut self, time: SystemTime) -> Find {
-        self.times = millis_of(time)..=*self.times.end();
+        self.times = time::millis_at(time)..=*self.times.end();
         self
     }
 
     /// Only messages that were sent by this time, or a queue's events up to then.
     pub fn until(mut self, time: SystemTime) -> Find {
-        self.times = *self.times.start()..=millis_of(time);
+        self.times = *self.times.start()..=time::millis_at(time);
         self
     }
 
@@ -86,11 +86,6 @@ impl Find {
         self.limit = limit.clamp(1, LIMIT_MAX);
         self
     }
-}
-
-/// Rounds down, as the times of events do.
-fn millis_of(time: SystemTime) -> Millis {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(NEVER)
 }
 
 impl From<u64> for Find {
@@ -123,8 +118,9 @@ pub struct Trace {
     pub as_of: SystemTime,
     /// How far back the history reaches, or `None` if it has all since the store was made.
     pub history_since: Option<SystemTime>,
-    /// In a search by text: how many sends, in or about the time range, stored nothing and were only
-    /// counted, since they came in a flood. What is sought may be among them.
+    /// How many sends to any queue stored nothing and were only counted, since they came in a flood:
+    /// in or about the time range, or since the send of a message that is sought by id and has a message id.
+    /// What is sought, or a duplicate of it, may be among them.
     pub unlisted_sends: u64,
     /// Parts of the history that could not be read. Their events are missing.
     pub damage: Vec<Error>,

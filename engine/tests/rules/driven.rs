@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::path::Path;
 
-use restante::driven::{Answer, CallId, Command, Driven, Time};
-use restante::{StoreFiles, Token};
+use restante::driven::{Answer, CallId, Command, Driven, Operations, Time};
+use restante::{Find, Refusal, StoreFiles, Token};
 
 use crate::support::*;
 
@@ -180,4 +180,30 @@ fn a_snapshot_gives_a_store_that_goes_on_alike_and_a_bad_one_gives_none() {
         assert_eq!(twin.run(command.clone()).unwrap(), replica.run(command).unwrap());
     }
     assert_eq!((twin.held(), twin.store.applied()), ([0, 3], 60));
+}
+
+#[test]
+fn a_send_to_a_name_that_no_queue_has_leaves_a_trace() {
+    let folder = tempfile::tempdir().unwrap();
+    let (replica, mut operations) = (Replica::new(folder.path()), Operations::new());
+    ["orders", "oders", "ordres"].iter().for_each(|queue| operations.send(queue, message("").label("tea")));
+    for command in [Command::send("odrers", [message("").label("tea")]), Command::commit(operations)] {
+        assert_fails!(replica.run(command), Error::QueueNotFound { .. });
+    }
+    replica.millis.set(MINUTE);
+    replica.run(Command::tick()).unwrap();
+    let stories = replica.store.view().trace(Find::label("tea")).wait().unwrap().stories;
+    let told = stories.iter().map(|story| (&*story.events[0].queue, story.events[0].refusal.unwrap()));
+    let missing = Refusal::QueueNotFound;
+    assert_eq!(
+        Vec::from_iter(told),
+        [("odrers", missing), ("orders", Refusal::Aborted), ("oders", missing), ("ordres", missing)]
+    );
+}
+
+#[test]
+fn options_that_say_read_only_open_no_driven_store() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_fails!(Options::new().read_only(true).open_driven(folder.path()), Error::Invalid { .. });
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

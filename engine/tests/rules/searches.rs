@@ -143,6 +143,23 @@ fn a_flood_of_refusals_is_counted_exactly_and_takes_little_space() {
 }
 
 #[test]
+fn a_trace_by_id_says_that_duplicates_were_only_counted() {
+    const FLOOD: u64 = 2000;
+    each_way(|world| {
+        let queue = world.create(defaults().duplicate_window(HOUR));
+        let (plain, id) = (send(&queue, message("")), send(&queue, message("").message_id("m")));
+        let again = (0..FLOOD).map(|n| message("").message_id("m").label(format!("{n:0200}")));
+        queue.send_batch(again).wait().unwrap();
+        assert_eq!(stats(&queue).duplicates, FLOOD);
+        world.interrupt();
+        let told = trace(world, id);
+        let listed = told.stories[0].events.len() as u64 - 1 + told.stories[0].omitted_events;
+        assert!(listed < FLOOD && told.to_string().contains("came too fast to be listed"), "{told}");
+        assert_eq!((listed + told.unlisted_sends, trace(world, plain).unlisted_sends), (FLOOD, 0));
+    });
+}
+
+#[test]
 fn a_queues_story_says_who_took_how_many_and_who_changed_it() {
     each_way(|world| {
         let began = world.clock.now();

@@ -36,7 +36,7 @@ use crate::driver::Mode;
 pub use crate::model::answer::{Answer, CallId};
 use crate::model::time::Now;
 use crate::storage::inspect::stream;
-use crate::{Options, Pending, Result, Store, StoreFiles, StoredMessage, Token};
+use crate::{Error, Options, Pending, Result, Store, StoreFiles, StoredMessage, Token};
 
 /// The moment of a command, in milliseconds on two clocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +79,11 @@ impl Options {
     }
 
     pub(super) fn open_driven_on(&self, disk: Arc<dyn Disk>) -> Result<Driven> {
+        if self.settings.mode == Mode::ReadOnly {
+            return Err(Error::Invalid {
+                problem: "a driven store writes; use `open` to look at one read-only",
+            });
+        }
         let mut options = self.clone();
         options.settings.mode = Mode::Driven;
         options.open_on(disk).map(Driven)
@@ -139,7 +144,7 @@ impl Driven {
     }
 
     /// The messages of those tokens whose locks last, in their order. If this store's copy of one is
-    /// damaged it fails with [`Error::MessageDamaged`](crate::Error::MessageDamaged), and sets nothing aside.
+    /// damaged it fails with [`Error::MessageDamaged`], and sets nothing aside.
     pub fn read(&self, tokens: &[Token]) -> Pending<Vec<(Token, StoredMessage)>> {
         Pending::messages(self.0.handle.read_locked(tokens), |mut handout| {
             handout.hand_over_intact()?;
@@ -149,7 +154,7 @@ impl Driven {
     }
 
     /// The store as it is from moment to moment, for statistics, peek, browse, trace and the reading of
-    /// keys. All else gets [`Error::ReadOnly`](crate::Error::ReadOnly).
+    /// keys. All else gets [`Error::ReadOnly`].
     pub fn view(&self) -> Store {
         self.0.clone()
     }

@@ -9,12 +9,13 @@ use crate::driver::transaction::Draft;
 use crate::driver::turn::Turn;
 use crate::filter::Filter;
 use crate::model::answer::Answer;
-use crate::model::cause::Cause;
+use crate::model::cause::{Cause, Refusal};
 use crate::model::entry::Flags;
 use crate::model::error::{Error, Result};
 use crate::model::limits::{self, BATCH_OPERATIONS_MAX, MESSAGE_BYTES_MAX};
 use crate::model::message::Message;
-use crate::model::queue::{Address, Definition, Kind, QueueId, pause_end};
+use crate::model::note::{Outcome, Tags};
+use crate::model::queue::{Address, Definition, Kind, QueueId, QueueRef, pause_end};
 use crate::model::token::Token;
 use crate::rules::callers::Call;
 use crate::rules::fate::Ending;
@@ -47,12 +48,18 @@ impl Turn<'_> {
         }
         match order {
             Order::Send(queue, mut messages) => {
+                self.check_targets(messages.iter().map(|message| (&*queue, message)), by.as_ref())?;
                 messages.iter_mut().for_each(recoverable);
                 let (targets, parcel) =
                     (&[self.state().named(&queue)?], Parcel::new(&messages, None, MESSAGE_BYTES_MAX));
                 self.post_once(Posting { targets, by: by.as_ref(), dealings: None }, parcel, call)
             }
             Order::Commit(operations) => {
+                let sends = operations.iter().filter_map(|operation| match operation {
+                    Operation::Send(queue, message) => Some((&**queue, message)),
+                    _ => None,
+                });
+                self.check_targets(sends, by.as_ref())?;
                 let mut draft = draft_of(self.state(), operations, by)?;
                 let parcel = draft.finish_alone();
                 self.post_once(draft.posting(), parcel, call)
@@ -67,6 +74,24 @@ impl Turn<'_> {
                 Ok(answer)
             }
         }
+    }
+
+    /// Refuses the sends, and leaves a note of each, unless all their queues exist.
+    fn check_targets<'a>(
+        &mut self,
+        sends: impl Iterator<Item = (&'a str, &'a Message)> + Clone,
+        by: Option<&Arc<str>>,
+    ) -> Result<()> {
+        let mut last = None;
+        let mut names = sends.clone().map(|(name, _)| name).filter(|name| last.replace(*name) != Some(name));
+        let Some(missing) = names.find_map(|name| self.state().named(name).err()) else { return Ok(()) };
+        for (name, message) in sends {
+            let found = self.state().find(name).map(|queue| (queue, Refusal::Aborted));
+            let (queue, refusal) = found.unwrap_or_else(|| (QueueRef::unknown(name), Refusal::QueueNotFound));
+            let tags = message.metadata.as_deref().map(Tags::of).unwrap_or_default();
+            self.note(&queue, by, Outcome::Refused(refusal), tags);
+        }
+        Err(missing)
     }
 
     /// The answer is remembered ahead of the send, whose record ends with it.

@@ -7,10 +7,13 @@ mod draft;
 mod messages;
 mod queue;
 
+use std::ops::RangeInclusive;
+
 use crate::format::clue::{Clue, Query};
 use crate::format::codec::Decoded;
 use crate::format::history::{self, Item};
-use crate::model::time::NEVER;
+use crate::model::note::NOTE_PERIOD;
+use crate::model::time::{self, Millis, NEVER};
 use crate::model::trace::{Find, Sought, Story};
 use crate::state::Snapshot;
 
@@ -34,6 +37,20 @@ pub(crate) fn run(
         Sought::Id(id) => (messages::by_id(held, archive, *id, forgotten_id), false),
         Sought::Tag(tag, text) => messages::by_tag(held, archive, (*tag, text), find),
         Sought::Queue(name) => queue::story(held, archive, name, find),
+    }
+}
+
+/// The times at which a send that was only counted may belong in the answer.
+pub(crate) fn times_of_unlisted(find: &Find, stories: &[Story]) -> Option<RangeInclusive<Millis>> {
+    match find.sought {
+        Sought::Tag(..) => Some(find.times.clone()),
+        // Only a message with a message id has duplicates.
+        Sought::Id(_) => {
+            let sent = stories.first().filter(|story| story.message_id.is_some())?.events.first()?.time;
+            Some(time::millis_at(sent).saturating_sub(NOTE_PERIOD)..=NEVER)
+        }
+        // A queue's story has their counts.
+        Sought::Queue(_) => None,
     }
 }
 
