@@ -11,6 +11,8 @@ use crate::disk::{BLOCK_BYTES, FileName};
 pub(crate) const FORMAT_VERSION: u32 = 1;
 pub(crate) const SEGMENT_KIND: &str = "segment";
 const MAGIC: [u8; 8] = *b"restante";
+/// What a drive writes whole or not at all.
+const SECTOR_BYTES: usize = 512;
 const SEGMENT_BYTES_MAX: usize = BATCH_BYTES_MAX + BLOCK_BYTES;
 
 /// The part that every format version keeps, so that any release can tell a newer one from damage.
@@ -159,6 +161,18 @@ impl Manifest {
         }
     }
 
+    /// Whether a copy that fails its checksum may mix sectors of this manifest and of the one before or after it.
+    pub(crate) fn may_be_torn_in(&self, copy: &[u8]) -> bool {
+        let Ok((preamble, body)) = Preamble::ref_from_prefix(copy) else { return false };
+        let Ok((fields, _)) = StoredFields::ref_from_prefix(body) else { return false };
+        let own = self.encode();
+        let spans_sectors = preamble.body_bytes.get() > (SECTOR_BYTES - size_of::<Preamble>()) as u64;
+        let begins_as_neighbour =
+            fields.uuid == self.uuid && fields.generation.get().abs_diff(self.generation) == 1;
+        spans_sectors
+            && (begins_as_neighbour || own.get(..SECTOR_BYTES).is_some_and(|own| copy.starts_with(own)))
+    }
+
     fn decode_body(body: &[u8]) -> Option<Manifest> {
         let (fields, rest) = StoredFields::ref_from_prefix(body).ok()?;
         let (stored, root) =
@@ -175,6 +189,7 @@ impl Manifest {
             .collect();
         let plausible = segments.iter().all(Segment::is_plausible)
             && segments.is_sorted_by(|before, after| before.number < after.number)
+            && fields.closed.get() <= 1
             && fields.generation.get().max(fields.epoch.get()) < 1 << 63;
         plausible.then(|| Manifest {
             uuid: fields.uuid,
@@ -224,6 +239,21 @@ mod tests {
             let mut flipped = bytes.clone();
             flipped[bit / 8] ^= 1 << (bit % 8);
             assert_eq!(Manifest::decode(&flipped), Err(Unreadable::Damaged), "bit {bit}");
+        }
+    }
+
+    #[test]
+    fn a_torn_copy_is_told_from_one_whose_first_sector_is_damaged() {
+        let [old, new] = [1, 2].map(|byte| Manifest {
+            generation: byte.into(),
+            root: vec![byte; 900],
+            ..Manifest::default()
+        });
+        for (head, tail) in [(&old, &new), (&new, &old)] {
+            let mut torn = [&head.encode()[..SECTOR_BYTES], &tail.encode()[SECTOR_BYTES..]].concat();
+            assert!(old.may_be_torn_in(&torn) && new.may_be_torn_in(&torn));
+            torn[100] ^= 1;
+            assert!(!head.may_be_torn_in(&torn) && !head.may_be_torn_in(&[0; 4096]));
         }
     }
 

@@ -29,8 +29,10 @@ pub enum Finding<'a> {
 /// If its owner releases a segment meanwhile, that looks like damage: see [`Inspection::is_outdated`].
 #[derive(Debug)]
 pub struct Inspection {
-    pub(super) directory: Directory,
-    pub(super) manifest: Manifest,
+    directory: Directory,
+    manifest: Manifest,
+    /// The segment that was scanned last, and the checksum of its last frame, if that is known.
+    link: Option<(u32, u32)>,
     /// Once the newest segment has been scanned.
     pub(super) end: Option<End>,
 }
@@ -38,10 +40,18 @@ pub struct Inspection {
 impl Inspection {
     /// Reads the manifest, of which one copy must be whole.
     pub fn begin(disk: Arc<dyn Disk>) -> Result<Inspection> {
-        let directory = Directory::new(disk);
+        Inspection::begin_in(Directory::new(disk))
+    }
+
+    /// The same in the [directory](Log::directory) of a log that is open.
+    pub fn begin_in(directory: Directory) -> Result<Inspection> {
         let manifest = Found::read(&directory, false)?.manifest;
         let manifest = manifest.ok_or_else(|| Error::NotFound { path: directory.path().to_owned() })?;
-        Ok(Inspection { directory, manifest, end: None })
+        Ok(Inspection::new(directory, manifest))
+    }
+
+    pub(super) fn new(directory: Directory, manifest: Manifest) -> Inspection {
+        Inspection { directory, manifest, link: None, end: None }
     }
 
     /// The directory, for the owner's own files.
@@ -70,7 +80,8 @@ impl Inspection {
     }
 
     /// Shows `visit` what the segment of `from` holds from there on, in order. An unconfirmed write
-    /// at the end of the log is passed over, as an open would cut it.
+    /// at the end of the log is passed over, as an open would cut it. If the segment before it was
+    /// scanned last, its first frame must follow that one's last.
     ///
     /// `from` is the start of a segment, or a position up to which the log was once durable.
     pub fn scan<E: From<Error>>(
@@ -79,7 +90,10 @@ impl Inspection {
         mut visit: impl FnMut(Finding<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let segment = *self.manifest.segment(from.segment()).ok_or(Error::OutOfRange { position: from })?;
-        let end = sift::segment(&self.directory, (&self.manifest, segment), from, &mut visit)?;
+        let link = self.link.take().filter(|(number, _)| number + 1 == segment.number);
+        let mut previous = link.map(|(_, checksum)| checksum);
+        let end = sift::segment(&self.directory, (&self.manifest, segment), from, &mut previous, &mut visit)?;
+        self.link = previous.map(|checksum| (segment.number, checksum));
         if self.manifest.segments.last() == Some(&segment) {
             self.end = Some(end);
         }

@@ -77,6 +77,14 @@ impl Recovery {
         self.options.read_only && Found::has_newer_than(&self.directory, &self.manifest)
     }
 
+    /// What is wrong with the copy of the manifest that [`Recovery::finish`] will mend. One that looks as if
+    /// a power cut had torn it is no damage, and is only logged.
+    pub fn manifest_damage(&self) -> Option<Error> {
+        // The copies of a new log are made one after the other, and a reader may meet one that is being written.
+        let is_due = !self.options.read_only && !self.manifest.segments.is_empty();
+        is_due.then(|| self.found.damage(&self.directory, &self.manifest))?
+    }
+
     fn scan(&self, from: Position) -> Scan<'_> {
         Scan::new(&self.directory, &self.manifest, from, self.options.read_only)
     }
@@ -119,8 +127,7 @@ impl Recovery {
     /// If `work` has scanned the newest segment and succeeds, the log goes on where that ends.
     #[doc(hidden)]
     pub fn inspect<E>(&mut self, work: impl FnOnce(&mut Inspection) -> Result<(), E>) -> Result<(), E> {
-        let mut inspection =
-            Inspection { directory: self.directory.clone(), manifest: self.manifest.clone(), end: None };
+        let mut inspection = Inspection::new(self.directory.clone(), self.manifest.clone());
         work(&mut inspection).map(|()| self.end = inspection.end)
     }
 

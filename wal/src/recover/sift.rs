@@ -15,10 +15,12 @@ use crate::{Error, Position, Result};
 /// How many times over a search for the next record may checksum what it searches.
 const SEARCH_EFFORT_MAX: usize = 256;
 
+/// `previous` is the checksum that the next frame must name, where that is known: on the way in, and out.
 pub(super) fn segment<E: From<Error>>(
     directory: &Directory,
     (manifest, segment): (&Manifest, Segment),
     from: Position,
+    previous: &mut Option<u32>,
     visit: &mut impl FnMut(Finding<'_>) -> Result<(), E>,
 ) -> Result<End, E> {
     let is_newest = manifest.segments.last() == Some(&segment);
@@ -33,16 +35,17 @@ pub(super) fn segment<E: From<Error>>(
         Ok(frames) => Sieve { frames: frames.past_damage(), segment },
         Err(error @ Error::Missing { .. }) => {
             let end = segment.position(if may_have_grown { segment.capacity } else { known_end });
+            *previous = None;
             visit(Finding::Damage { error, lost: from..end })?;
             return Ok(End { position: end, ..End::default() });
         }
         Err(error) => return Err(error.into()),
     };
-    let (mut end, mut previous, mut cut_bytes) = (0, None, 0);
+    let (mut end, mut cut_bytes) = (0, 0);
     let (mut read_again_at, mut reopened_at) = (None, None);
     while end < known_end || may_have_grown {
         if is_newest && end == segment.end {
-            previous = Some(manifest.last_frame);
+            *previous = Some(manifest.last_frame);
         }
         let offset = next_frame_offset(end);
         let is_current = |epoch| offset < segment.end || epoch == manifest.epoch;
@@ -82,7 +85,7 @@ pub(super) fn segment<E: From<Error>>(
         }
         end = header.map_or(confirmed, |header| offset + header.bytes()).max(offset + 1);
         sieve.pick(offset..end, header.is_some(), &mut visit)?;
-        previous = sieve.frames.header(offset)?.filter(|_| header.is_some()).map(|(_, checksum)| checksum);
+        *previous = sieve.frames.header(offset)?.filter(|_| header.is_some()).map(|(_, checksum)| checksum);
     }
     let next = next_frame_offset(end);
     let hidden = sieve.frames.fault_in(&(next..next + cut_bytes as u32)).filter(|_| may_have_grown);
@@ -190,7 +193,8 @@ mod tests {
             }
             Ok::<_, Error>(())
         };
-        segment(&Directory::new(Arc::new(disk)), (&manifest, SEGMENT), FIRST.position, &mut visit).unwrap();
+        segment(&Directory::new(Arc::new(disk)), (&manifest, SEGMENT), FIRST.position, &mut None, &mut visit)
+            .unwrap();
         problems
     }
 

@@ -16,6 +16,8 @@ pub(crate) struct Found {
     pub(crate) manifest: Option<Manifest>,
     /// The copy that is missing, damaged or older comes first.
     order: [FileName; 2],
+    /// The copy that is missing or damaged, if one is.
+    bad_copy: Option<FileName>,
 }
 
 impl Found {
@@ -28,9 +30,9 @@ impl Found {
         });
         let (first, second) = (first?, second?);
         let generation = |copy: &Result<Manifest>| copy.as_ref().ok().map(|manifest| manifest.generation);
-        let (best, order) = match generation(&first) > generation(&second) {
-            true => (first, [NAMES[1], NAMES[0]]),
-            false => (second, NAMES),
+        let (best, other, order) = match generation(&first) > generation(&second) {
+            true => (first, second, [NAMES[1], NAMES[0]]),
+            false => (second, first, NAMES),
         };
         let manifest = match best {
             Ok(manifest) => Some(manifest),
@@ -38,7 +40,18 @@ impl Found {
             Err(_) if directory.list(SEGMENT_KIND)?.is_empty() => None,
             Err(damage) => return Err(damage),
         };
-        Ok(Found { manifest, order })
+        Ok(Found { manifest, order, bad_copy: other.err().map(|_| order[0]) })
+    }
+
+    /// What is wrong with the copy beside the good one, which held `manifest`.
+    pub(crate) fn damage(&self, directory: &Directory, manifest: &Manifest) -> Option<Error> {
+        let name = self.bad_copy?;
+        let bytes = directory.open(name, Access::Read).and_then(|file| file.read_all());
+        if bytes.is_ok_and(|bytes| manifest.may_be_torn_in(&bytes)) {
+            tracing::warn!(file = %name, "mending a copy of the manifest, which a power cut may have torn");
+            return None;
+        }
+        Some(directory.damaged(name, 0, "this copy of the manifest was bad or gone, and the open mends it"))
     }
 
     /// What is wrong with a copy, if that is so each time: the owner may be writing it just now.
@@ -61,8 +74,10 @@ impl Found {
 
     /// Whether another process has changed the manifest since `known` was read.
     pub(crate) fn has_newer_than(directory: &Directory, known: &Manifest) -> bool {
-        let current = Found::read(directory, false).ok().and_then(|found| found.manifest);
-        current.is_some_and(|current| current.generation > known.generation)
+        match Found::read(directory, false) {
+            Ok(found) => found.manifest.is_some_and(|current| current.generation > known.generation),
+            Err(error) => matches!(error, Error::NewerFormat { .. }),
+        }
     }
 }
 

@@ -165,13 +165,39 @@ fn a_last_frame_from_such_a_copy_is_reported_before_anything_is_written_after_it
     own.edit(&name, |bytes| *bytes = bytes_of(&other, &name));
     assert_eq!(damage(refusal(&own)).0, name);
 
-    let mut is_damaged = false;
-    let visit = |finding: Finding<'_>| {
-        is_damaged |= matches!(finding, Finding::Damage { .. });
-        Ok::<_, Error>(())
-    };
-    Inspection::begin(std::sync::Arc::new(own)).unwrap().scan(Position::new(1, 0), visit).unwrap();
-    assert!(is_damaged);
+    assert_eq!(inspect(&own).remove(0).0, name);
+}
+
+#[test]
+fn a_whole_segment_from_such_a_copy_is_reported_by_an_open_and_by_an_inspection() {
+    let (disk, log) = create(&small());
+    let first = file_of(&log, log.end());
+    let [(own, second), (other, _)] = [0, 1].map(|seed| {
+        let disk = disk.duplicate(0);
+        let (log, _) = open(&disk);
+        let records = Vec::from_iter((0..10).map(|_| confirm(&log, payload(seed, 20))));
+        (cut_power(&disk), file_of(&log, records[4].0))
+    });
+    assert_eq!(inspect(&own), []);
+    own.edit(&first, |bytes| *bytes = bytes_of(&other, &first));
+    assert_eq!(damage(refusal(&own)), (second.clone(), 0));
+    assert_eq!(inspect(&own), [(second, 0)]);
+}
+
+/// The damaged places that a scan of every segment finds.
+fn inspect(disk: &SimulatedDisk) -> Vec<(String, usize)> {
+    let (mut inspection, mut places) =
+        (Inspection::begin(std::sync::Arc::new(disk.clone())).unwrap(), Vec::new());
+    for segment in inspection.segments() {
+        let visit = |finding: Finding<'_>| {
+            if let Finding::Damage { error, .. } = finding {
+                places.push(damage(error));
+            }
+            Ok::<_, Error>(())
+        };
+        inspection.scan(Position::new(segment.number, 0), visit).unwrap();
+    }
+    places
 }
 
 #[test]
@@ -180,7 +206,9 @@ fn either_copy_of_the_manifest_makes_up_for_the_other_and_mends_it() {
     for harm in HARMS {
         let mut disk = disk.duplicate(0);
         for name in [MANIFESTS[0], MANIFESTS[1], MANIFESTS[0]] {
+            assert!(recover(&disk, &small()).unwrap().manifest_damage().is_none());
             harm(&disk, name);
+            assert_eq!(damage(recover(&disk, &small()).unwrap().manifest_damage().unwrap()).0, name);
             let (_log, replayed) = open(&disk);
             assert_same(&replayed, &records);
             disk = cut_power(&disk);
