@@ -81,7 +81,9 @@ impl Clue<'_> {
             Clue::Queue(queue) => Probe::of(2, &queue.0.to_le_bytes()),
             Clue::Cleared(queue) => Probe::of(3, &queue.family().to_le_bytes()),
             Clue::Deleted(name) => Probe::of(4, name.as_bytes()),
-            Clue::Tag(tag, text) => Probe::of(5 + tag as u64, text.as_bytes()),
+            Clue::Tag(Tag::Label, text) => Probe::of(5, text.as_bytes()),
+            Clue::Tag(Tag::MessageId, text) => Probe::of(6, text.as_bytes()),
+            Clue::Tag(Tag::CorrelationId, text) => Probe::of(7, text.as_bytes()),
         }
     }
 }
@@ -239,6 +241,31 @@ impl Index {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// A filter is never made again, so one that is asked in another way would hide its chunk.
+    #[test]
+    fn each_kind_of_clue_keeps_its_place_in_a_filter() {
+        let queue = QueueId::of_family(5);
+        let tags = [Tag::Label, Tag::MessageId, Tag::CorrelationId].map(|tag| Clue::Tag(tag, "tea"));
+        let clues = [Clue::Id(1000), Clue::Queue(queue), Clue::Cleared(queue), Clue::Deleted("tea")];
+        let probes = clues.into_iter().chain(tags).map(Clue::probe).chain([Probe::of_id_group(1000)]);
+        let place = |probe: Probe| {
+            (probe.block(1000), probe.bits(2040).map(|(byte, bit)| byte + usize::from(bit)).sum())
+        };
+        assert_eq!(
+            Vec::<(u32, usize)>::from_iter(probes.map(place)),
+            [
+                (897, 9328),
+                (311, 7833),
+                (113, 8446),
+                (417, 10822),
+                (27, 7077),
+                (347, 9310),
+                (219, 10548),
+                (897, 9014)
+            ]
+        );
+    }
 
     #[test]
     fn billions_of_ids_do_not_go_into_a_filter() {

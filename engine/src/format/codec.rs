@@ -1,5 +1,6 @@
 //! The building blocks of the engine's formats: variable-length integers, and types made of them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -12,6 +13,12 @@ pub(crate) type Decoded<T> = Result<T, Malformed>;
 
 const TRUNCATED: Malformed = Malformed("a value is cut short");
 pub(crate) const OUT_OF_RANGE: Malformed = Malformed("a value is out of range");
+
+/// Refuses a bit from the `count`th on. A later version may give it a meaning, or a field.
+#[inline]
+pub(crate) fn known_bits(bits: u64, count: u32) -> Decoded<u64> {
+    if bits >> count == 0 { Ok(bits) } else { Err(Malformed("an unknown flag is set")) }
+}
 
 /// Seven bits a byte, the lowest first.
 #[inline]
@@ -98,7 +105,7 @@ impl<'a> Input<'a> {
             let byte = self.byte()?;
             value |= u64::from(byte & 0x7F) << shift;
             if byte < 0x80 {
-                return Ok(value);
+                return if value >> shift == u64::from(byte) { Ok(value) } else { Err(OUT_OF_RANGE) };
             }
         }
         Err(OUT_OF_RANGE)
@@ -242,6 +249,26 @@ impl Codec for i64 {
     }
 }
 
+impl Codec for [u8; 16] {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        input.array()
+    }
+}
+
+impl Codec for u128 {
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.to_le_bytes().encode(out);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        input.array().map(u128::from_le_bytes)
+    }
+}
+
 impl Codec for f64 {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.to_le_bytes());
@@ -353,6 +380,20 @@ impl<T: Codec> Codec for Vec<T> {
     }
 }
 
+impl<K: Codec + Ord, V: Codec> Codec for BTreeMap<K, V> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_varint(out, self.len() as u64);
+        for (key, value) in self {
+            key.encode(out);
+            value.encode(out);
+        }
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
+        (0..input.count()?).map(|_| input.get::<(K, V)>()).collect()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -377,6 +418,11 @@ mod tests {
             let mut input = Input(&followed);
             assert_eq!((input.varint(), input.0.len()), (Ok(value), 8));
         }
+    }
+
+    #[test]
+    fn a_varint_beyond_64_bits_is_refused() {
+        assert_eq!(Input(&[[0xFF; 9].as_slice(), &[2]].concat()).varint(), Err(OUT_OF_RANGE));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 //! The arrival is expected to be one higher than in the entry before, the id to have moved as far as the
 //! arrival has, and all else to be the same. So a backlog of like messages takes a byte for each.
 
-use super::codec::{Codec, Decoded, Input, codec_for_struct, put_delta, put_varint};
+use super::codec::{Codec, Decoded, Input, codec_for_struct, known_bits, put_delta, put_varint};
 use crate::model::entry::Entry;
 use crate::model::tally::Tally;
 
@@ -129,33 +129,30 @@ fn decode_fields(mask: u8, entry: &mut Entry, input: &mut Input<'_>) -> Decoded<
     if mask & RARE != 0 { decode_rare(entry, input) } else { Ok(()) }
 }
 
-/// Gives each rare field its bit in the second mask. Times are stored as differences, the others whole.
+/// Gives each rare field its bit in the second mask, and says whether it is stored as a difference or whole.
 macro_rules! rare_fields {
-    (times { $($time_bit:literal => $time:ident),* } others { $($other_bit:literal => $other:ident),* }) => {
+    (@put delta $value:expr, $before:expr, $out:ident) => { put_delta($out, $before, $value) };
+    (@put whole $value:expr, $before:expr, $out:ident) => { $value.encode($out) };
+    (@get delta $before:expr, $input:ident) => { $input.delta($before) };
+    (@get whole $before:expr, $input:ident) => { $input.get() };
+    ($($bit:literal => $form:ident $field:ident),* $(,)?) => {
         #[inline]
         fn rare_fields_differ(entry: &Entry, before: &Entry) -> bool {
-            $((entry.$time != before.$time))|* | $((entry.$other != before.$other))|*
+            $((entry.$field != before.$field))|*
         }
 
         fn encode_rare(entry: &Entry, before: &Entry, out: &mut Vec<u8>) {
-            let mask = $(u64::from(entry.$time != before.$time) << $time_bit)|*
-                | $(u64::from(entry.$other != before.$other) << $other_bit)|*;
+            let mask = $(u64::from(entry.$field != before.$field) << $bit)|*;
             put_varint(out, mask);
-            $(if mask & 1 << $time_bit != 0 {
-                put_delta(out, before.$time, entry.$time);
-            })*
-            $(if mask & 1 << $other_bit != 0 {
-                entry.$other.encode(out);
+            $(if mask & 1 << $bit != 0 {
+                rare_fields!(@put $form entry.$field, before.$field, out);
             })*
         }
 
         fn decode_rare(entry: &mut Entry, input: &mut Input<'_>) -> Decoded<()> {
-            let mask = input.varint()?;
-            $(if mask & 1 << $time_bit != 0 {
-                entry.$time = input.delta(entry.$time)?;
-            })*
-            $(if mask & 1 << $other_bit != 0 {
-                entry.$other = input.get()?;
+            let mask = known_bits(input.varint()?, [$($bit),*].len() as u32)?;
+            $(if mask & 1 << $bit != 0 {
+                entry.$field = rare_fields!(@get $form entry.$field, input)?;
             })*
             Ok(())
         }
@@ -165,6 +162,40 @@ macro_rules! rare_fields {
 codec_for_struct!(Tally { deliveries, releases, expired_locks, dead_letterings, revivals });
 
 rare_fields! {
-    times { 0 => arrived_at, 1 => parked_rank, 7 => life }
-    others { 2 => flags, 3 => failures, 4 => remark, 5 => own_lease, 6 => lease, 8 => own_ttl, 9 => tally }
+    0 => delta arrived_at,
+    1 => delta parked_rank,
+    2 => whole flags,
+    3 => whole failures,
+    4 => whole remark,
+    5 => whole own_lease,
+    6 => whole lease,
+    7 => delta life,
+    8 => whole own_ttl,
+    9 => whole tally,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::codec::Malformed;
+
+    fn decoded(row: &[u8]) -> Decoded<Entry> {
+        let mut entry = Entry::default();
+        decode_next(&mut entry, &mut Input(row)).map(|()| entry)
+    }
+
+    #[test]
+    fn rare_fields_lie_in_the_order_of_their_bits() {
+        let row = [RARE, 0b1000_1001, 0b10, 2 * 11, 22, 2 * 33, 44];
+        let (arrived_at, failures, life, own_ttl) = (11, 22, 33, 44);
+        let entry = Entry { id: 1, arrival: 1, arrived_at, failures, life, own_ttl, ..Entry::default() };
+        assert_eq!(decoded(&row), Ok(entry));
+    }
+
+    #[test]
+    fn an_unknown_field_or_flag_is_refused() {
+        for row in [&[RARE, 0x80, 0b1000][..], &[RARE, 0b100, 0x80, 0x80, 0x80, 1]] {
+            assert_eq!(decoded(row), Err(Malformed("an unknown flag is set")));
+        }
+    }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::codec::{
-    Codec, Decoded, Input, Malformed, OUT_OF_RANGE, codec_for_enum, codec_for_struct, put_delta, put_list,
-    put_varint,
+    Codec, Decoded, Input, Malformed, OUT_OF_RANGE, codec_for_enum, codec_for_struct, known_bits, put_delta,
+    put_list, put_varint,
 };
 use super::kind;
 use crate::model::cause::{Cause, Refusal};
@@ -21,6 +21,8 @@ use crate::model::message::{Due, Terms};
 use crate::model::note::{Note, Outcome};
 use crate::model::remark::{DeadLetterReason, Remark, SessionTag};
 use crate::model::time::{Lease, Millis};
+
+const FLAG_BITS: u32 = 21;
 
 /// An event, and the name of the receiver or the caller behind it.
 pub(crate) type Signed = (Event<'static>, Option<Arc<str>>);
@@ -124,6 +126,18 @@ impl Codec for Terms {
     }
 }
 
+impl Codec for Flags {
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.0.encode(out);
+    }
+
+    #[inline]
+    fn decode(input: &mut Input<'_>) -> Decoded<Flags> {
+        Ok(Flags(known_bits(input.varint()?, FLAG_BITS)? as u32))
+    }
+}
+
 impl Codec for Digest {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.0.to_le_bytes());
@@ -144,7 +158,6 @@ codec_for_struct!(Define { queue, definition, before });
 codec_for_struct!(Epoch { epoch, next_id, reserved_id, steady, applied });
 codec_for_struct!(Note { queue, name, at, outcome, count, tags });
 codec_for_struct!(Claim { digest, id, until, express });
-codec_for_struct!(Flags { 0 });
 codec_for_struct!(Lease { 0 });
 codec_for_struct!(Remark { note, reason, description, receiver, origin, session, destination, debt });
 codec_for_struct!(SessionTag { number, name });

@@ -1,13 +1,11 @@
 //! A message's record: a kind, the metadata if there is any, and the body.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use bytes::{Buf, Bytes};
 
 use super::codec::{
     Codec, Decoded, Input, Malformed, OUT_OF_RANGE, codec_for_enum, codec_for_struct, put_optional_text,
-    put_varint,
 };
 use super::kind;
 use crate::model::message::{Metadata, Value};
@@ -87,20 +85,6 @@ codec_for_enum!(Value {
     4 => Bytes(bytes),
     5 => Time(time),
 });
-
-impl<K: Codec + Ord, V: Codec> Codec for BTreeMap<K, V> {
-    fn encode(&self, out: &mut Vec<u8>) {
-        put_varint(out, self.len() as u64);
-        for (key, value) in self {
-            key.encode(out);
-            value.encode(out);
-        }
-    }
-
-    fn decode(input: &mut Input<'_>) -> Decoded<Self> {
-        (0..input.count()?).map(|_| input.get::<(K, V)>()).collect()
-    }
-}
 
 /// Whether it lies before the Unix epoch, and how far from it in seconds and nanoseconds.
 impl Codec for SystemTime {

@@ -1,8 +1,8 @@
 //! The bytes of the model's values. Nothing here does I/O, and every decoder treats its input as untrusted.
 
-mod answer;
 pub(crate) mod clue;
 pub(crate) mod codec;
+mod command;
 mod definition;
 pub(crate) mod entry;
 pub(crate) mod event;

@@ -1,6 +1,6 @@
 //! Envelopes and receipts as bytes: a letter that tells which, a version, the fields, and a checksum.
 
-use super::codec::{Codec, Decoded, Input, codec_for_enum, codec_for_struct};
+use super::codec::{Codec, Input, codec_for_enum, codec_for_struct};
 use crate::model::error::{Error, Result};
 use crate::model::message::Message;
 use crate::model::transfer::{Contents, Debt, Envelope, Letter, Postmark, Receipt, Stretch, Verdict, Window};
@@ -20,16 +20,6 @@ codec_for_struct!(Stretch { first, end, verdict });
 codec_for_enum!(Contents { 0 => Letter(letter), 1 => Thanks(id) });
 codec_for_enum!(Verdict { 0 => Accepted, 1 => Later, 2 => Refused(why), 3 => Received, 4 => NotReceived(why) });
 
-impl Codec for [u8; 16] {
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self);
-    }
-
-    fn decode(input: &mut Input<'_>) -> Decoded<[u8; 16]> {
-        Ok((u128::from(input.word()?) | u128::from(input.word()?) << 64).to_le_bytes())
-    }
-}
-
 fn seal(kind: u8, value: &impl Codec) -> Vec<u8> {
     let mut bytes = vec![kind, VERSION];
     value.encode(&mut bytes);
@@ -37,21 +27,18 @@ fn seal(kind: u8, value: &impl Codec) -> Vec<u8> {
     bytes
 }
 
+/// Every version has the letter, the version and the checksum, so a newer one is told from damage.
 fn unseal<T: Codec>(kind: u8, bytes: &[u8]) -> Result<T> {
-    let problem = match bytes.split_last_chunk() {
-        Some((sealed @ [found, VERSION, fields @ ..], checksum)) if *found == kind => {
-            match (crc32c::crc32c(sealed) == u32::from_le_bytes(*checksum)).then(|| Input(fields).whole()) {
-                Some(Ok(value)) => return Ok(value),
-                Some(Err(bad)) => bad.0,
-                None => "they fail their checksum",
-            }
-        }
-        Some(([found, version, ..], _)) if *found == kind && *version > VERSION => {
-            "a later release wrote them; upgrade"
-        }
-        _ => "they do not begin as one does",
+    let decoded = match bytes.split_last_chunk() {
+        Some((sealed @ [found, version, fields @ ..], checksum)) if *found == kind => match *version {
+            _ if crc32c::crc32c(sealed).to_le_bytes() != *checksum => Err("they fail their checksum"),
+            VERSION => Input(fields).whole().map_err(|bad| bad.0),
+            ..VERSION => Err("their version is unknown"),
+            _ => Err("a later release wrote them; upgrade"),
+        },
+        _ => Err("they do not begin as one does"),
     };
-    Err(Error::BadTransfer { problem })
+    decoded.map_err(|problem| Error::BadTransfer { problem })
 }
 
 impl Envelope {

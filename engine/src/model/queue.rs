@@ -9,14 +9,14 @@ use super::remark::Remark;
 use super::time::{self, Millis};
 use super::{limits, note};
 
-/// Which member of its family a queue is.
+/// Which member of its family a queue is. The number is stored, as a part of the queue's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    Main,
-    DeadLetters,
+    Main = 0,
+    DeadLetters = 1,
     /// In the store's own family, the transactional dead letters.
-    TransferDeadLetters,
-    Journal,
+    TransferDeadLetters = 2,
+    Journal = 3,
 }
 
 impl Role {

@@ -1,6 +1,6 @@
 //! The rows of a queue's tables: entries, and the index of those that their ids do not lead to.
 
-use crate::format::codec::{Decoded, Input, put_delta};
+use crate::format::codec::{Decoded, Input, known_bits, put_delta};
 use crate::format::entry;
 use crate::model::entry::{Entry, Flags, Key, Place};
 use crate::model::remark::Remark;
@@ -209,7 +209,7 @@ impl Row for Locator {
 
     #[inline]
     fn decode_next(&mut self, input: &mut Input<'_>) -> Decoded<()> {
-        let mask = input.byte()?;
+        let mask = known_bits(input.byte()?.into(), Locator::RANK.ilog2() + 1)? as u8;
         let [id, arrival, rank] = self.expected_next();
         let mut field = |(bit, expected)| if mask & bit == 0 { Ok(expected) } else { input.delta(expected) };
         let bits = mask & (Locator::PARKED | Locator::BY_ID);

@@ -23,6 +23,7 @@ pub(super) enum FileKind {
 codec_for_enum!(FileKind { 0 => Checkpoint, 1 => Ids, 2 => Queued, 3 => Journal, 4 => DeadLetters, 5 => History });
 
 impl FileKind {
+    /// In the order of their tags.
     pub(super) const ALL: [FileKind; 6] = [
         FileKind::Checkpoint,
         FileKind::Ids,
@@ -33,7 +34,14 @@ impl FileKind {
     ];
 
     pub(super) fn extension(self) -> &'static str {
-        ["checkpoint", "ids", "queued", "journal", "deadletters", "history"][self as usize]
+        match self {
+            FileKind::Checkpoint => "checkpoint",
+            FileKind::Ids => "ids",
+            FileKind::Queued => "queued",
+            FileKind::Journal => "journal",
+            FileKind::DeadLetters => "deadletters",
+            FileKind::History => "history",
+        }
     }
 }
 

@@ -5,10 +5,12 @@ use std::ops::Range;
 use restante_wal::{Log, Position, Reader};
 use smallvec::SmallVec;
 
-use super::blocks::{BlockFile, BlockReader};
+use super::block_reader::BlockReader;
+use super::blocks::BlockFile;
 use super::cache::{self, Bundle};
 use super::catalog::{Class, Home, Span};
-use super::ledger::Location;
+use super::id_tables::Rebuilt;
+use super::ledger::{Location, SegmentLedger};
 use super::{Locations, pack};
 use crate::format::codec::Input;
 use crate::format::message::KIND_BYTES;
@@ -92,13 +94,14 @@ impl Bundler {
 pub(crate) struct Bodies {
     records: Reader,
     blocks: BlockReader,
+    rebuilt: Rebuilt,
     bundler: Bundler,
 }
 
 impl Bodies {
     pub(crate) fn new(log: &Log, cache_bytes: usize) -> Bodies {
         let blocks = BlockReader::new(log.directory().clone(), cache_bytes);
-        Bodies { records: log.reader(), blocks, bundler: Bundler::default() }
+        Bodies { records: log.reader(), blocks, rebuilt: Rebuilt::default(), bundler: Bundler::default() }
     }
 
     /// Reads the bodies of ascending, distinct ids, which are most likely packed with `class`.
@@ -110,9 +113,22 @@ impl Bodies {
         need: Need,
     ) -> Found {
         let found = self.read_once(log, locations, ids, need);
-        // No message is set aside on the word of one read.
-        let is_doubtful = need == Need::Now && found.failures.iter().any(|(_, error)| error.is_damage());
-        if is_doubtful { self.read_once(log, locations, ids, need) } else { found }
+        if need != Need::Now || !found.failures.iter().any(|(_, error)| error.is_damage()) {
+            return found;
+        }
+        // No message is set aside on the word of one read, nor for want of an id table.
+        let mut got_round = found.got_round;
+        let mut found = self.read_once(log, locations, ids, need);
+        match self.rebuilt.mend(log, &locations.catalog.spans, &found.failures) {
+            Ok(mended) if mended.is_empty() => {}
+            Ok(mended) => {
+                got_round.extend(mended);
+                found = self.read_once(log, locations, ids, need);
+            }
+            Err(error) => found.failures.iter_mut().for_each(|(_, failure)| *failure = error.clone()),
+        }
+        found.got_round.append(&mut got_round);
+        found
     }
 
     fn read_once(
@@ -125,7 +141,7 @@ impl Bodies {
         let mut failures = Vec::new();
         let spans = spans_of(&locations.catalog.spans, ids);
         let mut located = self.locate_sealed(&spans, ids, &mut failures);
-        locate_recent(locations, ids, &mut located);
+        locations.ledger.segments.iter().for_each(|ledger| locate_by(ledger, ids, &mut located));
         located.sort_unstable_by_key(|(id, _)| *id);
         located.dedup_by_key(|(id, _)| *id);
 
@@ -158,13 +174,16 @@ impl Bodies {
         failures: &mut Vec<(u64, Error)>,
     ) -> Vec<Located> {
         let (mut files, mut segments) = (Vec::new(), Vec::new());
+        let mut located = Vec::with_capacity(ids.len());
         for (span, range) in spans {
-            if let Home::Segment(number, _, table) = &span.home {
+            let Home::Segment(number, _, table) = &span.home else { continue };
+            let all_found = located.len() + range.len();
+            self.rebuilt.of(*number).inspect(|ledger| locate_by(ledger, &ids[range.clone()], &mut located));
+            if located.len() < all_found {
                 files.push((table, range.clone()));
                 segments.push(*number);
             }
         }
-        let mut located = Vec::with_capacity(ids.len());
         let visit = |file: usize, stretch: Range<usize>, page: &[u8]| {
             let (mut input, mut row) = (Input(page), Location::default());
             for &id in &ids[stretch] {
@@ -196,8 +215,9 @@ impl Bodies {
                 .into_iter()
                 .filter_map(|(span, range)| Some((&span.pack(class)?.blocks, range)))
                 .collect();
-            let mut settled = vec![false; sought.len()];
-            let visit = |_, mut stretch: Range<usize>, block: &[u8]| {
+            let (mut settled, mut given_up) = (vec![false; sought.len()], Vec::new());
+            let directory = self.blocks.directory().clone();
+            let visit = |file: usize, mut stretch: Range<usize>, block: &[u8]| {
                 pack::for_each_record(block, |id, record| {
                     stretch.start +=
                         sought[stretch.clone()].iter().take_while(|sought| **sought < id).count();
@@ -205,12 +225,16 @@ impl Bodies {
                         && !std::mem::replace(&mut settled[stretch.start], true)
                         && spend(budget, record.len() as u64)
                     {
-                        self.bundler.push(id, record);
+                        match record {
+                            pack::GIVEN_UP => given_up.push((id, pack::given_up(&directory, files[file].0))),
+                            _ => self.bundler.push(id, record),
+                        }
                     }
                 })
             };
             self.blocks
                 .read(&files, &sought, visit, |stretch, error| fail(failures, &sought[stretch], &error));
+            failures.append(&mut given_up);
             let mut settled = settled.into_iter();
             sought.retain(|_| settled.next() == Some(false));
         }
@@ -252,14 +276,12 @@ fn spans_of<'a>(spans: &'a [Span], ids: &[u64]) -> Vec<(&'a Span, Range<usize>)>
     shares
 }
 
-fn locate_recent(locations: &Locations, ids: &[u64], located: &mut Vec<Located>) {
-    for ledger in &locations.ledger.segments {
-        let ids = &ids[within(ids, ledger.ids())];
-        let Some(first) = ids.first() else { continue };
-        let mut cursor = ledger.table.from(*first);
-        for &id in ids {
-            cursor.seek(id);
-            located.extend(cursor.row().filter(|row| row.id == id).map(|row| locate(ledger.segment, row)));
-        }
+fn locate_by(ledger: &SegmentLedger, ids: &[u64], located: &mut Vec<Located>) {
+    let ids = &ids[within(ids, ledger.ids())];
+    let Some(first) = ids.first() else { return };
+    let mut cursor = ledger.table.from(*first);
+    for &id in ids {
+        cursor.seek(id);
+        located.extend(cursor.row().filter(|row| row.id == id).map(|row| locate(ledger.segment, row)));
     }
 }

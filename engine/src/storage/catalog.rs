@@ -3,16 +3,21 @@
 use std::sync::Arc;
 
 use restante_wal::Position;
-use restante_wal::disk::BLOCK_BYTES;
+use restante_wal::disk::{BLOCK_BYTES, Directory, FileName};
 
 use super::blobs::{Blob, BlobFile, FileKind};
 use super::blocks::BlockFile;
 use super::history::Shelf;
 use super::pack::Pack;
 use crate::format::codec::{Codec, Decoded, Input, Malformed, codec_for_enum, codec_for_struct};
+use crate::model::error::{Error, Result};
 use crate::model::queue::{QueueId, Role};
 use crate::state::IdRange;
 
+/// Of all that the engine stores. The log has its own, since another release of that may lie beneath.
+const FORMAT_VERSION: u32 = 1;
+/// What an error in the root names.
+pub(super) const MANIFEST: FileName = FileName { kind: "manifest", number: 1 };
 /// More than any one file holds, and little enough to be added up.
 const CONTENTS_MAX: u64 = 1 << 40;
 
@@ -38,7 +43,11 @@ impl Class {
     }
 
     pub(super) fn file_kind(self) -> FileKind {
-        [FileKind::Queued, FileKind::DeadLetters, FileKind::Journal][self as usize]
+        match self {
+            Class::Queued => FileKind::Queued,
+            Class::DeadLetters => FileKind::DeadLetters,
+            Class::Journal => FileKind::Journal,
+        }
     }
 }
 
@@ -76,9 +85,10 @@ impl Span {
         self.packs().iter().find(|pack| pack.blocks.file.kind == class.file_kind())
     }
 
-    fn files(&self) -> impl Iterator<Item = &BlobFile> {
-        let ids = if let Home::Segment(_, _, ids) = &self.home { Some(&ids.file) } else { None };
-        ids.into_iter().chain(self.packs().iter().map(|pack| &pack.blocks.file))
+    /// Its id table, or its packs.
+    pub(super) fn block_files(&self) -> impl Iterator<Item = &BlockFile> {
+        let ids = if let Home::Segment(_, _, ids) = &self.home { Some(ids) } else { None };
+        ids.into_iter().chain(self.packs().iter().map(|pack| &pack.blocks))
     }
 }
 
@@ -116,7 +126,19 @@ pub(super) struct Root {
 }
 
 impl Root {
-    pub(super) fn from_bytes(bytes: &[u8]) -> Decoded<Root> {
+    /// The root that the manifest in a directory has given these bytes for.
+    pub(super) fn read(directory: &Directory, bytes: &[u8]) -> Result<Root> {
+        match Input(bytes).get() {
+            Ok(found) if found > FORMAT_VERSION => Err(Error::NewerFormat {
+                path: directory.path_of(MANIFEST),
+                found,
+                supported: FORMAT_VERSION,
+            }),
+            _ => Ok(Root::from_bytes(bytes).map_err(|bad| directory.damaged(MANIFEST, 0, bad.0))?),
+        }
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Decoded<Root> {
         if bytes.is_empty() {
             return Ok(Root {
                 next_file_number: 1,
@@ -142,7 +164,7 @@ impl Root {
     }
 
     pub(super) fn body_files(&self) -> impl Iterator<Item = &BlobFile> {
-        self.catalog.spans.iter().flat_map(Span::files)
+        self.catalog.spans.iter().flat_map(Span::block_files).map(|blocks| &blocks.file)
     }
 
     /// With repeats, where checkpoints share a file.
@@ -162,7 +184,21 @@ pub fn root_round_trips(bytes: &[u8]) -> Option<bool> {
     Root::from_bytes(bytes).ok().map(|root| Root::from_bytes(&root.to_bytes()) == Ok(root))
 }
 
-codec_for_struct!(Root { next_file_number, checkpoints, catalog });
+impl Codec for Root {
+    fn encode(&self, out: &mut Vec<u8>) {
+        (FORMAT_VERSION, self.next_file_number).encode(out);
+        self.checkpoints.encode(out);
+        self.catalog.encode(out);
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Root> {
+        if input.get::<u32>()? != FORMAT_VERSION {
+            return Err(Malformed("the root's version is unknown"));
+        }
+        Ok(Root { next_file_number: input.get()?, checkpoints: input.get()?, catalog: input.get()? })
+    }
+}
+
 codec_for_struct!(Checkpoint { position, files, outline });
 codec_for_struct!(Catalog { sealed_below, spans, history });
 codec_for_struct!(Span { ids, home });

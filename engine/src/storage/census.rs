@@ -1,9 +1,9 @@
 //! Finding what is live, from a snapshot. No reference is counted as messages come and go.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::catalog::Class;
-use crate::model::entry::{Entry, Flags};
+use crate::model::entry::{DAMAGED, Entry, Flags, Key, Place};
 use crate::model::queue::Kind;
 use crate::state::{Bounds, IdRange, Snapshot, View};
 use crate::table::{Descent, Search, Totals};
@@ -77,6 +77,12 @@ impl Counted {
 /// The queues whose entries keep their bodies alive.
 fn holders(held: &Snapshot) -> impl Iterator<Item = View<'_>> {
     held.families.views().filter(|view| view.kind() != Kind::Incoming)
+}
+
+/// The ids that are set aside as damaged, in any queue.
+pub(super) fn set_aside(held: &Snapshot) -> FxHashSet<u64> {
+    let entries = holders(held).flat_map(|view| view.place(Place::Parked).from(Key::first_of(DAMAGED)));
+    entries.map(|entry| entry.id).collect()
 }
 
 struct Count<'a> {

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use restante_wal::{Log, RECORD_HEADER_BYTES};
+use rustc_hash::FxHashSet;
 
 use super::blobs::Desk;
 use super::bodies::{Bodies, Need};
 use super::catalog::{Class, Home, Span};
 use super::census::{Live, Survivor};
-use super::pack::{Fingerprint, Pack, PackWriter};
+use super::pack::{Fingerprint, GIVEN_UP, Pack, PackWriter};
 use super::{Locations, cache};
 use crate::model::error::{Error, Result};
 use crate::state::IdRange;
@@ -91,8 +92,10 @@ pub(super) fn ids_of(spans: &[Span]) -> IdRange {
 /// What compaction reads with.
 pub(super) struct Source<'a> {
     pub(super) log: &'a Log,
-    pub(super) locations: &'a Locations,
-    pub(super) bodies: &'a mut Bodies,
+    pub(super) locations: Locations,
+    pub(super) bodies: Bodies,
+    /// The user has heard of these, so a body of one that still fails its checksum is given up.
+    pub(super) set_aside: FxHashSet<u64>,
 }
 
 /// Writes the survivors of some spans into packs, and gives the span that replaces them.
@@ -128,13 +131,17 @@ fn copy(
     while !survivors.is_empty() {
         let slice = survivors.split_off(..slice_length(survivors)).expect("a slice lies within its list");
         let ids: Vec<u64> = slice.iter().map(|survivor| survivor.id).collect();
-        let found = source.bodies.read(source.log, source.locations, (&ids, class), Need::Now);
+        let found = source.bodies.read(source.log, &source.locations, (&ids, class), Need::Now);
         for id in ids {
-            let Some(bundle) = cache::find(&found.bundles, id) else {
-                let lost = || Error::Internal { problem: format!("the body of message {id} is in no file") };
-                return Err(found.failure(id).cloned().unwrap_or_else(lost));
-            };
-            writer.push(id, &bundle.record(id), desk)?;
+            match (cache::find(&found.bundles, id), found.failure(id)) {
+                (Some(bundle), _) => writer.push(id, &bundle.record(id), desk)?,
+                (None, Some(error)) if error.is_bad_body() && source.set_aside.contains(&id) => {
+                    writer.push(id, GIVEN_UP, desk)?
+                }
+                (None, failure) => {
+                    return Err(failure.cloned().unwrap_or_else(|| Error::body_in_no_file(id)));
+                }
+            }
         }
         desk.pause()?;
     }

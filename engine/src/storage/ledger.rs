@@ -2,7 +2,7 @@
 
 use restante_wal::{Position, RECORD_HEADER_BYTES};
 
-use crate::format::codec::{Codec, Decoded, Input, Malformed, put_delta};
+use crate::format::codec::{Codec, Decoded, Input, Malformed, known_bits, put_delta};
 use crate::format::message::KIND_BYTES;
 use crate::state::IdRange;
 use crate::table::{Row, Table};
@@ -72,7 +72,7 @@ impl Row for Location {
 
     #[inline]
     fn decode_next(&mut self, input: &mut Input<'_>) -> Decoded<()> {
-        let mask = input.byte()?;
+        let mask = known_bits(input.byte()?.into(), Location::BYTES.ilog2() + 1)? as u8;
         *self = self.expected_next();
         if mask & Location::ID != 0 {
             self.id = input.delta(self.id)?;

@@ -5,6 +5,7 @@
 //! or in packs. So compaction moves bodies without touching a queue.
 
 mod blobs;
+mod block_reader;
 mod blocks;
 pub(crate) mod bodies;
 pub(crate) mod cache;
@@ -14,6 +15,7 @@ mod checkpoint;
 mod compaction;
 mod error;
 pub(crate) mod history;
+mod id_tables;
 pub(crate) mod inspect;
 mod ledger;
 mod pack;

@@ -1,17 +1,27 @@
 //! Packs: the survivors of sparse segments, in independent zstd blocks.
 //!
-//! A block's contents are, for each message, the
-//! difference of its id from the one before, and its record with a length in front.
+//! A block's contents are, for each message, the difference of its id from the one before, and its
+//! record with a length in front.
+
+use restante_wal::disk::Directory;
 
 use super::blobs::Desk;
 use super::blocks::{BlockFile, BlockWriter};
 use super::catalog::Class;
 use super::squeeze::{self, Squeezer};
 use crate::format::codec::{Decoded, Input, codec_for_struct, put_bytes, put_delta};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 
 /// Reading one message costs a block, so they are as small as still compresses well.
 const BLOCK_BYTES: usize = 32 << 10;
+
+/// In the place of a damaged record. No real one is empty.
+pub(super) const GIVEN_UP: &[u8] = &[];
+
+/// What a read of such a one gives.
+pub(super) fn given_up(directory: &Directory, pack: &BlockFile) -> Error {
+    directory.damaged(pack.file.name(), 0, "compaction left out a body that had failed its checksum").into()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Pack {

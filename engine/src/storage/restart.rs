@@ -1,9 +1,10 @@
 //! Rebuilding the state at open: the newest checkpoint that loads, and the log after it.
 
-use restante_wal::disk::{Access, Directory, FileName};
+use restante_wal::disk::{Access, Directory};
 use restante_wal::{Inspection, Position, Recovery, SegmentInfo};
 
-use super::catalog::Root;
+use super::blobs::{BlobFile, FileKind};
+use super::catalog::{MANIFEST, Root};
 use super::checkpoint::Loaded;
 use super::replay::{MISMATCH, Replay};
 use super::tape::{self, Passage};
@@ -15,27 +16,28 @@ use crate::state::State;
 
 /// How often a reader starts again, when the store's owner frees files under it.
 pub(crate) const READ_ONLY_ATTEMPTS: usize = 50;
-const MANIFEST: FileName = FileName { kind: "manifest", number: 1 };
 
 pub(crate) struct Restarted {
     pub(crate) state: State,
     pub(crate) locations: Locations,
     pub(crate) upkeep: Upkeep,
-    /// What it has got round: a checkpoint that was passed over, or bodies.
+    /// What it has got round: a copy of the manifest, an id table, a checkpoint that was passed over, or bodies.
     pub(crate) damage: Vec<Error>,
 }
 
 /// Changes nothing on disk.
 pub(crate) fn restart(recovery: &mut Recovery) -> Result<Restarted> {
     let directory = recovery.directory().clone();
-    let root = root_of(&directory, recovery.root())?;
+    let root = Root::read(&directory, recovery.root())?;
     if recovery.segments().is_empty() {
         refuse_orphans(&directory)?;
     }
+    let mut in_files = Vec::from_iter(recovery.manifest_damage().map(Error::from));
     for file in root.body_files() {
-        let size = directory.open(file.name(), Access::Read)?.size()?;
-        if size < file.bytes {
-            return Err(directory.damaged(file.name(), size, "the file ends too early").into());
+        match check_size(&directory, file) {
+            // Its segment says the same.
+            Err(error) if error.is_damage() && file.kind == FileKind::Ids => in_files.push(error),
+            checked => checked?,
         }
     }
     let begin = || match load_newest(&directory, &root)? {
@@ -61,7 +63,17 @@ pub(crate) fn restart(recovery: &mut Recovery) -> Result<Restarted> {
     recovery.end().map_or(Ok(()), |end| check_end(&directory, &recovery.segments(), end, &root))?;
     let (state, locations) = replay.finish();
     check_order(&directory, &state, &locations)?;
+    damage.extend(in_files);
     Ok(Restarted { state, locations, upkeep: Upkeep::new(root, index, has_met_damage), damage })
+}
+
+fn check_size(directory: &Directory, file: &BlobFile) -> Result<()> {
+    match directory.open(file.name(), Access::Read)?.size()? {
+        size if size < file.bytes => {
+            Err(directory.damaged(file.name(), size, "the file ends too early").into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A checkpoint that does not load still proves how far the log was durable, so no torn write lies before it.
@@ -133,13 +145,9 @@ pub(super) fn check_order(directory: &Directory, state: &State, locations: &Loca
     }
 }
 
-pub(super) fn root_of(directory: &Directory, bytes: &[u8]) -> Result<Root> {
-    Ok(Root::from_bytes(bytes).map_err(|bad| directory.damaged(MANIFEST, 0, bad.0))?)
-}
-
 /// A new store removes the files that it does not list, so it must not begin among the remains of another.
 fn refuse_orphans(directory: &Directory) -> Result<()> {
-    for kind in super::blobs::FileKind::ALL {
+    for kind in FileKind::ALL {
         if !directory.list(kind.extension())?.is_empty() {
             return Err(Error::Missing { path: directory.path_of(MANIFEST) });
         }

@@ -31,7 +31,7 @@ impl Rest {
 struct Finding {
     live: Live,
     draining: bool,
-    /// Compaction met damage in it. It is tried again once its contents have changed.
+    /// Compaction met damage in it. It is tried again once its contents have changed, or more is set aside.
     unreadable: bool,
 }
 
@@ -41,6 +41,8 @@ pub(super) struct Review {
     findings: FxHashMap<(u64, u64), Finding>,
     /// The state's count of departures at the last census.
     departures: u64,
+    /// How many messages were set aside when a span was last found unreadable.
+    set_aside: usize,
     rest: Rest,
 }
 
@@ -97,7 +99,17 @@ impl Review {
         }
     }
 
-    pub(super) fn note_unreadable(&mut self, ids: IdRange) {
+    pub(super) fn note_unreadable(&mut self, ids: IdRange, set_aside: usize) {
         self.findings.entry(key(ids)).and_modify(|finding| finding.unreadable = true);
+        self.set_aside = set_aside;
+    }
+
+    /// A body that stood in the way may have been set aside since, and can then be given up.
+    pub(super) fn reconsider_unreadable(&mut self, held: &Snapshot) {
+        if self.findings.values().any(|finding| finding.unreadable)
+            && census::set_aside(held).len() != self.set_aside
+        {
+            self.findings.values_mut().for_each(|finding| finding.unreadable = false);
+        }
     }
 }

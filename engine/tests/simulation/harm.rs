@@ -11,8 +11,7 @@ use restante::{Browse, Bytes, Error, ManualClock, MessageState, Options, Receive
 
 use crate::machine::{Machine, Outcome, answer, is_failure, serve_line};
 
-/// The files that have bodies, and the id tables by which those in a segment are found.
-const HOMES_OF_BODIES: [&str; 5] = [".segment", ".queued", ".deadletters", ".journal", ".ids"];
+const HOMES_OF_BODIES: [&str; 4] = [".segment", ".queued", ".deadletters", ".journal"];
 
 /// The body of each message in each queue, unless it is shown as damaged.
 pub type Bodies = BTreeMap<(String, u64), Vec<Option<Bytes>>>;

@@ -49,13 +49,6 @@ fn bytes_that_are_cut_short_extended_or_changed_are_refused() {
 }
 
 #[test]
-fn bytes_of_a_later_version_ask_for_an_upgrade() {
-    let mut bytes = all_bytes(&Pair::new(Way::Plain)).remove(0);
-    bytes[1] += 1;
-    assert!(Envelope::from_bytes(&bytes).unwrap_err().to_string().contains("upgrade"));
-}
-
-#[test]
 fn nonsense_with_a_right_checksum_harms_neither_store() {
     let mut pair = Pair::new(Way::PowerCut);
     let (samples, mut chance) = (all_bytes(&pair), fastrand::Rng::with_seed(0));

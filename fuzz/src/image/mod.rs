@@ -76,8 +76,8 @@ impl Image {
     }
 
     fn newest_checkpoint(&self) -> Checkpoint {
-        let (mut newest, mut at) = (Checkpoint { segment: 0, offset: 0, files: 0..0 }, 2);
-        for _ in 0..self.root.get(1).copied().unwrap_or(0) {
+        let (mut newest, mut at) = (Checkpoint { segment: 0, offset: 0, files: 0..0 }, 3);
+        for _ in 0..self.root.get(2).copied().unwrap_or(0) {
             let files = at + 3..at + 3 + (FILE_NUMBERS + 1) * self.root[at + 2] as usize;
             newest = Checkpoint { segment: self.root[at] as u32, offset: self.root[at + 1] as u32, files };
             at = newest.files.end + 2;

@@ -47,7 +47,7 @@ impl<C: RaftTypeConfig> Index<C> {
     pub(super) fn replay(&mut self, position: Position, bytes: &[u8]) -> io::Result<()> {
         match bytes.first() {
             Some(&record::ENTRY) => {
-                self.push(Slot { index: record::decode(bytes)?, position, bytes: bytes.len() as u32 })
+                self.push(Slot { index: record::entry_index(bytes)?, position, bytes: bytes.len() as u32 })
             }
             Some(&record::CUT) => self.cut(record::decode(bytes)?),
             Some(&record::MARKS) => self.set_marks(record::decode(bytes)?),

@@ -80,6 +80,9 @@ impl<C: RaftTypeConfig> LogStore<C> {
             Err(Unreadable::Log(error)) => return Err(io::Error::other(error)),
             Err(Unreadable::Record(error)) => return Err(error),
         }
+        if let Some(error) = recovery.manifest_damage() {
+            tracing::warn!(%error, "the raft log has got round damage");
+        }
         let log = recovery.finish().map_err(io::Error::other)?;
         let confirmer = Confirmer::start()?;
         Ok(LogStore { shared: Arc::new(Shared { log, index: Mutex::new(index) }), confirmer })

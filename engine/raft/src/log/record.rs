@@ -30,7 +30,15 @@ pub(super) fn encode_into(out: &mut Vec<u8>, kind: u8, fields: &impl Serialize) 
     postcard::to_io(fields, out).map(drop).map_err(io::Error::other)
 }
 
-/// The first of its fields, or all of them.
+/// All of its fields. Bytes beyond them would be a later release's, or of another kind of log.
 pub(super) fn decode<T: DeserializeOwned>(record: &[u8]) -> io::Result<T> {
+    match postcard::take_from_bytes(record.get(1..).unwrap_or_default()).map_err(invalid)? {
+        (fields, []) => Ok(fields),
+        _ => Err(unknown_kind()),
+    }
+}
+
+/// The first field of an [`ENTRY`].
+pub(super) fn entry_index(record: &[u8]) -> io::Result<u64> {
     postcard::from_bytes(record.get(1..).unwrap_or_default()).map_err(invalid)
 }

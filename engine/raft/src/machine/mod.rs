@@ -24,6 +24,8 @@ use crate::{Outcome, Proposal, TypeConfig};
 /// A command's index is that of its entry, and then its place there.
 pub(crate) const COMMANDS_PER_ENTRY_MAX: usize = 1 << 12;
 
+const MEMO_VERSION: u8 = 1;
+
 /// The last entry that is applied in whole, and the membership then. It is the store's memo.
 type Progress = SnapshotMetaOf<TypeConfig>;
 
@@ -40,19 +42,24 @@ impl StateMachine {
     /// Opens it in a directory, and makes it if there is none. It blocks.
     pub fn open(path: impl AsRef<Path>, options: restante::Options) -> io::Result<StateMachine> {
         let home = Arc::new(Home::open(path.as_ref(), options)?);
-        let progress = home
-            .store()
-            .memo()
-            .map(|memo| postcard::from_bytes(&memo))
-            .transpose()
-            .map_err(io::Error::other)?;
-        Ok(StateMachine { home, progress: progress.unwrap_or_default(), snapshot: Arc::default() })
+        let progress = match home.store().memo().as_deref() {
+            None => Progress::default(),
+            Some([MEMO_VERSION, fields @ ..]) => {
+                let (last_log_id, last_membership) =
+                    postcard::from_bytes(fields).map_err(io::Error::other)?;
+                Progress { last_log_id, last_membership }
+            }
+            Some(_) => {
+                return Err(io::Error::other("a later release, or another program, wrote the store's memo"));
+            }
+        };
+        Ok(StateMachine { home, progress, snapshot: Arc::default() })
     }
 
     fn record_progress(&self, store: &Driven) -> io::Result<()> {
-        store
-            .set_memo(postcard::to_stdvec(&self.progress).map_err(io::Error::other)?)
-            .map_err(io::Error::other)
+        let fields = (&self.progress.last_log_id, &self.progress.last_membership);
+        let memo = postcard::to_extend(&fields, vec![MEMO_VERSION]).map_err(io::Error::other)?;
+        store.set_memo(memo).map_err(io::Error::other)
     }
 
     fn last_snapshot(&self) -> MutexGuard<'_, Option<Progress>> {

@@ -67,6 +67,8 @@ impl Driver {
     }
 
     pub(crate) fn apply(&self, index: u64, time: Now, command: &[u8]) -> Result<Option<Result<Answer>>> {
+        // First, so that not even the timers run for a command that this release cannot read.
+        let signed = Signed::unseal(command)?;
         loop {
             self.await_room(command.len() * LOG_BYTES_PER_BYTE)?;
             let mut turn = self.begin()?;
@@ -85,7 +87,7 @@ impl Driver {
                 if self.clock.steady() < now.steady {
                     self.clock.set_steady(now.steady);
                 }
-                let answer = turn.execute_order(index, Signed::unseal(command)?);
+                let answer = turn.execute_order(index, signed);
                 return turn.end_driven().map(|()| Some(answer));
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::format::codec::{Codec, Decoded, Input, codec_for_enum, codec_for_struct};
+use crate::format::codec::{Codec, Input, codec_for_enum, codec_for_struct};
 use crate::model::answer::CallId;
 use crate::model::error::{Error, Result};
 use crate::model::message::Message;
@@ -129,10 +129,12 @@ impl Signed {
     }
 
     pub(crate) fn unseal(bytes: &[u8]) -> Result<Signed> {
-        let decoded: Option<Decoded<Signed>> =
-            bytes.strip_prefix(&[VERSION]).map(|fields| Input(fields).whole());
-        let unknown = Error::Invalid { problem: "the bytes are no command that this release reads; upgrade" };
-        decoded.and_then(Decoded::ok).ok_or(unknown)
+        let problem = match bytes.split_first() {
+            Some((&VERSION, fields)) if let Ok(signed) = Input(fields).whole() => return Ok(signed),
+            Some((version, _)) if *version > VERSION => "a later release wrote the command; upgrade",
+            _ => "the bytes are no command",
+        };
+        Err(Error::Invalid { problem })
     }
 
     /// The sizes of the bodies and values that it stores.

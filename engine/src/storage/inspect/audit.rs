@@ -1,20 +1,17 @@
 //! Checking every checksum in the manifest, the segments, the checkpoints, the id tables and the packs.
 
-use std::sync::Arc;
-
 use restante_wal::{Inspection, Position, SegmentInfo};
 
-use super::{Damage, Site};
+use super::{Damage, Site, begin};
 use crate::model::error::{Error, Result};
 use crate::storage::blobs::BlobFile;
-use crate::storage::catalog::{Home, Span};
+use crate::storage::catalog::Span;
+use crate::storage::checkpoint;
 use crate::storage::tape::{self, Passage};
-use crate::storage::{checkpoint, restart};
 
 pub(super) fn run(site: Site<'_>, damage: &mut Damage) -> Result<()> {
-    let mut inspection = Inspection::begin(Arc::clone(site.disk))?;
+    let (mut inspection, root) = begin(site.disk)?;
     let directory = inspection.directory().clone();
-    let root = restart::root_of(&directory, inspection.root())?;
     damage.extend(inspection.check_manifest()?.map(Error::from));
     for checkpoint in &root.checkpoints {
         match checkpoint::load(&directory, checkpoint) {
@@ -27,20 +24,14 @@ pub(super) fn run(site: Site<'_>, damage: &mut Damage) -> Result<()> {
     }
     for segment in inspection.segments() {
         play_while_listed(site, &mut inspection, segment, |passage| {
-            damage.extend(if let Passage::Damage(error) | Passage::Flaw(error) = passage {
-                Some(error)
-            } else {
-                None
-            });
+            if let Passage::Damage(error) | Passage::Flaw(error) = passage {
+                damage.extend([error]);
+            }
             Ok(())
         })?;
         (site.progress)(segment.bytes);
     }
-    let block_files = |span: &Span| match &span.home {
-        Home::Segment(_, _, table) => vec![*table],
-        Home::Packs(packs) => packs.iter().map(|pack| pack.blocks).collect(),
-    };
-    for blocks in root.catalog.spans.iter().flat_map(block_files) {
+    for blocks in root.catalog.spans.iter().flat_map(Span::block_files) {
         let found = blocks.for_each_block(&directory, |_| Ok(()))?;
         if !found.is_empty() && are_listed(site, [&blocks.file])? {
             damage.extend(found);
@@ -57,8 +48,7 @@ pub(super) fn play_while_listed(
     segment: SegmentInfo,
     mut visit: impl FnMut(Passage<'_>) -> Result<()>,
 ) -> Result<()> {
-    let is_listed =
-        || Ok::<_, Error>(Inspection::begin(Arc::clone(site.disk))?.segments().contains(&segment));
+    let is_listed = || Ok::<_, Error>(begin(site.disk)?.0.segments().contains(&segment));
     let played = tape::play(inspection, segment, Position::ZERO, |passage| match passage {
         Passage::Damage(_) | Passage::Flaw(_) if !is_listed()? => Err(Error::Outdated),
         passage => visit(passage),
@@ -70,7 +60,6 @@ pub(super) fn play_while_listed(
 }
 
 fn are_listed<'a>(site: Site<'_>, files: impl IntoIterator<Item = &'a BlobFile>) -> Result<bool> {
-    let now = Inspection::begin(Arc::clone(site.disk))?;
-    let root = restart::root_of(now.directory(), now.root())?;
+    let (_, root) = begin(site.disk)?;
     Ok(files.into_iter().all(|file| root.files().any(|listed| listed == file)))
 }

@@ -5,10 +5,10 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use restante_wal::{Inspection, Position};
+use restante_wal::Position;
 use rustc_hash::FxHashMap;
 
-use super::{Site, audit};
+use super::{Site, audit, begin};
 use crate::format::message;
 use crate::model::entry::{MessageState, Place};
 use crate::model::error::{Error, Result};
@@ -23,10 +23,9 @@ use crate::storage::tape::{Command, Passage};
 
 /// Shows `visit` each entry of the segments that the store has now, and each damaged place.
 pub(crate) fn dump(site: Site<'_>, visit: &mut dyn FnMut(Result<LogEntry>) -> ControlFlow<()>) -> Result<()> {
-    let mut inspection = Inspection::begin(Arc::clone(site.disk))?;
+    let (mut inspection, root) = begin(site.disk)?;
     let directory = inspection.directory().clone();
-    let (newest, mut damage) =
-        restart::load_newest(&directory, &restart::root_of(&directory, inspection.root())?)?;
+    let (newest, mut damage) = restart::load_newest(&directory, &root)?;
     // The owner may have freed those checkpoints.
     damage.retain(|_| !inspection.is_outdated());
     damage.extend(inspection.check_manifest()?.map(Error::from));

@@ -15,6 +15,7 @@ mod twin;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use restante_wal::Inspection;
 use restante_wal::disk::Disk;
 
 pub(crate) use self::dump::dump;
@@ -23,6 +24,7 @@ use self::twin::Twin;
 use crate::model::error::{Error, Result};
 use crate::model::report::Report;
 use crate::model::time::Millis;
+use crate::storage::catalog::Root;
 
 /// A store's files, and what the work on them needs from outside.
 #[derive(Clone, Copy)]
@@ -33,18 +35,25 @@ pub(crate) struct Site<'a> {
     pub(crate) progress: &'a dyn Fn(u64),
 }
 
+/// Reads the manifest as it is now. Every way in begins here, so each refuses a newer format.
+fn begin(disk: &Arc<dyn Disk>) -> Result<(Inspection, Root)> {
+    let inspection = Inspection::begin(Arc::clone(disk))?;
+    let root = Root::read(inspection.directory(), inspection.root())?;
+    Ok((inspection, root))
+}
+
 pub(crate) fn verify(site: Site<'_>) -> Result<Report> {
     examine(site, None)
 }
 
 pub(crate) fn backup(site: Site<'_>, to: Arc<dyn Disk>) -> Result<Report> {
     let mut damage = Damage::default();
-    damage.extend(restante_wal::Inspection::begin(Arc::clone(site.disk))?.check_manifest()?.map(Error::from));
+    damage.extend(begin(site.disk)?.0.check_manifest()?.map(Error::from));
     Twin::make(to, |twin| Pass::new(site, Some(twin), false).run(damage))
 }
 
 pub(crate) fn salvage(site: Site<'_>, to: Arc<dyn Disk>) -> Result<Report> {
-    let _lock = restante_wal::Inspection::begin(Arc::clone(site.disk))?.directory().lock()?;
+    let _lock = begin(site.disk)?.0.directory().lock()?;
     Twin::make(to, |twin| examine(site, Some(twin)))
 }
 

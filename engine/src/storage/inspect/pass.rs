@@ -12,10 +12,10 @@ use crate::model::time;
 use crate::state::IdRange;
 use crate::storage::blobs::Desk;
 use crate::storage::bodies::{Bodies, Found, Need, spend};
+use crate::storage::cache;
 use crate::storage::census::{self, Survivor};
 use crate::storage::history::Transcription;
 use crate::storage::restart::READ_ONLY_ATTEMPTS;
-use crate::storage::{Class, cache};
 
 /// About this many are listed at a time.
 const LISTED_MESSAGES: u64 = 1 << 20;
@@ -57,7 +57,7 @@ impl<'a> Pass<'a> {
                 return Err(error.clone());
             }
             let outcome =
-                self.bodies(&mut reading, &mut damage).and_then(|()| self.volumes(&reading, &mut damage));
+                self.bodies(&reading, &mut damage).and_then(|()| self.volumes(&reading, &mut damage));
             if !matches!(outcome, Err(Error::Outdated)) {
                 damage.extend(std::mem::take(&mut reading.damage));
                 return outcome.and_then(|()| self.finish(reading, damage));
@@ -70,15 +70,15 @@ impl<'a> Pass<'a> {
         Err(Error::Outdated)
     }
 
-    fn bodies(&mut self, reading: &mut Reading, damage: &mut Damage) -> Result<()> {
-        let (held, mut bodies) = (reading.state.held.clone(), Bodies::new(&reading.log, CACHE_BYTES));
+    fn bodies(&mut self, reading: &Reading, damage: &mut Damage) -> Result<()> {
+        let (held, mut bodies) = (&reading.state.held, Bodies::new(&reading.log, CACHE_BYTES));
         let ranges = self.ranges(reading);
-        let (counts, mut start) = (census::count(&held, &ranges), 0);
+        let (counts, mut start) = (census::count(held, &ranges), 0);
         while start < ranges.len() {
             let mut budget = LISTED_MESSAGES;
             let end =
                 start + counts[start..].iter().take_while(|live| spend(&mut budget, live.messages)).count();
-            let survivors = census::list(&held, &ranges[start..end]).concat();
+            let survivors = census::list(held, &ranges[start..end]).concat();
             let mut rest = &survivors[..];
             while !rest.is_empty() {
                 let mut budget = SLICE_BYTES;
@@ -87,7 +87,8 @@ impl<'a> Pass<'a> {
                     .take_while(|survivor| spend(&mut budget, u64::from(survivor.bytes) + 64))
                     .count();
                 let slice = rest.split_off(..count).expect("a slice lies within its list");
-                let found = read(reading, &mut bodies, slice, self.suspected[BODY].is_some())?;
+                let ids = Vec::from_iter(slice.iter().map(|survivor| survivor.id));
+                let found = bodies.read(&reading.log, &reading.locations, (&ids, slice[0].class), Need::Now);
                 self.is_current = None;
                 damage.extend(found.got_round.clone());
                 slice.iter().try_for_each(|survivor| self.body(reading, survivor, &found, damage))?;
@@ -132,13 +133,8 @@ impl<'a> Pass<'a> {
             (Some(record), _, None) if is_whole(&record) => {}
             (None, None, _) if reading.mender.has_met_a_gap() => self.settled.push(id),
             (_, failure, _) => {
-                let absent =
-                    || Error::Internal { problem: format!("the body of message {id} is in no file") };
-                damage.extend([self.judge(
-                    reading,
-                    (BODY, failure.cloned().unwrap_or_else(absent)),
-                    true,
-                )?]);
+                let failure = failure.cloned().unwrap_or_else(|| Error::body_in_no_file(id));
+                damage.extend([self.judge(reading, (BODY, failure), true)?]);
                 self.lost.push(id);
             }
         }
@@ -212,20 +208,5 @@ impl<'a> Pass<'a> {
             twin.finish(reading, shelf)?;
         }
         Ok(report)
-    }
-}
-
-fn read(reading: &mut Reading, bodies: &mut Bodies, slice: &[Survivor], may_mend: bool) -> Result<Found> {
-    let ids = Vec::from_iter(slice.iter().map(|survivor| survivor.id));
-    let class = slice.first().map_or(Class::Queued, |first| first.class);
-    loop {
-        let found = bodies.read(&reading.log, &reading.locations, (&ids, class), Need::Now);
-        // A file that the owner has only freed is not worth the search, so that has to fail twice.
-        if found.failures.is_empty()
-            || (!may_mend && reading.log.is_outdated())
-            || !reading.mend_id_tables()?
-        {
-            return Ok(found);
-        }
     }
 }

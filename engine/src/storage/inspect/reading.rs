@@ -1,12 +1,11 @@
 //! The state of a store as of one moment, from whatever of its checkpoints and its log can be read.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use restante_wal::{Inspection, Log, Position};
 
-use super::Site;
 use super::gaps::Gaps;
+use super::{Site, begin};
 use crate::format::codec::{Decoded, Malformed};
 use crate::format::message::KIND_BYTES;
 use crate::model::error::{Error, Result};
@@ -14,7 +13,7 @@ use crate::model::event::Event;
 use crate::model::report::Loss;
 use crate::model::time::Millis;
 use crate::state::{Mender, State};
-use crate::storage::catalog::{Home, Root};
+use crate::storage::catalog::Root;
 use crate::storage::checkpoint::Loaded;
 use crate::storage::history::Horizon;
 use crate::storage::ledger::Ledger;
@@ -35,7 +34,6 @@ pub(super) struct Reading {
     pub(super) losses: Vec<Loss>,
     /// From where on the log has told the history everything, if it has gaps.
     pub(super) horizon: Option<Horizon>,
-    has_mended_id_tables: bool,
 }
 
 /// The error for a state that even the mender could not go on with.
@@ -65,8 +63,7 @@ impl Reading {
 
     fn attempt(site: Site<'_>, misfit: &mut Option<(Position, Malformed)>) -> Result<Reading> {
         let as_of = (site.wall)();
-        let mut inspection = Inspection::begin(Arc::clone(site.disk))?;
-        let root = restart::root_of(inspection.directory(), inspection.root())?;
+        let (mut inspection, root) = begin(site.disk)?;
         let (newest, mut damage) = restart::load_newest(inspection.directory(), &root)?;
         let from = newest.as_ref().map(|(index, _)| root.checkpoints[*index].position);
         let listed =
@@ -91,20 +88,9 @@ impl Reading {
         }
         let Rerun { replay, mender, gaps, orphans, stored, damage, .. } = rerun;
         let (state, locations) = replay.finish();
-        let (losses, horizon, has_mended_id_tables) = Default::default();
-        let mut reading = Reading {
-            inspection,
-            root,
-            log,
-            state,
-            locations,
-            mender,
-            as_of,
-            damage,
-            losses,
-            horizon,
-            has_mended_id_tables,
-        };
+        let (losses, horizon) = Default::default();
+        let mut reading =
+            Reading { inspection, root, log, state, locations, mender, as_of, damage, losses, horizon };
         reading.mender.time = as_of;
         if reading.mender.has_met_a_gap() {
             reading.close_gaps(&gaps, &orphans).map_err(beyond_mending)?;
@@ -159,34 +145,6 @@ impl Reading {
             }
         }
         Ok(())
-    }
-
-    /// Finds the bodies of segments with a damaged id table from their own events. Says whether that is news.
-    pub(super) fn mend_id_tables(&mut self) -> Result<bool> {
-        if std::mem::replace(&mut self.has_mended_id_tables, true) {
-            return Ok(false);
-        }
-        let (segments, mut ledger) = (self.inspection.segments(), Ledger::default());
-        for span in &self.root.catalog.spans {
-            let Home::Segment(number, _, table) = &span.home else { continue };
-            let Some(segment) = segments.iter().find(|segment| segment.number == *number) else { continue };
-            let damage = table.for_each_block(self.inspection.directory(), |_| Ok(()))?;
-            if !damage.is_empty() {
-                self.damage.extend(damage);
-                tape::play(&mut self.inspection, *segment, Position::ZERO, |passage| {
-                    let Passage::Command(Command { bodies, .. }) = passage else { return Ok(()) };
-                    for body in bodies.iter().filter(|body| span.ids.contains(body.id)) {
-                        if body.id > ledger.last_id() {
-                            ledger.record(body.id, body.position, &[body.bytes]);
-                        }
-                    }
-                    Ok(())
-                })?;
-            }
-        }
-        let has_found_any = ledger.last_id() > 0;
-        self.locations.ledger.take_in(ledger);
-        Ok(has_found_any)
     }
 }
 

@@ -1,14 +1,15 @@
-//! A closed store as one stream of bytes: a header, each file with its name, size and checksum, and a zero.
+//! A closed store as one stream of bytes: a header with a version, each file with its name, size and checksum, and a zero.
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use restante_wal::disk::{Access, BLOCK_BYTES, Buffer, Directory, Disk, FileName};
 
-use super::twin;
+use super::{begin, twin};
 use crate::model::error::{Error, Result};
 
-const HEADER: &[u8; 19] = b"restante snapshot 1";
+const MAGIC: &[u8; 17] = b"restante snapshot";
+const VERSION: u8 = 1;
 const CHUNK_BYTES: usize = 1 << 20;
 
 fn failed(action: &'static str, directory: &Directory) -> impl Fn(io::Error) -> Error + use<> {
@@ -31,7 +32,7 @@ pub(crate) fn send(scratch: Arc<dyn Disk>, out: &mut dyn Write) -> Result<()> {
 
 fn send_files(directory: &Directory, out: &mut dyn Write) -> Result<()> {
     let (unsent, mut buffer) = (failed("send the snapshot in", directory), Buffer::new(CHUNK_BYTES));
-    out.write_all(HEADER).map_err(&unsent)?;
+    out.write_all(&[&MAGIC[..], &[VERSION]].concat()).map_err(&unsent)?;
     // The manifest comes last, since that makes the files a store.
     for (tag, kind) in twin::kinds().into_iter().enumerate().rev() {
         for name in directory.list(kind)? {
@@ -53,17 +54,22 @@ fn send_files(directory: &Directory, out: &mut dyn Write) -> Result<()> {
 
 /// Makes a store where there is none. It reads no further than the stream goes, and if it fails, it leaves no store.
 pub(crate) fn receive(input: &mut dyn Read, disk: Arc<dyn Disk>) -> Result<()> {
-    twin::fill_new_directory(disk, |directory, _locked| receive_files(input, directory))
+    twin::fill_new_directory(Arc::clone(&disk), |directory, _locked| {
+        // The caller may give up its own store for this one, so it must be one that this release opens.
+        receive_files(input, directory).and_then(|()| begin(&disk).map(drop))
+    })
 }
 
 fn receive_files(input: &mut dyn Read, directory: &Directory) -> Result<()> {
     let (unread, mut buffer) = (failed("receive a snapshot into", directory), Buffer::new(CHUNK_BYTES));
     let mut read = |bytes: &mut [u8]| input.read_exact(bytes).map_err(&unread);
     let require = |holds: bool, problem| holds.then_some(()).ok_or(Error::Invalid { problem });
-    let (mut header, mut head, mut stored_checksum) = ([0; HEADER.len()], [0; 13], [0; 4]);
+    let (mut header, mut head, mut stored_checksum) = ([0; MAGIC.len() + 1], [0; 13], [0; 4]);
     let kinds = twin::kinds();
     read(&mut header)?;
-    require(header == *HEADER, "the bytes are no snapshot that this release reads")?;
+    let [magic @ .., version] = header;
+    require(magic == *MAGIC && version >= VERSION, "the bytes are no snapshot")?;
+    require(version == VERSION, "a later release wrote the snapshot; upgrade")?;
     loop {
         read(&mut head[..1])?;
         // So the files are there before the manifest that names them is.

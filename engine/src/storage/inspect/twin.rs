@@ -128,6 +128,7 @@ pub(super) fn remove_store(directory: &Directory) -> Result<()> {
 }
 
 /// The manifest comes first, so that removing them in this order never leaves a store that lacks a part.
+/// A snapshot numbers the kinds in this order.
 pub(super) fn kinds() -> Vec<&'static str> {
     ["manifest", "segment"].into_iter().chain(FileKind::ALL.map(FileKind::extension)).collect()
 }

@@ -234,6 +234,7 @@ impl Round<'_> {
 
     /// Rewrites the sparsest spans, and says whether there were any.
     fn compact(&mut self) -> Result<bool> {
+        self.upkeep.review.reconsider_unreadable(&self.survey.held);
         let spans = self.upkeep.root.catalog.spans.clone();
         let standings: Vec<_> = spans
             .iter()
@@ -256,22 +257,25 @@ impl Round<'_> {
         }
         jobs.sort_by_key(|job| job.start);
         let ranges: Vec<_> = jobs.iter().map(|job| compaction::ids_of(&spans[job.clone()])).collect();
-        let mut bodies = Bodies::new(self.log, COMPACTION_CACHE_BYTES);
+        let mut source = Source {
+            log: self.log,
+            locations: self.survey.locations.clone(),
+            bodies: Bodies::new(self.log, COMPACTION_CACHE_BYTES),
+            set_aside: census::set_aside(&self.survey.held),
+        };
         self.spare_bytes_kept = self.reserve.checkpoint_bytes;
         for (job, survivors) in jobs.into_iter().zip(census::list(&self.survey.held, &ranges)) {
-            self.rewrite(&spans[job], &survivors, &mut bodies)?;
+            self.rewrite(&spans[job], &survivors, &mut source)?;
         }
         Ok(true)
     }
 
-    /// A span with damage in it stays as it is, for salvage, and does not hold up its neighbours.
-    fn rewrite(&mut self, spans: &[Span], survivors: &[Survivor], bodies: &mut Bodies) -> Result<()> {
-        let locations = self.survey.locations.clone();
-        let mut source = Source { log: self.log, locations: &locations, bodies };
-        match (compaction::rewrite(spans, survivors, &mut source, self), spans) {
+    /// A span with a body that can be neither read nor given up stays as it is, and does not hold up its neighbours.
+    fn rewrite(&mut self, spans: &[Span], survivors: &[Survivor], source: &mut Source<'_>) -> Result<()> {
+        match (compaction::rewrite(spans, survivors, source, self), spans) {
             (Ok(span), _) => self.replace(span),
             (Err(error), [span]) if error.is_damage() => {
-                self.upkeep.review.note_unreadable(span.ids);
+                self.upkeep.review.note_unreadable(span.ids, source.set_aside.len());
                 self.upkeep.untidy = true;
                 self.host.report(error);
                 Ok(())
@@ -279,7 +283,7 @@ impl Round<'_> {
             (Err(error), _) if error.is_damage() => spans.chunks(1).try_for_each(|span| {
                 let own: Vec<_> =
                     survivors.iter().filter(|survivor| span[0].ids.contains(survivor.id)).copied().collect();
-                self.rewrite(span, &own, bodies)
+                self.rewrite(span, &own, source)
             }),
             (Err(error), _) => Err(error),
         }

@@ -152,13 +152,8 @@ impl Case<'_> {
 
     /// An open store lacks the bodies that a check says are lost, and no others.
     fn check_damaged(&self, damaged: &BTreeSet<&(String, u64)>, verified: &Report) {
-        let Specimen { holdings, bodies, .. } = self.specimen;
-        if self.blow.file.ends_with("ids") {
-            // Only a check or a salvage searches a segment for the bodies that its id table has lost.
-            let ids = BTreeSet::from_iter(damaged.iter().map(|(_, id)| id));
-            assert!(ids.iter().map(|id| bodies[id].len() as u64).sum::<u64>() <= SEGMENT_BYTES, "{ids:?}");
-            assert!(verified.losses.is_empty() && (ids.is_empty() || !verified.is_sound()));
-        } else if has_gap(verified) {
+        let holdings = &self.specimen.holdings;
+        if has_gap(verified) {
             assert!(damaged.is_empty() || self.blow.file.ends_with("segment"), "{damaged:?}");
         } else {
             assert_eq!(*damaged, BTreeSet::from_iter(holdings.keys().filter(|key| is_listed(verified, key))));

@@ -1,6 +1,6 @@
 //! What the commands of a driven store have in them, and their answers.
 
-use super::codec::{Codec, Decoded, Input, codec_for_enum, codec_for_struct};
+use super::codec::{codec_for_enum, codec_for_struct};
 use crate::model::answer::{Answer, CallId};
 use crate::model::message::Sent;
 use crate::model::settlement::{Details, Settlement, Verb};
@@ -13,13 +13,3 @@ codec_for_struct!(Token { queue, serial, epoch, id });
 codec_for_struct!(Settlement { verb, details });
 codec_for_struct!(Details { priority, delay, note, reason, description });
 codec_for_enum!(Verb { 0 => Complete, 1 => Abandon, 2 => Release, 3 => DeadLetter, 4 => Defer });
-
-impl Codec for u128 {
-    fn encode(&self, out: &mut Vec<u8>) {
-        self.to_le_bytes().encode(out);
-    }
-
-    fn decode(input: &mut Input<'_>) -> Decoded<u128> {
-        input.get().map(u128::from_le_bytes)
-    }
-}
