@@ -4,6 +4,7 @@
 
 mod calls;
 mod failover;
+mod format;
 mod group;
 mod log;
 mod members;
