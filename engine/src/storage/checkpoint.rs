@@ -26,6 +26,22 @@ const PAGE_OVERHEAD_BYTES: u64 = BLOB_HEADER_BYTES as u64 + 24;
 
 codec_for_struct!(Hold { name, locks, first_serial });
 
+/// The plain numbers of a queue in the order of the outline, borrowed to be saved or to be loaded.
+macro_rules! counters {
+    (&$queue:ident) => { counters!(@each [&] $queue) };
+    (&mut $queue:ident) => { counters!(@each [&mut] $queue) };
+    (@each [$($borrow:tt)+] $queue:ident) => {[
+        $($borrow)+ $queue.next_arrival,
+        $($borrow)+ $queue.highest_id,
+        $($borrow)+ $queue.entered,
+        $($borrow)+ $queue.refused,
+        $($borrow)+ $queue.duplicates,
+        $($borrow)+ $queue.failed_deliveries,
+        $($borrow)+ $queue.contents.express,
+        $($borrow)+ $queue.contents.locked_suspects,
+    ]};
+}
+
 /// The line that the next checkpoint belongs to.
 #[derive(Clone)]
 pub(super) struct Line {
@@ -113,28 +129,7 @@ struct Saver<'a> {
 
 impl Saver<'_> {
     fn queue(&mut self, queue: &Queue) -> Result<()> {
-        let Queue {
-            next_arrival,
-            highest_id,
-            entered,
-            refused,
-            duplicates,
-            failed_deliveries,
-            ref contents,
-            ..
-        } = *queue;
-        for number in [
-            next_arrival,
-            highest_id,
-            entered,
-            refused,
-            duplicates,
-            failed_deliveries,
-            contents.express,
-            contents.locked_suspects,
-        ] {
-            number.encode(&mut self.outline);
-        }
+        counters!(&queue).into_iter().for_each(|number| number.encode(&mut self.outline));
         queue.left.encode(&mut self.outline);
         queue.contents.holds.encode(&mut self.outline);
         queue.contents.places.iter().try_for_each(|place| self.table(place))?;
@@ -245,19 +240,7 @@ impl Loader<'_> {
     }
 
     fn queue(&self, input: &mut Input<'_>, queue: &mut Queue) -> Result<(), Unloadable> {
-        let Queue {
-            next_arrival, highest_id, entered, refused, duplicates, failed_deliveries, contents, ..
-        } = queue;
-        for number in [
-            next_arrival,
-            highest_id,
-            entered,
-            refused,
-            duplicates,
-            failed_deliveries,
-            &mut contents.express,
-            &mut contents.locked_suspects,
-        ] {
+        for number in counters!(&mut queue) {
             *number = input.get()?;
         }
         (queue.left, queue.contents.holds) = input.get()?;
