@@ -1,13 +1,12 @@
 //! The calls that made the two stores. `logged` has them in its log, and `compacted` had upkeep between them.
 
-use std::ops::ControlFlow;
 use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use restante::simulation::{self, Fault, SimulatedDisk};
 use restante::{
-    Delivery, Filter, LogEntry, ManualClock, Message, Options, Queue, QueueOptions, Receive, Redrive,
-    Retention, Settlement, Store, Transactions, TransferOptions, TriggerOptions, Unmatched, Value, WhenFull,
+    Delivery, Filter, ManualClock, Message, Options, Queue, QueueOptions, Receive, Redrive, Retention,
+    Settlement, Store, Transactions, TransferOptions, TriggerOptions, Unmatched, Value, WhenFull,
 };
 
 use crate::by_hand::Manifest;
@@ -142,9 +141,7 @@ impl Run {
         old.send(message("orphan")).done();
         old.send(message("lost!")).done();
         store.close().unwrap();
-        let mut entries: Vec<LogEntry> = Vec::new();
-        let note = |entry: restante::Result<LogEntry>| ControlFlow::Continue(entries.push(entry.unwrap()));
-        simulation::files(first.clone()).dump(note).unwrap();
+        let entries = dump(&simulation::files(first.clone()));
         let send = entries.iter().find(|entry| entry.kind == "store").unwrap();
         first.edit(send.file.file_name().unwrap().to_str().unwrap(), |bytes| {
             bytes[send.offset as usize + 10] ^= 1

@@ -1,7 +1,6 @@
 //! The two stores that the script has made: they have everything, and it reads as it did.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
 use std::sync::mpsc;
 
 use restante::{
@@ -28,12 +27,10 @@ fn traces(store: &Store) -> String {
 
 /// What an open replays.
 fn tail(fixture: &str) -> Vec<LogEntry> {
-    let (files, mut entries) = (load(fixture), Vec::new());
-    let manifest = Manifest::of(&files);
+    let files = load(fixture);
+    let (manifest, folder) = (Manifest::of(&files), folder_with(&files));
     let from = manifest.checkpoints().pop().unwrap().position;
-    let note = |entry: restante::Result<LogEntry>| ControlFlow::Continue(entries.push(entry.unwrap()));
-    let folder = folder_with(&files);
-    StoreFiles::new(&folder).dump(note).unwrap();
+    let mut entries = dump(&StoreFiles::new(&folder));
     entries.retain(|entry| {
         let segment = manifest.segments.iter().find(|segment| entry.file.ends_with(&segment.file)).unwrap();
         (segment.number, entry.offset) >= from

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use restante::simulation::SimulatedDisk;
-use restante::{ManualClock, Options, Pending};
+use restante::{LogEntry, ManualClock, Options, Pending, StoreFiles};
 use tempfile::TempDir;
 
 pub const NOW: Duration = Duration::ZERO;
@@ -73,6 +74,16 @@ pub fn folder_with(files: &Files) -> TempDir {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
     folder
+}
+
+pub fn dump(store: &StoreFiles) -> Vec<LogEntry> {
+    let mut entries = Vec::new();
+    let note = |entry: restante::Result<LogEntry>| {
+        entries.push(entry.unwrap());
+        ControlFlow::Continue(())
+    };
+    store.dump(note).unwrap();
+    entries
 }
 
 /// Holds a text against a file in `expected`, which no test writes.
