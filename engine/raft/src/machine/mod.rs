@@ -7,10 +7,13 @@
 mod home;
 mod snapshot;
 
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 use std::{fmt, io};
 
+use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
@@ -23,7 +26,7 @@ use crate::{Outcome, Proposal, TypeConfig};
 
 /// A command's index is that of its entry, and then its place there.
 pub(crate) const COMMANDS_PER_ENTRY_MAX: usize = 1 << 12;
-
+const ROOM_RETRY: Duration = Duration::from_millis(200);
 const MEMO_VERSION: u8 = 1;
 
 /// The last entry that is applied in whole, and the membership then. It is the store's memo.
@@ -56,10 +59,10 @@ impl StateMachine {
         Ok(StateMachine { home, progress, snapshot: Arc::default() })
     }
 
-    fn record_progress(&self, store: &Driven) -> io::Result<()> {
+    async fn record_progress(&self, store: &Driven) -> io::Result<()> {
         let fields = (&self.progress.last_log_id, &self.progress.last_membership);
-        let memo = postcard::to_extend(&fields, vec![MEMO_VERSION]).map_err(io::Error::other)?;
-        store.set_memo(memo).map_err(io::Error::other)
+        let memo = Bytes::from(postcard::to_extend(&fields, vec![MEMO_VERSION]).map_err(io::Error::other)?);
+        once_there_is_room(|| store.set_memo(memo.clone())).await
     }
 
     fn last_snapshot(&self) -> MutexGuard<'_, Option<Progress>> {
@@ -67,15 +70,33 @@ impl StateMachine {
     }
 }
 
-fn carry_out(
+/// An entry cannot be refused, so a store whose reserve is used up waits for somebody to make room.
+async fn once_there_is_room<T>(change: impl Fn() -> restante::Result<T>) -> io::Result<T> {
+    let mut has_warned = false;
+    loop {
+        match change() {
+            Err(restante::Error::Io { cause, path, .. })
+                if matches!(cause.kind(), StorageFull | QuotaExceeded) =>
+            {
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!(path = %path.display(), "the disk is full, and this node waits for room");
+                }
+                tokio::time::sleep(ROOM_RETRY).await;
+            }
+            outcome => return outcome.map_err(io::Error::other),
+        }
+    }
+}
+
+async fn carry_out(
     store: &Driven,
     entry: u64,
     proposal: &Proposal,
-) -> restante::Result<Vec<restante::Result<Answer>>> {
+) -> io::Result<Vec<restante::Result<Answer>>> {
     let mut each = Vec::with_capacity(proposal.commands.len());
     for (index, command) in ((entry + 1) * COMMANDS_PER_ENTRY_MAX as u64..).zip(&proposal.commands) {
         // Nobody waits for a command that the store has had already.
-        each.extend(store.apply(index, proposal.time(), command)?);
+        each.extend(once_there_is_room(|| store.apply(index, proposal.time(), command)).await?);
     }
     Ok(each)
 }
@@ -103,7 +124,7 @@ impl RaftStateMachine<TypeConfig> for StateMachine {
                     if responder.is_none() {
                         store.follow(proposal.time());
                     }
-                    each = carry_out(&store, entry.log_id.index, &proposal).map_err(io::Error::other)?
+                    each = carry_out(&store, entry.log_id.index, &proposal).await?
                 }
                 EntryPayload::Membership(members) => {
                     self.progress.last_membership =
@@ -118,7 +139,7 @@ impl RaftStateMachine<TypeConfig> for StateMachine {
             tokio::task::coop::consume_budget().await;
         }
         self.home.changed.notify_one();
-        self.record_progress(&store)
+        self.record_progress(&store).await
     }
 
     async fn get_snapshot_builder(&mut self) -> StateMachine {
@@ -129,7 +150,7 @@ impl RaftStateMachine<TypeConfig> for StateMachine {
         let home = Arc::clone(&self.home);
         let store = tokio::task::spawn_blocking(move || snapshot.install(&home)).await??;
         self.progress = meta.clone();
-        self.record_progress(&store)?;
+        self.record_progress(&store).await?;
         store.flush().await.map_err(io::Error::other)?;
         *self.last_snapshot() = Some(meta.clone());
         tracing::info!(%meta, "installed a snapshot");

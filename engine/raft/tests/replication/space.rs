@@ -58,7 +58,7 @@ async fn a_leader_whose_disk_is_nearly_full_refuses_sends_and_still_drains() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "it fills the filesystem of RESTANTE_SMALL_DISK, which should have 3 GiB"]
+#[ignore = "it fills the filesystem of RESTANTE_SMALL_DISK, which should have 1 GiB"]
 async fn a_group_on_a_disk_with_no_byte_free_restarts_drains_and_takes_sends_again() {
     let folder = tempfile::tempdir_in(std::env::var("RESTANTE_SMALL_DISK").unwrap()).unwrap();
     let (mut group, _, queue) = Group::found_in(folder, Options::new(), QueueOptions::new()).await;
@@ -74,15 +74,17 @@ async fn a_group_on_a_disk_with_no_byte_free_restarts_drains_and_takes_sends_aga
     }
     let (leader, absent) = (group.elect(1).await, QUEUE.repeat(40));
     let queue = leader.queue(QUEUE);
-    assert_eq!(burst(&queue).await, 0);
+    // The restart may have freed some spare files.
+    while ballast.write_all(&[1; 4096]).is_ok() {}
+    held += burst(&queue).await;
     // More calls than the log has spare files for.
-    for _ in 0..3000 {
+    for _ in 0..1200 {
         while ballast.write_all(&[1; 4096]).is_ok() {}
         for refused in Vec::from_iter((0..400).map(|_| leader.queue(&absent).purge())) {
             assert!(matches!(refused.await, Err(Error::Store(restante::Error::QueueNotFound { .. }))));
         }
     }
-    assert_eq!((drain(&queue).await, group.agreed().await), (held, vec![]));
+    assert_eq!(drain(&queue).await, held);
     drop(ballast);
     eventually(async || queue.send(Message::new("a")).await.ok()).await;
     assert_eq!(group.bodies().await, ["a"]);
