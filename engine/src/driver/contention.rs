@@ -12,8 +12,12 @@ use super::sync::{Mutex, MutexGuard};
 
 const SPIN: Duration = Duration::from_micros(2);
 const NAP: Duration = Duration::from_micros(100);
-/// After this many the holder is taken to be busy with something long, or off its core.
-const LOOKS_BEFORE_SLEEP: u32 = 6;
+/// After this many the holder is taken to be busy with a large batch, or off its core.
+const LOOKS_FOR_A_CALL: u32 = 6;
+/// One thread in the process goes on for about as long as such a batch takes, and the others sleep.
+const LOOKS_FOR_A_BATCH: u32 = 50;
+
+static LONG_SPINNER: std::sync::Mutex<()> = std::sync::Mutex::new(());
 
 thread_local! {
     /// Meeting another thread before this moment counts as meeting it again at once.
@@ -39,7 +43,12 @@ fn wait_for<T>(mutex: &Mutex<T>) -> LockResult<MutexGuard<'_, T>> {
         }
         mutex.try_lock().ok()
     };
-    let guard = (0..LOOKS_BEFORE_SLEEP).find_map(look).map_or_else(|| mutex.lock(), Ok);
-    CROWDED_UNTIL.set(Some(Instant::now() + 3 * if crowded { NAP } else { SPIN }));
-    guard
+    if let Some(guard) = (0..LOOKS_FOR_A_CALL).find_map(look) {
+        CROWDED_UNTIL.set(Some(Instant::now() + 3 * if crowded { NAP } else { SPIN }));
+        return Ok(guard);
+    }
+    // Beside a batch, handing the state over costs little, so a nap would only lose time.
+    CROWDED_UNTIL.set(None);
+    let guard = LONG_SPINNER.try_lock().ok().and_then(|_alone| (0..LOOKS_FOR_A_BATCH).find_map(look));
+    guard.map_or_else(|| mutex.lock(), Ok)
 }

@@ -9,6 +9,7 @@ use crate::format::codec::Input;
 const TRUSTED: &str = "a page in memory holds what was encoded into it";
 /// Edits in the middle grow a page by this much. Doubling would leave a table of random keys half empty.
 const GROWTH_BYTES: usize = 128;
+const GAP_STRIDE: u64 = 8;
 
 pub(crate) struct Page<R> {
     pub(super) first: R,
@@ -123,12 +124,17 @@ impl<R: Row> Page<R> {
         self.replace(self.start..self.start, &row, [&second]);
     }
 
-    /// The gap before the first row for which `stop` holds, which must not be the page's first.
-    pub(super) fn gap(&self, mut stop: impl FnMut(&R, u64) -> bool) -> Gap<R> {
-        let mut walk = self.walk();
+    /// The gap before the first row for which `stop` holds, which must not be the page's first. It must
+    /// hold for all later rows too.
+    pub(super) fn gap(&self, stop: impl Fn(&R, u64) -> bool) -> Gap<R> {
         let mut gap = Gap { before: self.first.clone(), rows: 1, offset: self.start };
-        while walk.advance() && !stop(&walk.row, gap.rows) {
-            gap = Gap { before: walk.row.clone(), rows: gap.rows + 1, offset: self.offset_of(&walk) };
+        // A row is decoded in place, and keeping the one before costs as much again. So most are passed in strides.
+        for stride in [GAP_STRIDE, 1] {
+            let mut walk = self.walk_from(&gap);
+            while (0..stride).all(|_| walk.advance()) && !stop(&walk.row, gap.rows + stride - 1) {
+                gap.before.clone_from(&walk.row);
+                (gap.rows, gap.offset) = (gap.rows + stride, self.offset_of(&walk));
+            }
         }
         gap
     }

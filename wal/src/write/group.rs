@@ -6,18 +6,22 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use super::flusher::Flusher;
 use super::hold::Hold;
+use super::patience::Patience;
 use super::{FlushStats, Tail, Writer};
 use crate::sync::{
-    AtomicBool, AtomicI64, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, now, unpoisoned, yield_now,
+    AtomicBool, AtomicI64, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, now, unpoisoned,
 };
 use crate::{BATCH_BYTES_MAX, Batch, Error, Position, Result};
 
 /// A waiter that is still runnable when its frame lands costs the leader no wake-up. In a model, more
 /// than one yield would only repeat the same states.
 const YIELDS_BEFORE_SLEEP: u32 = if cfg!(test) { 1 } else { 6 };
+/// The first to wait for the next frame will lead it. Waking it would leave the drive idle meanwhile.
+const NEXT_LEADER_LINGERS: Duration = Duration::from_micros(200);
 /// With this much waiting and more arriving, the drive should not stand idle until someone waits.
 pub(super) const EAGER_BYTES: u32 = 256 << 10;
 
@@ -42,7 +46,7 @@ pub(super) struct State {
 impl State {
     /// Whether there is work that no waiting thread is sure to do.
     pub(super) fn needs_flusher(&self) -> bool {
-        !self.wakers.is_empty() || self.tail.holds(EAGER_BYTES)
+        !self.wakers.is_empty() || (self.tail.holds(EAGER_BYTES) && self.callers[self.turn] == 0)
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -58,6 +62,7 @@ pub(crate) struct Group {
     state: Mutex<State>,
     groups: [Condvar; 2],
     pub(super) flusher_bell: Condvar,
+    patience: Patience,
     // These change only under the lock, and are read without it.
     durable: AtomicU64,
     end: AtomicU64,
@@ -90,6 +95,7 @@ impl Group {
             state: Mutex::new(state),
             groups: [Condvar::new(), Condvar::new()],
             flusher_bell: Condvar::new(),
+            patience: Patience::default(),
             durable: AtomicU64::new(end.into()),
             end: AtomicU64::new(end.into()),
             unwritten_bytes: AtomicU64::new(0),
@@ -186,17 +192,22 @@ impl Group {
         let group = state.group_of(position);
         state.callers[group] += 1;
         let mut yields = 0;
+        let mut may_linger = state.callers[group] == 1 && group != state.turn;
         loop {
             if let Some(outcome) = self.outcome(&state, position) {
                 return outcome;
             }
             if state.writer.is_some() {
                 self.lead(state);
+            } else if std::mem::take(&mut may_linger) {
+                drop(state);
+                self.patience.linger(NEXT_LEADER_LINGERS, || {
+                    self.writing.load(Ordering::Relaxed) && self.durable() < position
+                });
             } else if yields < YIELDS_BEFORE_SLEEP {
                 drop(state);
                 while yields < YIELDS_BEFORE_SLEEP && self.durable() < position {
-                    yield_now();
-                    yields += 1;
+                    yields = if self.patience.try_yield() { yields + 1 } else { YIELDS_BEFORE_SLEEP };
                     if !self.writing.load(Ordering::Relaxed) {
                         break;
                     }
@@ -250,7 +261,7 @@ impl Group {
             state.hold.should_wait(callers)
         } {
             drop(state);
-            yield_now();
+            self.patience.give_way();
             state = self.state();
         }
         let mut frame = state.tail.take().expect("what is neither durable nor in flight is in the tail");

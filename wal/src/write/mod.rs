@@ -8,6 +8,7 @@ mod group;
 mod hold;
 #[cfg(test)]
 pub(crate) mod models;
+mod patience;
 mod tail;
 mod writer;
 

@@ -39,6 +39,8 @@ pub(crate) struct Tail {
     frames: VecDeque<Frame>,
     /// The memory of frames that were written.
     idle: Vec<(Buffer, Vec<u8>)>,
+    /// That of the last frame which was too large for those, until the log is idle.
+    outsized: Option<Buffer>,
     end: Position,
     salt: Salt,
     capacity: u32,
@@ -53,6 +55,7 @@ impl Tail {
         Tail {
             frames: VecDeque::new(),
             idle: Vec::new(),
+            outsized: None,
             end: newest.position(newest.end),
             salt: newest.salt,
             capacity: newest.capacity,
@@ -118,9 +121,14 @@ impl Tail {
             self.salt = self.spares.new_salt();
             opens = Some(file);
         }
-        let reused = if bytes <= self.frame_bytes_max { self.idle.pop() } else { None };
-        let (buffer, crcs) =
-            reused.unwrap_or_else(|| (Buffer::new(bytes.max(self.frame_bytes_max) as usize), Vec::new()));
+        let reused = if bytes <= self.frame_bytes_max {
+            self.idle.pop()
+        } else {
+            self.outsized.take_if(|buffer| buffer.len() >= bytes as usize).map(|buffer| (buffer, Vec::new()))
+        };
+        let (buffer, crcs) = reused.unwrap_or_else(|| {
+            (Buffer::new(bytes.next_multiple_of(self.frame_bytes_max) as usize), Vec::new())
+        });
         let bytes = FRAME_HEADER_BYTES as u32;
         self.frames.push_back(Frame { buffer, crcs, position, bytes, appends: 0, salt: self.salt, opens });
     }
@@ -130,13 +138,17 @@ impl Tail {
         self.frames.pop_front()
     }
 
-    /// Keeps a written frame's memory, or gives the frame back to be freed outside the lock.
-    pub(super) fn reuse(&mut self, mut frame: Frame) -> Option<Frame> {
-        if frame.buffer.len() != self.frame_bytes_max as usize || self.idle.len() == IDLE_FRAMES_MAX {
-            return Some(frame);
+    /// Keeps a written frame's memory, and gives what is to be freed outside the lock.
+    pub(super) fn reuse(&mut self, mut frame: Frame) -> [Option<Buffer>; 2] {
+        // An empty frame follows an idle second.
+        let unwanted = self.outsized.take_if(|_| frame.records_bytes() == 0);
+        if frame.buffer.len() > self.frame_bytes_max as usize {
+            return [self.outsized.replace(frame.buffer), unwanted];
+        } else if self.idle.len() == IDLE_FRAMES_MAX {
+            return [Some(frame.buffer), unwanted];
         }
         frame.crcs.clear();
         self.idle.push((frame.buffer, frame.crcs));
-        None
+        [None, unwanted]
     }
 }

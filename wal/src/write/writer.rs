@@ -12,6 +12,7 @@ use crate::{Error, Position, Result};
 
 /// Above this mean size of a frame, the transfer outweighs what written blocks save.
 const SMALL_FRAME_BYTES: u32 = 64 << 10;
+const ZEROS_AHEAD_BYTES: u32 = 512 << 10;
 
 /// There is one, and whoever holds it leads the next group commit.
 pub(crate) struct Writer {
@@ -24,6 +25,9 @@ pub(crate) struct Writer {
     durable: Position,
     last_frame: u32,
     mean_frame_bytes: u32,
+    /// The size of the segment, and how much of it is known to have been written before.
+    capacity: u32,
+    written_bytes: u32,
 }
 
 impl Writer {
@@ -37,6 +41,8 @@ impl Writer {
             durable: newest.position(newest.end),
             last_frame: manifest.last_frame,
             mean_frame_bytes: 0,
+            capacity: newest.capacity,
+            written_bytes: 0,
             directory,
             listing,
             spares,
@@ -65,7 +71,8 @@ impl Writer {
             records_crc: crc32c::crc32c(&frame.crcs),
             previous: self.last_frame,
         };
-        let blocks = &mut frame.buffer[..(frame.bytes as usize).next_multiple_of(BLOCK_BYTES)];
+        let length = self.length_to_write(frame);
+        let blocks = &mut frame.buffer[..length];
         let checksum = header.encode(frame.salt, blocks);
         blocks[frame.bytes as usize..].fill(0);
         self.file
@@ -79,6 +86,17 @@ impl Writer {
         Ok(())
     }
 
+    /// A small frame that reaches blocks which were only set aside takes zeros for its successors along,
+    /// so that one commit of the filesystem's journal serves them all.
+    fn length_to_write(&mut self, frame: &Frame) -> usize {
+        let (start, mut length) = (frame.position.offset(), frame.bytes.next_multiple_of(BLOCK_BYTES as u32));
+        if start + length > self.written_bytes && self.mean_frame_bytes.max(frame.bytes) < SMALL_FRAME_BYTES {
+            length = length.max(ZEROS_AHEAD_BYTES.min(self.capacity - start).min(frame.buffer.len() as u32));
+            self.written_bytes = start + length;
+        }
+        length as usize
+    }
+
     /// Every earlier frame is durable by now, so the manifest can say exactly where the old segment ends.
     fn open_segment(&mut self, frame: &Frame, spare: Spare) -> Result<()> {
         let segment = Segment {
@@ -88,6 +106,8 @@ impl Writer {
             capacity: spare.capacity,
             end: 0,
         };
+        (self.capacity, self.written_bytes) =
+            (spare.capacity, if spare.written { spare.capacity } else { 0 });
         // Closed first, so that a host which has used up its descriptors leaves one for this.
         self.file = None;
         self.file = Some(self.directory.open(segment.file_name(), Access::Durable)?);
