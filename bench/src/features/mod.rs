@@ -8,6 +8,7 @@ mod expiry;
 mod fanout;
 mod idle;
 mod load;
+mod lock;
 mod report;
 mod rules;
 mod scheduled;
@@ -39,6 +40,7 @@ const ROWS: &[Row] = &[
     rules::ROW,
     sessions::ROW,
     trigger::ROW,
+    lock::ROW,
     idle::ROW,
 ];
 

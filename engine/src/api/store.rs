@@ -53,6 +53,13 @@ impl Store {
         SystemDisk::new(path.as_ref()).is_locked()
     }
 
+    /// Whether some thread holds the engine's lock at this moment.
+    #[cfg(feature = "lock-probe")]
+    #[doc(hidden)]
+    pub fn probe_lock(&self) -> bool {
+        self.handle.is_core_locked()
+    }
+
     /// The same store under a name, which traces show with the sends, purges, redrives and other
     /// changes that are made through it and its queues. Only the first 255 bytes count.
     #[must_use]

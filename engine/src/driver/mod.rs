@@ -175,6 +175,11 @@ impl Driver {
         sync::lock(&self.core)
     }
 
+    #[cfg(feature = "lock-probe")]
+    pub(crate) fn is_core_locked(&self) -> bool {
+        self.core.try_lock().is_err()
+    }
+
     /// Stops the store, and gives the error that calls get from now on. It may be called under the lock.
     #[cold]
     fn stop(&self, cause: Error) -> Error {
