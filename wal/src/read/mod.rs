@@ -42,22 +42,20 @@ impl Reader {
         let to_block_end = (header.offset + u64::from(header.bytes)).next_multiple_of(BLOCK_BYTES as u64);
         let guess = Extent { bytes: (to_block_end - header.offset) as u32, ..header };
         let directory = self.gather.directory().clone();
-        let outcome = self.gather.read_one(guess).and_then(|bytes| match record::payload(bytes) {
-            Some(_) => {
-                check(&directory, segment, position, bytes).map(|payload| Ok(Bytes::copy_from_slice(payload)))
+        let mut read = || {
+            let mut bytes = self.gather.read_one(guess)?;
+            if record::payload(bytes).is_none() {
+                let length = record::claimed_length(bytes).unwrap_or(u32::MAX);
+                let (_, whole) = locate(&manifest, durable, position, length).map_err(|_| {
+                    directory.damaged(header.file, header.offset, "a record runs past the end")
+                })?;
+                bytes = self.gather.read_one(whole)?;
             }
-            None => Ok(Err(record::claimed_length(bytes).unwrap_or(u32::MAX))),
-        });
-        let outcome = match outcome {
-            Ok(Ok(payload)) => Ok(payload),
-            Ok(Err(length)) => locate(&manifest, durable, position, length)
-                .map_err(|_| directory.damaged(header.file, header.offset, "a record runs past the end"))
-                .and_then(|(_, extent)| self.gather.read_one(extent))
-                .and_then(|bytes| check(&directory, segment, position, bytes))
-                .map(Bytes::copy_from_slice),
-            Err(error) => Err(error),
+            let verified = record::verify(bytes, position.offset(), segment.salt);
+            let (payload, _) = verified.ok_or_else(|| bad_checksum(&directory, segment, position))?;
+            Ok(Bytes::copy_from_slice(payload))
         };
-        outcome.map_err(|error| unless_released(&self.listing, position, error))
+        read().map_err(|error| unless_released(&self.listing, position, error))
     }
 
     /// Reads records whose payloads' lengths are known, with few requests and many of them in flight.
@@ -106,17 +104,6 @@ fn locate(
         (end <= segment.capacity && segment.position(end) <= durable).then_some((segment, extent))
     });
     located.ok_or(Error::OutOfRange { position })
-}
-
-#[inline]
-fn check<'a>(
-    directory: &Directory,
-    segment: &Segment,
-    position: Position,
-    bytes: &'a [u8],
-) -> Result<&'a [u8]> {
-    let verified = record::verify(bytes, position.offset(), segment.salt);
-    verified.map(|(payload, _)| payload).ok_or_else(|| bad_checksum(directory, segment, position))
 }
 
 #[cold]

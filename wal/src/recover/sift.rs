@@ -32,7 +32,15 @@ pub(super) fn segment<E: From<Error>>(
         _ => visit(finding),
     };
     let mut sieve = match Frames::open(directory, segment) {
-        Ok(frames) => Sieve { frames: frames.past_damage(), segment },
+        Ok(frames) => Sieve {
+            directory,
+            manifest,
+            segment,
+            frames: frames.past_damage(),
+            is_newest,
+            may_have_grown,
+            known_end,
+        },
         Err(error @ Error::Missing { .. }) => {
             let end = segment.position(if may_have_grown { segment.capacity } else { known_end });
             *previous = None;
@@ -41,68 +49,96 @@ pub(super) fn segment<E: From<Error>>(
         }
         Err(error) => return Err(error.into()),
     };
-    let (mut end, mut cut_bytes) = (0, 0);
-    let (mut read_again_at, mut reopened_at) = (None, None);
-    while end < known_end || may_have_grown {
-        if is_newest && end == segment.end {
-            *previous = Some(manifest.last_frame);
-        }
-        let offset = next_frame_offset(end);
-        let is_current = |epoch| offset < segment.end || epoch == manifest.epoch;
-        let header = match sieve.frames.frame(offset)? {
-            Found::Frame { header, checksum, bytes } if is_current(header.epoch) => {
-                header.records(bytes).try_for_each(|(at, payload)| visit(Finding::Record(at, payload)))?;
-                if previous.replace(checksum).is_some_and(|previous| previous != header.previous) {
-                    visit(sieve.damage(offset..offset, BROKEN_CHAIN))?;
-                }
-                end = offset + header.bytes();
-                if is_newest && end == segment.end && checksum != manifest.last_frame {
-                    visit(sieve.damage(end..end, OTHER_LAST_FRAME))?;
-                }
-                continue;
-            }
-            Found::BadRecords(header, _) if is_current(header.epoch) => Some(header),
-            _ => None,
-        };
-        // Nothing is cut on the word of one read.
-        if read_again_at.replace(offset) != Some(offset) {
-            sieve.frames.forget();
-            continue;
-        }
-        let Some(confirmed) =
-            sieve.frames.confirmed_after(offset)?.or((end < known_end).then_some(known_end))
-        else {
-            cut_bytes = header.map_or(0, |header| header.bytes().into());
-            break;
-        };
-        // The owner may have written it since.
-        if reopened_at.replace(offset) != Some(offset) {
-            sieve.frames = Frames::open(directory, segment)?.past_damage();
-            continue;
-        }
-        if header.is_none() {
-            visit(sieve.damage(offset..offset, BAD_HEADER))?;
-        }
-        end = header.map_or(confirmed, |header| offset + header.bytes()).max(offset + 1);
-        sieve.pick(offset..end, header.is_some(), &mut visit)?;
-        *previous = sieve.frames.header(offset)?.filter(|_| header.is_some()).map(|(_, checksum)| checksum);
-    }
-    let next = next_frame_offset(end);
-    let hidden = sieve.frames.fault_in(&(next..next + cut_bytes as u32)).filter(|_| may_have_grown);
-    if let Some(error) = sieve.frames.shortfall()?.or(hidden) {
-        let lost_end = if may_have_grown { segment.capacity } else { end };
-        visit(Finding::Damage { error, lost: segment.position(end)..segment.position(lost_end) })?;
+    let (end, cut_bytes) = sieve.walk(previous, &mut visit)?;
+    if let Some(damage) = sieve.fault_beyond(end, cut_bytes)? {
+        visit(damage)?;
     }
     let last_frame = previous.filter(|_| end != segment.end).unwrap_or(manifest.last_frame);
     Ok(End { position: segment.position(end), last_frame, cut_bytes })
 }
 
-struct Sieve {
-    frames: Frames,
+struct Sieve<'a> {
+    directory: &'a Directory,
+    manifest: &'a Manifest,
     segment: Segment,
+    frames: Frames,
+    is_newest: bool,
+    /// Whether it may have frames that the manifest does not record.
+    may_have_grown: bool,
+    /// How far it is known to have been durable.
+    known_end: u32,
 }
 
-impl Sieve {
+impl Sieve<'_> {
+    /// Goes from frame to frame. Gives where the last one ends, and the size of a torn one after it.
+    fn walk<E: From<Error>>(
+        &mut self,
+        previous: &mut Option<u32>,
+        visit: &mut impl FnMut(Finding<'_>) -> Result<(), E>,
+    ) -> Result<(u32, u64), E> {
+        let Sieve { directory, manifest, segment, is_newest, may_have_grown, known_end, .. } = *self;
+        let (mut end, mut cut_bytes) = (0, 0);
+        let (mut read_again_at, mut reopened_at) = (None, None);
+        while end < known_end || may_have_grown {
+            if is_newest && end == segment.end {
+                *previous = Some(manifest.last_frame);
+            }
+            let offset = next_frame_offset(end);
+            let is_current = |epoch| offset < segment.end || epoch == manifest.epoch;
+            let header = match self.frames.frame(offset)? {
+                Found::Frame { header, checksum, bytes } if is_current(header.epoch) => {
+                    header
+                        .records(bytes)
+                        .try_for_each(|(at, payload)| visit(Finding::Record(at, payload)))?;
+                    if previous.replace(checksum).is_some_and(|previous| previous != header.previous) {
+                        visit(self.damage(offset..offset, BROKEN_CHAIN))?;
+                    }
+                    end = offset + header.bytes();
+                    if is_newest && end == segment.end && checksum != manifest.last_frame {
+                        visit(self.damage(end..end, OTHER_LAST_FRAME))?;
+                    }
+                    continue;
+                }
+                Found::BadRecords(header, _) if is_current(header.epoch) => Some(header),
+                _ => None,
+            };
+            // Nothing is cut on the word of one read.
+            if read_again_at.replace(offset) != Some(offset) {
+                self.frames.forget();
+                continue;
+            }
+            let Some(confirmed) =
+                self.frames.confirmed_after(offset)?.or((end < known_end).then_some(known_end))
+            else {
+                cut_bytes = header.map_or(0, |header| header.bytes().into());
+                break;
+            };
+            // The owner may have written it since.
+            if reopened_at.replace(offset) != Some(offset) {
+                self.frames = Frames::open(directory, segment)?.past_damage();
+                continue;
+            }
+            if header.is_none() {
+                visit(self.damage(offset..offset, BAD_HEADER))?;
+            }
+            end = header.map_or(confirmed, |header| offset + header.bytes()).max(offset + 1);
+            self.pick(offset..end, header.is_some(), visit)?;
+            *previous =
+                self.frames.header(offset)?.filter(|_| header.is_some()).map(|(_, checksum)| checksum);
+        }
+        Ok((end, cut_bytes))
+    }
+
+    /// A file that is too short, or a last frame that only seems torn because the drive cannot read it.
+    fn fault_beyond(&self, end: u32, cut_bytes: u64) -> Result<Option<Finding<'static>>> {
+        let Sieve { segment, may_have_grown, .. } = *self;
+        let next = next_frame_offset(end);
+        let hidden = self.frames.fault_in(&(next..next + cut_bytes as u32)).filter(|_| may_have_grown);
+        let lost =
+            segment.position(end)..segment.position(if may_have_grown { segment.capacity } else { end });
+        Ok(self.frames.shortfall()?.or(hidden).map(|error| Finding::Damage { error, lost }))
+    }
+
     fn damage(&self, lost: Range<u32>, problem: &'static str) -> Finding<'static> {
         let error = self.frames.fault_in(&lost).unwrap_or_else(|| self.frames.damaged(lost.start, problem));
         Finding::Damage { error, lost: self.segment.position(lost.start)..self.segment.position(lost.end) }
