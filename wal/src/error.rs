@@ -1,4 +1,4 @@
-//! What can go wrong with a log.
+//! What can go wrong with a log, and how a panic becomes one of those errors.
 
 use std::any::Any;
 use std::io;

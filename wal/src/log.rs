@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use crate::disk::{BLOCK_BYTES, Directory};
 use crate::format::frame::FRAME_HEADER_BYTES;
-use crate::segments::{Found, Listing, SegmentInfo, Spare, Spares};
+use crate::segments::{Listing, ManifestFiles, SegmentInfo, Spare, Spares};
 use crate::sync::unpoisoned;
 use crate::write::{Group, Tail, Writer};
 use crate::{BATCH_BYTES_MAX, Batch, Commit, Error, FlushStats, Options, Position, Reader, Result, Room};
@@ -263,7 +263,7 @@ impl Log {
     /// Whether the log is read-only, and its owner has changed its files since it was opened. A file
     /// that then seems damaged or missing may only have been released. It reads the disk.
     pub fn is_outdated(&self) -> bool {
-        self.read_only && Found::has_newer_than(&self.directory, &self.listing.current())
+        self.read_only && ManifestFiles::has_newer_than(&self.directory, &self.listing.current())
     }
 
     /// Fails with [`Error::Stopped`] if a failed write has stopped the log.

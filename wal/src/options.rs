@@ -11,6 +11,7 @@ const SEGMENT_BYTES_CEILING: u32 = 1 << 30;
 
 /// Settings for opening a log. None of them is stored, so they may differ from one open to the next.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Options {
     pub(crate) create: bool,
     pub(crate) read_only: bool,
@@ -31,7 +32,6 @@ impl Options {
     }
 
     /// Whether to make the log, and its directory, if there is none. On by default.
-    #[must_use]
     pub fn create(mut self, create: bool) -> Options {
         self.create = create;
         self
@@ -41,14 +41,12 @@ impl Options {
     ///
     /// The log then takes no appends. If its owner releases a segment meanwhile, reading that fails,
     /// and [`Log::is_outdated`](crate::Log::is_outdated) tells that from damage.
-    #[must_use]
     pub fn read_only(mut self, read_only: bool) -> Options {
         self.read_only = read_only;
         self
     }
 
     /// The size that segments grow to under heavy traffic: 64 MiB by default, kept within 16 KiB and 1 GiB.
-    #[must_use]
     pub fn segment_bytes(mut self, bytes: u32) -> Options {
         self.segment_bytes_max =
             bytes.clamp(SEGMENT_BYTES_FLOOR, SEGMENT_BYTES_CEILING).next_multiple_of(BLOCK_BYTES as u32);
@@ -59,7 +57,6 @@ impl Options {
     ///
     /// Without them a run is repeatable, which simulations need. Records are then written only by
     /// [`Commit::wait`](crate::Commit::wait), and the rest is done by [`Log::maintain`](crate::Log::maintain).
-    #[must_use]
     #[doc(hidden)]
     pub fn background(mut self, background: bool) -> Options {
         self.background = background;

@@ -100,7 +100,7 @@ impl Directory {
     }
 
     /// A file to read, from the few that are kept open.
-    pub fn reader(&self, name: FileName) -> Result<Arc<OpenFile>> {
+    pub(super) fn reader(&self, name: FileName) -> Result<Arc<OpenFile>> {
         let mut readers = unpoisoned(self.readers.lock());
         let kept =
             readers.iter().rposition(|(open, _)| *open == name).and_then(|index| readers.remove(index));
@@ -203,7 +203,7 @@ impl OpenFile {
     }
 
     /// The whole file, without a last block that is incomplete.
-    pub fn read_all(&self) -> Result<Buffer> {
+    pub(crate) fn read_all(&self) -> Result<Buffer> {
         let mut buffer = Buffer::new(self.size()? as usize / BLOCK_BYTES * BLOCK_BYTES);
         self.file.read_at(&mut buffer, 0).map_err(|cause| self.unreadable(0, cause))?;
         Ok(buffer)

@@ -7,7 +7,7 @@ use super::scan::End;
 use super::{freeze, sift};
 use crate::disk::{Directory, Disk};
 use crate::format::manifest::Manifest;
-use crate::segments::{Found, SegmentInfo};
+use crate::segments::{ManifestFiles, SegmentInfo};
 use crate::{Error, Log, Options, Position, Result};
 
 /// What a [scan](Inspection::scan) comes upon.
@@ -45,7 +45,7 @@ impl Inspection {
 
     /// The same in the [directory](Log::directory) of a log that is open.
     pub fn begin_in(directory: Directory) -> Result<Inspection> {
-        let manifest = Found::read(&directory, false)?.manifest;
+        let manifest = ManifestFiles::read(&directory, false)?.manifest;
         let manifest = manifest.ok_or_else(|| Error::NotFound { path: directory.path().to_owned() })?;
         Ok(Inspection::new(directory, manifest))
     }
@@ -71,12 +71,12 @@ impl Inspection {
 
     /// Whether the owner has changed the manifest since this began. It reads the disk.
     pub fn is_outdated(&self) -> bool {
-        Found::has_newer_than(&self.directory, &self.manifest)
+        ManifestFiles::has_newer_than(&self.directory, &self.manifest)
     }
 
     /// What is wrong with a copy of the manifest, if anything.
     pub fn check_manifest(&self) -> Result<Option<Error>> {
-        Found::check_copies(&self.directory)
+        ManifestFiles::check_copies(&self.directory)
     }
 
     /// Shows `visit` what the segment of `from` holds from there on, in order. An unconfirmed write

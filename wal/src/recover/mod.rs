@@ -13,7 +13,7 @@ use crate::disk::{Access, Buffer, Directory};
 use crate::format::Salt;
 use crate::format::frame::{FRAME_BYTES_MAX, next_frame_offset};
 use crate::format::manifest::{Manifest, Segment};
-use crate::segments::{Found, Listing, MANIFEST_KIND, SegmentInfo, Spares};
+use crate::segments::{Listing, MANIFEST_KIND, ManifestFiles, SegmentInfo, Spares};
 use crate::{Error, Log, Options, Position, Result};
 
 /// A log that is locked and can be read, but takes no appends yet.
@@ -24,7 +24,7 @@ pub struct Recovery {
     directory: Directory,
     options: Options,
     lock: Box<dyn Send + Sync>,
-    found: Found,
+    found: ManifestFiles,
     manifest: Manifest,
     end: Option<End>,
 }
@@ -36,12 +36,12 @@ impl Recovery {
         if directory.list(MANIFEST_KIND)?.is_empty() {
             if create {
                 directory.make()?;
-            } else if Found::read(&directory, false)?.manifest.is_none() {
+            } else if ManifestFiles::read(&directory, false)?.manifest.is_none() {
                 return Err(not_found());
             }
         }
         let lock = if options.read_only { Box::new(()) } else { directory.lock()? };
-        let mut found = Found::read(&directory, !options.read_only)?;
+        let mut found = ManifestFiles::read(&directory, !options.read_only)?;
         let manifest = match found.manifest.take() {
             Some(manifest) => manifest,
             None if create => Manifest { uuid: directory.new_uuid(), ..Manifest::default() },
@@ -74,7 +74,7 @@ impl Recovery {
 
     /// See [`Log::is_outdated`].
     pub fn is_outdated(&self) -> bool {
-        self.options.read_only && Found::has_newer_than(&self.directory, &self.manifest)
+        self.options.read_only && ManifestFiles::has_newer_than(&self.directory, &self.manifest)
     }
 
     /// What is wrong with the copy of the manifest that [`Recovery::finish`] will mend. One that looks as if
@@ -202,7 +202,7 @@ fn freeze(directory: Directory, mut manifest: Manifest, end: End, options: &Opti
     // take back. A medium that refuses the flush has nothing to flush.
     let _ = directory.open(newest.file_name(), Access::Read).and_then(|file| file.sync());
     // A segment that was recycled under the scan would have looked like the end of the log.
-    let current = Found::read(&directory, false)?.manifest;
+    let current = ManifestFiles::read(&directory, false)?.manifest;
     if current.is_none_or(|current| current.segment(newest.number).is_none()) {
         return Err(Error::Outdated);
     }

@@ -11,7 +11,7 @@ const NAMES: [FileName; 2] =
     [FileName { kind: MANIFEST_KIND, number: 1 }, FileName { kind: MANIFEST_KIND, number: 2 }];
 
 /// What the two files held.
-pub(crate) struct Found {
+pub(crate) struct ManifestFiles {
     /// `None` if the directory holds no log, or only the start of an attempt to make one.
     pub(crate) manifest: Option<Manifest>,
     /// The copy that is missing, damaged or older comes first.
@@ -20,9 +20,9 @@ pub(crate) struct Found {
     bad_copy: Option<FileName>,
 }
 
-impl Found {
+impl ManifestFiles {
     /// A killed writer may have left a copy in the drive's cache; `flush` makes what is read durable.
-    pub(crate) fn read(directory: &Directory, flush: bool) -> Result<Found> {
+    pub(crate) fn read(directory: &Directory, flush: bool) -> Result<ManifestFiles> {
         // The other copy may be older, so none is passed over on the word of one read.
         let [first, second] = NAMES.map(|name| match read_copy(directory, name, flush) {
             Ok(Err(Error::Damaged { .. })) => read_copy(directory, name, flush),
@@ -40,7 +40,7 @@ impl Found {
             Err(_) if directory.list(SEGMENT_KIND)?.is_empty() => None,
             Err(damage) => return Err(damage),
         };
-        Ok(Found { manifest, order, bad_copy: other.err().map(|_| order[0]) })
+        Ok(ManifestFiles { manifest, order, bad_copy: other.err().map(|_| order[0]) })
     }
 
     /// What is wrong with the copy beside the good one, which held `manifest`.
@@ -74,7 +74,7 @@ impl Found {
 
     /// Whether another process has changed the manifest since `known` was read.
     pub(crate) fn has_newer_than(directory: &Directory, known: &Manifest) -> bool {
-        match Found::read(directory, false) {
+        match ManifestFiles::read(directory, false) {
             Ok(found) => found.manifest.is_some_and(|current| current.generation > known.generation),
             Err(error) => matches!(error, Error::NewerFormat { .. }),
         }
@@ -112,7 +112,7 @@ pub(super) struct Copies {
 }
 
 impl Copies {
-    pub(super) fn open(directory: &Directory, found: &Found) -> Result<Copies> {
+    pub(super) fn open(directory: &Directory, found: &ManifestFiles) -> Result<Copies> {
         let [first, second] = found.order.map(|name| match directory.open(name, Access::Durable) {
             Err(Error::Missing { .. }) => {
                 directory.open(name, Access::Create)?;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use self::copies::Copies;
-pub(crate) use self::copies::{Found, MANIFEST_KIND};
+pub(crate) use self::copies::{MANIFEST_KIND, ManifestFiles};
 pub(crate) use self::pool::Spare;
 pub use self::spares::Room;
 pub(crate) use self::spares::Spares;
@@ -49,7 +49,7 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    pub(crate) fn open(directory: &Directory, found: &Found, manifest: Manifest) -> Result<Listing> {
+    pub(crate) fn open(directory: &Directory, found: &ManifestFiles, manifest: Manifest) -> Result<Listing> {
         Ok(Listing { copies: Mutex::new(Some(Copies::open(directory, found)?)), ..Listing::frozen(manifest) })
     }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::SimulatedDisk;
 use crate::disk::Directory;
 use crate::format::frame::next_frame_offset;
-use crate::read::frames::{self, Frames};
-use crate::segments::Found;
+use crate::read::frames::{Found, Frames};
+use crate::segments::ManifestFiles;
 use crate::{Position, Result};
 
 /// Frames at the end of the log that were harmed, and that nothing is left to vouch for.
@@ -67,7 +67,7 @@ impl SimulatedDisk {
         let without = self.healed();
         let [harmed, healed] =
             [self.duplicate(0), without.clone()].map(|disk| Directory::new(Arc::new(disk)));
-        let manifest = Found::read(&harmed, false)?.manifest.filter(|manifest| !manifest.closed);
+        let manifest = ManifestFiles::read(&harmed, false)?.manifest.filter(|manifest| !manifest.closed);
         let newest = manifest
             .and_then(|manifest| Some((*manifest.segments.last()?, manifest.epoch, manifest.generation)));
         let Some((newest, epoch, generation)) = newest else {
@@ -75,7 +75,8 @@ impl SimulatedDisk {
         };
         // The write that missed may be the first of an update that a crash has cut short. Healed, it
         // would vouch for the frames that it hit.
-        if Found::read(&healed, false)?.manifest.is_some_and(|healed| healed.generation > generation) {
+        if ManifestFiles::read(&healed, false)?.manifest.is_some_and(|healed| healed.generation > generation)
+        {
             let missed = self.harmed_names().into_iter().filter(|name| name.ends_with(".manifest"));
             missed.for_each(|name| without.edit(&name, |bytes| bytes.fill(0)));
         }
@@ -101,5 +102,5 @@ impl SimulatedDisk {
 }
 
 fn is_whole(frames: &mut Frames, offset: u32, epoch: u64) -> Result<bool> {
-    Ok(matches!(frames.frame(offset)?, frames::Found::Frame { header, .. } if header.epoch == epoch))
+    Ok(matches!(frames.frame(offset)?, Found::Frame { header, .. } if header.epoch == epoch))
 }
