@@ -1,27 +1,6 @@
 //! Why something happened to a message or a queue.
 
-use std::fmt;
-
-/// Writes an enum with a name for each variant.
-macro_rules! named {
-    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal),* $(,)? }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$doc])* $variant,)*
-        }
-
-        /// A name for programs, which stays the same from one release to the next.
-        impl fmt::Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.pad(match self {
-                    $($name::$variant => $word,)*
-                })
-            }
-        }
-    };
-}
+use super::named::named;
 
 named! {
     /// What happened, in an event of a [`Trace`](crate::Trace).
@@ -148,22 +127,6 @@ named! {
         Rejected = "rejected",
         /// The store could not make room for it.
         Failure = "failure",
-    }
-}
-
-named! {
-    /// What a queue is for.
-    QueueKind {
-        /// An ordinary queue.
-        Queue = "queue",
-        /// A topic. It holds only messages that are scheduled.
-        Topic = "topic",
-        /// A subscription of a topic.
-        Subscription = "subscription",
-        /// The messages that wait for another machine.
-        Outgoing = "outgoing",
-        /// The receipts that another store is owed.
-        Incoming = "incoming",
     }
 }
 

@@ -1,9 +1,9 @@
 //! An entry: a message as one queue holds it. It has the message's id, and never its location.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::cause::Cause;
+use super::named::named;
 use super::remark::{Remark, SessionTag};
 use super::tally::Tally;
 use super::time::{self, Lease, Millis, NEVER};
@@ -27,34 +27,21 @@ pub(crate) const AWAITING: u64 = NEVER - 3;
 pub(crate) const DEFERRED: u64 = NEVER - 2;
 pub(crate) const DAMAGED: u64 = NEVER - 1;
 
-/// The state of a message that a queue holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum MessageState {
-    /// It waits for a receiver.
-    Ready,
-    /// A receiver holds it.
-    Locked,
-    /// It becomes ready at a set time.
-    Scheduled,
-    /// It is transactional, and waits for the last word on it between two machines.
-    Awaiting,
-    /// It is delivered only by id.
-    Deferred,
-    /// Its stored bytes failed their checksum. It is never delivered.
-    Damaged,
-}
-
-impl fmt::Display for MessageState {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            MessageState::Ready => "ready",
-            MessageState::Locked => "locked",
-            MessageState::Scheduled => "scheduled",
-            MessageState::Awaiting => "awaiting",
-            MessageState::Deferred => "deferred",
-            MessageState::Damaged => "damaged",
-        })
+named! {
+    /// The state of a message that a queue holds.
+    MessageState {
+        /// It waits for a receiver.
+        Ready = "ready",
+        /// A receiver holds it.
+        Locked = "locked",
+        /// It becomes ready at a set time.
+        Scheduled = "scheduled",
+        /// It is transactional, and waits for the last word on it between two machines.
+        Awaiting = "awaiting",
+        /// It is delivered only by id.
+        Deferred = "deferred",
+        /// Its stored bytes failed their checksum. It is never delivered.
+        Damaged = "damaged",
     }
 }
 

@@ -3,11 +3,13 @@
 pub(crate) mod answer;
 pub(crate) mod cause;
 pub(crate) mod claim;
+pub(crate) mod difference;
 pub(crate) mod entry;
 pub(crate) mod error;
 pub(crate) mod event;
 pub mod limits;
 pub(crate) mod message;
+mod named;
 pub(crate) mod note;
 pub(crate) mod options;
 pub(crate) mod queue;

@@ -1,9 +1,11 @@
-//! The options of a queue.
+//! The options that are stored: a queue's, and those for dealing with other machines.
 
 use std::time::Duration;
 
+use super::difference::Difference;
 use super::error::{Error, Result};
-use super::{limits, time};
+use super::limits;
+use super::named::named;
 
 /// How a queue behaves. Durations count in whole milliseconds, and `Duration::MAX` is no limit.
 ///
@@ -64,28 +66,30 @@ pub struct QueueOptions {
     pub dead_letter_retention: Retention,
 }
 
-/// What a send past a queue's quota does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum WhenFull {
-    /// It is refused with [`Error::QueueFull`].
-    #[default]
-    Refuse,
-    /// The oldest unlocked message of the lowest priority is discarded, and counted. That may be the new one.
-    DiscardOldest,
+named! {
+    /// What a send past a queue's quota does.
+    #[derive(Default)]
+    WhenFull {
+        /// It is refused with [`Error::QueueFull`].
+        #[default]
+        Refuse = "refuse",
+        /// The oldest unlocked message of the lowest priority is discarded, and counted. That may be the new one.
+        DiscardOldest = "discard-oldest",
+    }
 }
 
-/// What becomes of a message that no subscription of a topic takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Unmatched {
-    /// The send is refused with [`Error::Unmatched`]. A scheduled message is dead-lettered when it is due.
-    #[default]
-    Refuse,
-    /// It enters the topic's dead-letter queue.
-    DeadLetter,
-    /// It is discarded, and counted.
-    Discard,
+named! {
+    /// What becomes of a message that no subscription of a topic takes.
+    #[derive(Default)]
+    Unmatched {
+        /// The send is refused with [`Error::Unmatched`]. A scheduled message is dead-lettered when it is due.
+        #[default]
+        Refuse = "refuse",
+        /// It enters the topic's dead-letter queue.
+        DeadLetter = "dead-letter",
+        /// It is discarded, and counted.
+        Discard = "discard",
+    }
 }
 
 /// How a store deals with other machines.
@@ -107,17 +111,18 @@ impl Default for TransferOptions {
     }
 }
 
-/// Which sends a queue takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Transactions {
-    /// Those in a transaction, and others.
-    #[default]
-    Allowed,
-    /// Only those in a transaction.
-    Required,
-    /// Only those that are in none.
-    Forbidden,
+named! {
+    /// Which sends a queue takes.
+    #[derive(Default)]
+    Transactions {
+        /// Those in a transaction, and others.
+        #[default]
+        Allowed = "allowed",
+        /// Only those in a transaction.
+        Required = "required",
+        /// Only those that are in none.
+        Forbidden = "forbidden",
+    }
 }
 
 /// Bounds on a journal or a dead-letter queue. The earliest arrivals go first, and are counted.
@@ -158,11 +163,21 @@ impl Default for QueueOptions {
     }
 }
 
-/// Writes a builder method for each field, and a list of the fields that differ between two values.
+/// Writes a builder method for each field, and with `compared` a list of those that differ between two values.
 macro_rules! builders {
     (@value forward_to $value:ident) => { Some($value.into()) };
     (@value names $value:ident) => { $value.into_iter().map(Into::into).collect() };
     (@value $field:ident $value:ident) => { $value.into() };
+    (compared $name:ident { $($field:ident: $argument:ty),* $(,)? }) => {
+        builders!($name { $($field: $argument),* });
+
+        impl $name {
+            pub(crate) fn differences(&self, other: &$name) -> Vec<Difference> {
+                let each = [$(Difference::of(stringify!($field), &self.$field, &other.$field)),*];
+                each.into_iter().flatten().collect()
+            }
+        }
+    };
     ($name:ident { $($field:ident: $argument:ty),* $(,)? }) => {
         impl $name {
             /// The defaults.
@@ -178,24 +193,11 @@ macro_rules! builders {
                     self
                 }
             )*
-
-            #[allow(dead_code, reason = "options within options are compared as a whole")]
-            pub(crate) fn differences(&self, other: &$name) -> Vec<Difference> {
-                let mut differences = Vec::new();
-                $(if self.$field != other.$field {
-                    differences.push(Difference {
-                        option: in_words(stringify!($field)),
-                        ours: self.$field.describe(),
-                        theirs: other.$field.describe(),
-                    });
-                })*
-                differences
-            }
         }
     };
 }
 
-builders!(QueueOptions {
+builders!(compared QueueOptions {
     lock: Duration,
     max_deliveries: impl Into<Option<u32>>,
     backoff: Duration,
@@ -241,92 +243,3 @@ impl QueueOptions {
         Err(Error::Invalid { problem })
     }
 }
-
-/// An option that two sets of options disagree on, in words.
-pub(crate) struct Difference {
-    pub(crate) option: String,
-    pub(crate) ours: String,
-    pub(crate) theirs: String,
-}
-
-fn in_words(field: &str) -> String {
-    match field {
-        "ttl" => "time to live".to_owned(),
-        "forward_to" => "forwarding".to_owned(),
-        _ => field.replace("backoff", "back-off").replace('_', " "),
-    }
-}
-
-/// An option's value as a message shows it.
-trait Describe {
-    /// What it means to leave such an option out.
-    const ABSENT: &'static str = "unlimited";
-
-    fn describe(&self) -> String;
-}
-
-impl Describe for Duration {
-    const ABSENT: &'static str = "none";
-
-    fn describe(&self) -> String {
-        if time::millis(*self) == time::NEVER { "unlimited".to_owned() } else { time::span(*self) }
-    }
-}
-
-impl Describe for bool {
-    fn describe(&self) -> String {
-        if *self { "on" } else { "off" }.to_owned()
-    }
-}
-
-impl<T: Describe> Describe for Option<T> {
-    fn describe(&self) -> String {
-        self.as_ref().map_or_else(|| T::ABSENT.to_owned(), T::describe)
-    }
-}
-
-impl Describe for Retention {
-    fn describe(&self) -> String {
-        match (self.max_age.map(|age| age.describe()), self.max_bytes) {
-            (None, None) => "unlimited".to_owned(),
-            (Some(age), None) => age,
-            (None, Some(bytes)) => format!("{bytes} bytes"),
-            (Some(age), Some(bytes)) => format!("{age} and {bytes} bytes"),
-        }
-    }
-}
-
-/// The queue that is forwarded to.
-impl Describe for String {
-    const ABSENT: &'static str = "off";
-
-    fn describe(&self) -> String {
-        format!("to {self:?}")
-    }
-}
-
-macro_rules! describe_choices {
-    ($($kind:ident { $($choice:ident = $word:literal),* })*) => {$(
-        impl Describe for $kind {
-            fn describe(&self) -> String {
-                match self { $($kind::$choice => $word),* }.to_owned()
-            }
-        }
-    )*};
-}
-describe_choices! {
-    WhenFull { Refuse = "refuse", DiscardOldest = "discard-oldest" }
-    Transactions { Allowed = "allowed", Required = "required", Forbidden = "forbidden" }
-    Unmatched { Refuse = "refuse", DeadLetter = "dead-letter", Discard = "discard" }
-}
-
-macro_rules! describe_as_debug {
-    ($($kind:ty),*) => {$(
-        impl Describe for $kind {
-            fn describe(&self) -> String {
-                format!("{self:?}")
-            }
-        }
-    )*};
-}
-describe_as_debug!(u32, u64, Vec<String>);

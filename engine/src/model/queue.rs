@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::cause::QueueKind;
 use super::error::{Error, Result};
+use super::named::named;
 use super::options::{QueueOptions, Retention, TransferOptions};
 use super::remark::Remark;
 use super::time::{self, Millis};
@@ -157,6 +157,22 @@ pub(crate) enum Kind {
     Subscription(QueueId),
     Outgoing,
     Incoming,
+}
+
+named! {
+    /// What a queue is for.
+    QueueKind {
+        /// An ordinary queue.
+        Queue = "queue",
+        /// A topic. It holds only messages that are scheduled.
+        Topic = "topic",
+        /// A subscription of a topic.
+        Subscription = "subscription",
+        /// The messages that wait for another machine.
+        Outgoing = "outgoing",
+        /// The receipts that another store is owed.
+        Incoming = "incoming",
+    }
 }
 
 impl Kind {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::cause::QueueKind;
+use super::queue::QueueKind;
 
 /// Figures about one queue. At every moment `entered` = `held.total()` + `left.total()`.
 #[derive(Clone, Debug, PartialEq, Eq)]

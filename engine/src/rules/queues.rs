@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::Step;
 use crate::format::codec::{Codec, Input};
+use crate::model::difference::Difference;
 use crate::model::error::{Error, Result};
 use crate::model::event::{Clear, Define, Event};
 use crate::model::limits::{self, QUEUES_MAX};
-use crate::model::options::{Difference, QueueOptions};
+use crate::model::options::QueueOptions;
 use crate::model::queue::{
     Definition, INCOMING_PREFIX, Kind, OUTGOING_PREFIX, QueueId, QueueRef, check_queue_name,
 };

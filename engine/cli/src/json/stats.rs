@@ -1,6 +1,6 @@
 //! What `stats --json` prints. Queues are keyed by name, so that `.queues.orders.ready` finds a count.
 
-use restante::{QueueOptions, QueueStats, StoreStats, Transactions, Unmatched, WhenFull};
+use restante::{QueueOptions, QueueStats, StoreStats};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
@@ -84,30 +84,16 @@ pub fn of_options(options: &QueueOptions) -> Value {
         "ttl": options.ttl.map(show_duration),
         "discard_expired": options.discard_expired,
         "duplicate_window": options.duplicate_window.map(show_duration),
-        "transactions": match options.transactions {
-            Transactions::Allowed => "allowed",
-            Transactions::Required => "required",
-            Transactions::Forbidden => "forbidden",
-            _ => "unknown",
-        },
+        "transactions": options.transactions.to_string(),
         "require_authenticated": options.require_authenticated,
         "require_encrypted": options.require_encrypted,
         "sessions": options.sessions,
         "forward_to": options.forward_to,
-        "unmatched": match options.unmatched {
-            Unmatched::Refuse => "refuse",
-            Unmatched::DeadLetter => "dead-letter",
-            Unmatched::Discard => "discard",
-            _ => "unknown",
-        },
+        "unmatched": options.unmatched.to_string(),
         "skip_full": options.skip_full,
         "max_messages": options.max_messages,
         "max_bytes": options.max_bytes,
-        "when_full": match options.when_full {
-            WhenFull::Refuse => "refuse",
-            WhenFull::DiscardOldest => "discard-oldest",
-            _ => "unknown",
-        },
+        "when_full": options.when_full.to_string(),
         "journal": options.journal,
         "journal_max_age": options.journal_retention.max_age.map(show_duration),
         "journal_max_bytes": options.journal_retention.max_bytes,
