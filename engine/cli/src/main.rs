@@ -12,6 +12,7 @@ mod json;
 mod moment;
 mod output;
 mod progress;
+mod relays;
 mod report;
 mod server;
 mod setup;

@@ -9,7 +9,7 @@ use restante::{Error, Options, Store};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
-use crate::{moment, report, store};
+use crate::{moment, relays, report, store};
 
 /// How often in a row the store's owner may free a file that a question needs.
 const REOPENS_MAX: usize = 50;
@@ -27,7 +27,7 @@ pub struct View<'a> {
 /// Opens the store, read-only if need be, runs `work`, and closes the store whatever came of it.
 pub fn with_view(directory: &Path, work: impl FnOnce(&mut View<'_>) -> Result<()>) -> Result<()> {
     let mut view = View::open(directory)?;
-    let caught_up = if view.obstacle.is_none() { store::let_relays_finish(&view.store) } else { Ok(()) };
+    let caught_up = if view.obstacle.is_none() { relays::let_finish(&view.store) } else { Ok(()) };
     let worked = caught_up.and_then(|()| work(&mut view));
     store::finish(&view.store, worked)
 }

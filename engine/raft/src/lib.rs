@@ -31,10 +31,11 @@ mod types;
 pub use openraft;
 pub use restante::driven::CallId;
 
+pub use self::api::delivery::Delivery;
 pub use self::api::options::Options;
 pub use self::api::pending::Pending;
 pub use self::api::queue::Queue;
-pub use self::api::receiver::{Delivery, Receiver};
+pub use self::api::receiver::Receiver;
 pub use self::api::store::Store;
 pub use self::api::topic::Topic;
 pub use self::api::transaction::Transaction;

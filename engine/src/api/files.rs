@@ -1,18 +1,16 @@
 //! A store's files from outside: checking, copying and rescuing them, and reading the log.
 
 use std::cell::Cell;
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Formatter};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use restante_wal::disk::{Disk, SystemDisk};
 
-use super::words::{Text, moment};
 use crate::driver::clock::Clock;
 use crate::storage::inspect::{self, Site};
-use crate::{LogEntry, Loss, Report, Result};
+use crate::{LogEntry, Report, Result};
 
 /// The directory of a store, which need not be able to open. Nothing here changes it, and each call blocks.
 ///
@@ -99,30 +97,5 @@ impl StoreFiles {
 impl fmt::Debug for StoreFiles {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("StoreFiles").field(&self.disk.path()).finish()
-    }
-}
-
-impl Display for Loss {
-    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Loss::Messages { queue, ids } if ids.start() == ids.end() => {
-                write!(out, "message {} of {}", ids.start(), Text(queue))
-            }
-            Loss::Messages { queue, ids } => {
-                write!(out, "messages {} to {} of {}", ids.start(), ids.end(), Text(queue))
-            }
-            Loss::Changes { after, before, ids } => {
-                let bound =
-                    |word, time: &Option<SystemTime>| time.map(|time| format!(" {word} {}", moment(time)));
-                let bounds = [bound("from", after), bound("up to", before)];
-                write!(out, "a stretch of the log{}", String::from_iter(bounds.into_iter().flatten()))?;
-                match ids.end - ids.start {
-                    0 => write!(out, ", which had no sends"),
-                    1 => write!(out, ", with the send of message {}", ids.start),
-                    _ => write!(out, ", with any sends that got ids from {} to {}", ids.start, ids.end - 1),
-                }
-            }
-            Loss::History { until } => write!(out, "a part of the history before {}", moment(*until)),
-        }
     }
 }

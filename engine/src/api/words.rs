@@ -1,4 +1,4 @@
-//! A trace in words.
+//! Traces and losses in words, with times in the system's zone.
 
 use std::fmt::{self, Display, Formatter, Write};
 use std::time::SystemTime;
@@ -8,10 +8,12 @@ use jiff::{Timestamp, ZonedDateTime};
 
 use crate::model::queue::{OUTGOING_PREFIX, Role};
 use crate::model::time::span;
-use crate::{Cause, DeadLetterReason, MessageState, Refusal, Story, Subject, Trace, TraceEvent, Whereabouts};
+use crate::{
+    Cause, DeadLetterReason, Loss, MessageState, Refusal, Story, Subject, Trace, TraceEvent, Whereabouts,
+};
 
 /// Somebody's text, which must not pass for a line of the trace or a command to a terminal.
-pub(super) struct Text<'a>(pub(super) &'a str);
+struct Text<'a>(&'a str);
 
 impl Display for Text<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -28,7 +30,7 @@ fn local(time: SystemTime) -> ZonedDateTime {
     Timestamp::try_from(time).unwrap_or(Timestamp::MAX).to_zoned_datetime(TimeZone::system())
 }
 
-pub(super) fn moment(time: SystemTime) -> String {
+fn moment(time: SystemTime) -> String {
     local(time).strftime("%Y-%m-%d %H:%M:%S%.3f").to_string()
 }
 
@@ -286,4 +288,29 @@ fn ordinal(count: u32) -> String {
         _ => "th",
     };
     format!("{count}{ending}")
+}
+
+impl Display for Loss {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Loss::Messages { queue, ids } if ids.start() == ids.end() => {
+                write!(out, "message {} of {}", ids.start(), Text(queue))
+            }
+            Loss::Messages { queue, ids } => {
+                write!(out, "messages {} to {} of {}", ids.start(), ids.end(), Text(queue))
+            }
+            Loss::Changes { after, before, ids } => {
+                let bound =
+                    |word, time: &Option<SystemTime>| time.map(|time| format!(" {word} {}", moment(time)));
+                let bounds = [bound("from", after), bound("up to", before)];
+                write!(out, "a stretch of the log{}", String::from_iter(bounds.into_iter().flatten()))?;
+                match ids.end - ids.start {
+                    0 => write!(out, ", which had no sends"),
+                    1 => write!(out, ", with the send of message {}", ids.start),
+                    _ => write!(out, ", with any sends that got ids from {} to {}", ids.start, ids.end - 1),
+                }
+            }
+            Loss::History { until } => write!(out, "a part of the history before {}", moment(*until)),
+        }
+    }
 }

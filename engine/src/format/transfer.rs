@@ -3,7 +3,8 @@
 use super::codec::{Codec, Input, codec_for_enum, codec_for_struct};
 use crate::model::error::{Error, Result};
 use crate::model::message::Message;
-use crate::model::transfer::{Contents, Debt, Envelope, Letter, Postmark, Receipt, Stretch, Verdict, Window};
+use crate::model::transfer::{Contents, Debt, Envelope, Letter, Postmark, Receipt, Verdict};
+use crate::model::window::{Stretch, Window};
 
 const VERSION: u8 = 1;
 const ENVELOPE: u8 = b'E';

@@ -23,3 +23,4 @@ pub(crate) mod time;
 pub(crate) mod token;
 pub(crate) mod trace;
 pub(crate) mod transfer;
+pub(crate) mod window;

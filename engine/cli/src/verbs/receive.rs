@@ -10,7 +10,7 @@ use crate::arguments::{Amount, MessageForm, QueuePath};
 use crate::json::Shown;
 use crate::output::Output;
 use crate::progress::Counter;
-use crate::{report, store};
+use crate::{relays, report, store};
 
 const BATCH_MESSAGES: usize = 16_384;
 const BATCH_BYTES: u64 = 8 << 20;
@@ -50,7 +50,7 @@ impl Receive {
     pub fn run(self) -> Result<()> {
         self.queue.open(Options::new(), |store, queue| {
             store::close_on_interrupt(store)?;
-            store::let_relays_finish(store)?;
+            relays::let_finish(store)?;
             let mut settler =
                 Settler { store, abandon: self.abandon, to_abandon: Vec::new(), completing: None };
             let counter = self.counter(queue)?;

@@ -6,7 +6,7 @@ use indicatif::HumanCount;
 use restante::{DeadLetterReason, Options, Queue, Refusal};
 
 use crate::arguments::{Actor, QueuePath};
-use crate::{output, progress, store, suggestion, units};
+use crate::{output, progress, relays, suggestion, units};
 
 /// Move dead letters back to their queue, or on to another
 ///
@@ -70,7 +70,7 @@ impl Redrive {
             let moved = progress::during(status, || source.redrive(self.selection()).wait());
             let moved = moved.map_err(|error| suggestion::with_queue_like(store, error))?;
             output::print_line(&format!("moved {}", units::show_messages(moved)))?;
-            store::let_relays_finish(store)
+            relays::let_finish(store)
         })
     }
 

@@ -1,5 +1,6 @@
 //! The public handles. Each call becomes a command, and goes to the proposer.
 
+pub(crate) mod delivery;
 mod membership;
 pub(crate) mod options;
 pub(crate) mod pending;

@@ -1,28 +1,27 @@
-//! Receivers of a replicated store, and their deliveries.
+//! Receivers of a replicated store.
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use restante::driven::{Answer, CallId, Command};
-use restante::{Receive, Settlement, StoredMessage, SubQueue, Token};
+use restante::{Receive, SubQueue};
 use tokio::time::Instant;
 
 use super::store::unexpected;
 use crate::proposer::{Kind, Reply, Wait};
-use crate::{Error, Pending, Queue, Result, Store};
+use crate::{Delivery, Error, Pending, Queue, Result, Store};
 
 /// For ever, in a way that a time can be added to.
 const WAIT_MAX: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// Its deliveries share it, and when the last share goes its locks end.
-struct Seat {
+pub(super) struct Seat {
     /// Under the receiver's name.
-    store: Store,
-    name: String,
+    pub(super) store: Store,
+    pub(super) name: String,
     number: u32,
     state: Mutex<Watch>,
     /// It is set under the lock of `state`, so that no receive gets behind the close.
@@ -198,88 +197,11 @@ async fn hand_over(seat: Arc<Seat>, reply: Reply) -> Result<Vec<Delivery>> {
         other => other.into(),
     })?;
     reply.take();
-    Ok(messages
-        .into_iter()
-        .map(|(token, message)| Delivery { seat: Arc::clone(&seat), token, message })
-        .collect())
+    Ok(messages.into_iter().map(|(token, message)| Delivery::new(&seat, token, message)).collect())
 }
 
 impl fmt::Debug for Receiver {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Receiver").field(&self.name()).finish()
-    }
-}
-
-/// One delivery of a message. The methods of [`StoredMessage`] give its contents, and the others do what
-/// those of [`restante::Delivery`] do.
-#[derive(Clone)]
-pub struct Delivery {
-    seat: Arc<Seat>,
-    token: Token,
-    message: StoredMessage,
-}
-
-impl Delivery {
-    /// Settles this delivery through the [`Store`] of whichever node leads.
-    pub fn token(&self) -> Token {
-        self.token
-    }
-
-    /// Which delivery of the message this is, from 1.
-    pub fn delivery_count(&self) -> u32 {
-        self.failed_deliveries().saturating_add(1)
-    }
-
-    /// See [`Settlement::complete`].
-    pub fn complete(&self) -> Pending<()> {
-        self.settle(Settlement::complete())
-    }
-
-    /// See [`Settlement::abandon`].
-    pub fn abandon(&self) -> Pending<()> {
-        self.settle(Settlement::abandon())
-    }
-
-    /// See [`Settlement::release`].
-    pub fn release(&self) -> Pending<()> {
-        self.settle(Settlement::release())
-    }
-
-    /// See [`Settlement::defer`].
-    pub fn defer(&self) -> Pending<()> {
-        self.settle(Settlement::defer())
-    }
-
-    /// See [`Settlement::dead_letter`].
-    pub fn dead_letter(&self, reason: impl Into<String>, description: impl Into<String>) -> Pending<()> {
-        self.settle(Settlement::dead_letter(reason, description))
-    }
-
-    /// Ends the delivery.
-    pub fn settle(&self, settlement: Settlement) -> Pending<()> {
-        self.seat.store.settle(self.token, settlement)
-    }
-
-    /// Makes the lock last as long from now as it did at first.
-    pub fn renew(&self) -> Pending<()> {
-        self.seat.store.renew(self.token)
-    }
-}
-
-impl Deref for Delivery {
-    type Target = StoredMessage;
-
-    fn deref(&self) -> &StoredMessage {
-        &self.message
-    }
-}
-
-impl fmt::Debug for Delivery {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("Delivery")
-            .field("receiver", &self.seat.name)
-            .field("message", &self.message)
-            .finish()
     }
 }

@@ -5,6 +5,7 @@
 //! free files meanwhile, so the pass goes up the ids, and carries on from a newer state when it has to.
 
 mod audit;
+mod destination;
 mod dump;
 mod gaps;
 mod pass;

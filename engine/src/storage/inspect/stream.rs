@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use restante_wal::disk::{Access, BLOCK_BYTES, Buffer, Directory, Disk, FileName};
 
-use super::{begin, twin};
+use super::{begin, destination};
 use crate::model::error::{Error, Result};
 
 const MAGIC: &[u8; 17] = b"restante snapshot";
@@ -27,14 +27,14 @@ fn chunks(size: u64) -> impl Iterator<Item = (u64, usize)> {
 pub(crate) fn send(scratch: Arc<dyn Disk>, out: &mut dyn Write) -> Result<()> {
     let directory = Directory::new(scratch);
     let sent = send_files(&directory, out);
-    sent.and(twin::remove_store(&directory))
+    sent.and(destination::remove_store(&directory))
 }
 
 fn send_files(directory: &Directory, out: &mut dyn Write) -> Result<()> {
     let (unsent, mut buffer) = (failed("send the snapshot in", directory), Buffer::new(CHUNK_BYTES));
     out.write_all(&[&MAGIC[..], &[VERSION]].concat()).map_err(&unsent)?;
     // The manifest comes last, since that makes the files a store.
-    for (tag, kind) in twin::kinds().into_iter().enumerate().rev() {
+    for (tag, kind) in destination::kinds().into_iter().enumerate().rev() {
         for name in directory.list(kind)? {
             let file = directory.open(name, Access::Read)?;
             let size = file.size()?;
@@ -54,7 +54,7 @@ fn send_files(directory: &Directory, out: &mut dyn Write) -> Result<()> {
 
 /// Makes a store where there is none. It reads no further than the stream goes, and if it fails, it leaves no store.
 pub(crate) fn receive(input: &mut dyn Read, disk: Arc<dyn Disk>) -> Result<()> {
-    twin::fill_new_directory(Arc::clone(&disk), |directory, _locked| {
+    destination::fill_new_directory(Arc::clone(&disk), |directory, _locked| {
         // The caller may give up its own store for this one, so it must be one that this release opens.
         receive_files(input, directory).and_then(|()| begin(&disk).map(drop))
     })
@@ -65,7 +65,7 @@ fn receive_files(input: &mut dyn Read, directory: &Directory) -> Result<()> {
     let mut read = |bytes: &mut [u8]| input.read_exact(bytes).map_err(&unread);
     let require = |holds: bool, problem| holds.then_some(()).ok_or(Error::Invalid { problem });
     let (mut header, mut head, mut stored_checksum) = ([0; MAGIC.len() + 1], [0; 13], [0; 4]);
-    let kinds = twin::kinds();
+    let kinds = destination::kinds();
     read(&mut header)?;
     let [magic @ .., version] = header;
     require(magic == *MAGIC && version >= VERSION, "the bytes are no snapshot")?;
