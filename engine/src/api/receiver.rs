@@ -85,6 +85,13 @@ impl Receive {
     pub fn deletes(&self) -> bool {
         self.0.delete
     }
+
+    /// What it asks for in a batch of up to `max_messages`.
+    #[inline]
+    pub(super) fn of_batch(mut self, max_messages: usize) -> Ask {
+        self.0.budget.messages = max_messages.min(BATCH_OPERATIONS_MAX);
+        self.0
+    }
 }
 
 impl From<Duration> for Receive {
@@ -133,8 +140,7 @@ impl Receiver {
     /// Takes up to `max_messages`, and never more than 65,536. It waits only while there is none at all.
     #[inline]
     pub fn receive_batch(&self, max_messages: usize, receive: impl Into<Receive>) -> Pending<Vec<Delivery>> {
-        let Receive(mut ask) = receive.into();
-        ask.budget.messages = max_messages.min(BATCH_OPERATIONS_MAX);
+        let ask = receive.into().of_batch(max_messages);
         Pending::received(&self.seat, self.seat.receive(ask), Delivery::all)
     }
 

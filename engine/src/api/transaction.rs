@@ -10,7 +10,6 @@ use crate::driver::handout::Handout;
 use crate::driver::receivers::Ask;
 use crate::driver::send::Posted;
 use crate::driver::transaction::Draft;
-use crate::model::limits::BATCH_OPERATIONS_MAX;
 use crate::model::queue::QueueId;
 use crate::rules::keys::Change;
 use crate::{
@@ -84,9 +83,7 @@ impl Transaction {
         max_messages: usize,
         receive: impl Into<Receive>,
     ) -> Pending<Vec<Delivery>> {
-        let mut ask = receive.into().0;
-        ask.budget.messages = max_messages.min(BATCH_OPERATIONS_MAX);
-        self.receive_with(receiver, ask, Delivery::all)
+        self.receive_with(receiver, receive.into().of_batch(max_messages), Delivery::all)
     }
 
     fn receive_with<T: 'static>(

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::driver::handout::{Extra, Handout};
-use crate::driver::receivers::{Part, Seat};
-use crate::model::limits::{self, BATCH_OPERATIONS_MAX};
+use crate::driver::receivers::{Ask, Part, Seat};
+use crate::model::limits;
 use crate::model::queue::{Kind, OUTGOING_PREFIX, QueueRef};
 use crate::model::remark::Remark;
 use crate::rules::transfer::{self, debts, incoming, outgoing};
@@ -31,8 +31,7 @@ impl Courier {
         receive: Receive,
         make: impl Fn(&Handout) -> T + Send + Sync + 'static,
     ) -> Pending<T> {
-        let (mut ask, seat) = (receive.0, Arc::clone(&self.seat));
-        (ask.budget.messages, ask.delete) = (count.min(BATCH_OPERATIONS_MAX), false);
+        let (ask, seat) = (Ask { delete: false, ..receive.of_batch(count) }, Arc::clone(&self.seat));
         Pending::mapped(self.seat.receive(ask), move |mut handout| {
             let _open_until_now = &seat;
             handout.hand_over().map(|()| make(&handout))
@@ -137,9 +136,9 @@ impl Outgoing {
 
     /// Takes up to `max_envelopes`, in the order of sending, for the other store's [`Store::accept`].
     /// It waits only while there is none at all.
-    pub fn take(&self, max_envelopes: usize, wait: impl Into<Receive>) -> Pending<Vec<Envelope>> {
+    pub fn take(&self, max_envelopes: usize, receive: impl Into<Receive>) -> Pending<Vec<Envelope>> {
         let sender = self.0.queue.handle.log.uuid();
-        self.0.take(max_envelopes, wait.into(), move |handout| {
+        self.0.take(max_envelopes, receive.into(), move |handout| {
             let unsettled = if let Extra::Unsettled(unsettled) = handout.extra { unsettled } else { 0 };
             handout.messages.iter().map(|message| outgoing::envelope(message, sender, unsettled)).collect()
         })
@@ -148,9 +147,9 @@ impl Outgoing {
 
 impl Incoming {
     /// Takes up to `max_receipts`, for the other store's [`Store::acknowledge`]. It waits only while there is none at all.
-    pub fn take(&self, max_receipts: usize, wait: impl Into<Receive>) -> Pending<Vec<Receipt>> {
+    pub fn take(&self, max_receipts: usize, receive: impl Into<Receive>) -> Pending<Vec<Receipt>> {
         let sender = self.1;
-        self.0.take(max_receipts, wait.into(), move |handout| {
+        self.0.take(max_receipts, receive.into(), move |handout| {
             handout.messages.iter().filter_map(|message| debts::receipt(&message.entry, sender)).collect()
         })
     }

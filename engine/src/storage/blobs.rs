@@ -77,6 +77,11 @@ impl BlobFile {
         Extent { file: self.name(), offset: blob.offset.into(), bytes }
     }
 
+    /// The error for bad bytes at that offset.
+    pub(super) fn damaged(&self, directory: &Directory, offset: u32, problem: &'static str) -> Error {
+        directory.damaged(self.name(), offset.into(), problem).into()
+    }
+
     fn checksum(&self, offset: u32, payload: &[u8]) -> u32 {
         crc32c::crc32c_append(self.salt ^ offset, payload)
     }
@@ -88,8 +93,7 @@ impl BlobFile {
             let payload = rest.get(..header as u32 as usize)?;
             (self.checksum(offset, payload) == (header >> 32) as u32).then_some(payload)
         });
-        verified
-            .ok_or_else(|| directory.damaged(self.name(), offset.into(), "a block fails its checksum").into())
+        verified.ok_or_else(|| self.damaged(directory, offset, "a block fails its checksum"))
     }
 }
 
@@ -134,7 +138,7 @@ impl Image<'_> {
     }
 
     pub(super) fn malformed(&self, offset: u32, bad: Malformed) -> Error {
-        self.directory.damaged(self.file.name(), offset.into(), bad.0).into()
+        self.file.damaged(self.directory, offset, bad.0)
     }
 }
 

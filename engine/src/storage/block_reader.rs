@@ -97,7 +97,7 @@ impl BlockReader {
         let directory = self.gather.directory().clone();
         self.load(&blocks, true, |which, block| {
             let ((index, stretch), (file, blob)) = (stretches[which].clone(), blocks[which]);
-            let damaged = |problem| directory.damaged(file.name(), blob.offset.into(), problem).into();
+            let damaged = |problem| file.damaged(&directory, blob.offset, problem);
             if let Err(error) =
                 block.and_then(|block| visit(index, stretch.clone(), block).map_err(|bad| damaged(bad.0)))
             {
@@ -127,8 +127,7 @@ impl BlockReader {
                 bytes.map_err(Error::from).and_then(|bytes| file.verify(&directory, blob.offset, bytes));
             let payload = payload.and_then(|payload| match file.kind {
                 FileKind::Queued | FileKind::Journal | FileKind::DeadLetters if are_blocks => {
-                    squeeze::decompress(payload)
-                        .map_err(|bad| directory.damaged(file.name(), blob.offset.into(), bad.0).into())
+                    squeeze::decompress(payload).map_err(|bad| file.damaged(&directory, blob.offset, bad.0))
                 }
                 _ => Ok(Bytes::copy_from_slice(payload)),
             });

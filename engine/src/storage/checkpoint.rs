@@ -193,9 +193,7 @@ pub(super) fn load(directory: &Directory, checkpoint: &Checkpoint) -> Result<Loa
     let loaded = outline.and_then(|outline| loader.outline(&mut Input(outline), checkpoint.position));
     loaded.map_err(|unloadable| match unloadable {
         Unloadable::Failed(error) => error,
-        Unloadable::Malformed(bad) => {
-            directory.damaged(last.name(), checkpoint.outline.offset.into(), bad.0).into()
-        }
+        Unloadable::Malformed(bad) => last.damaged(directory, checkpoint.outline.offset, bad.0),
     })
 }
 

@@ -20,7 +20,7 @@ pub(super) const GIVEN_UP: &[u8] = &[];
 
 /// What a read of such a one gives.
 pub(super) fn given_up(directory: &Directory, pack: &BlockFile) -> Error {
-    directory.damaged(pack.file.name(), 0, "compaction left out a body that had failed its checksum").into()
+    pack.file.damaged(directory, 0, "compaction left out a body that had failed its checksum")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

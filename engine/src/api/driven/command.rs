@@ -181,13 +181,12 @@ impl Command {
 }
 
 fn intake(queues: Vec<String>, receiver: u32, max_messages: usize, receive: Receive) -> Intake {
-    let ask = receive.0;
-    let messages = max_messages.min(BATCH_OPERATIONS_MAX) as u32;
+    let ask = receive.of_batch(max_messages);
     Intake {
         queues,
         receiver,
         id: None,
-        messages,
+        messages: ask.budget.messages as u32,
         bytes: ask.budget.bytes,
         lease: ask.lease,
         is_forced: ask.is_forced,

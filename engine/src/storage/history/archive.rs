@@ -34,7 +34,7 @@ fn read_blob<T>(
 ) -> Result<T> {
     let directory = gather.directory().clone();
     let payload = file.verify(&directory, blob.offset, gather.read_one(file.extent(blob))?)?;
-    decode(payload).map_err(|bad| directory.damaged(file.name(), blob.offset.into(), bad.0).into())
+    decode(payload).map_err(|bad| file.damaged(&directory, blob.offset, bad.0))
 }
 
 impl<'a> Archive<'a> {
