@@ -20,4 +20,7 @@ mod salvage;
 mod support;
 mod time;
 mod transactions;
+#[path = "../shared/waiting.rs"]
+mod waiting;
+#[path = "../shared/watched.rs"]
 mod watched;

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use restante::simulation::{self, Fault, SimulatedDisk};
 use restante::{
@@ -11,9 +10,9 @@ use restante::{
     Result, Store,
 };
 
+pub use crate::waiting::eventually;
+
 pub const SEGMENT_BYTES: u64 = 64 << 10;
-/// Only turns a hang into a failure; no test needs nearly this long.
-const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Ids and bodies.
 pub type Contents = Vec<(u64, Bytes)>;
@@ -28,15 +27,6 @@ pub fn noise(bytes: usize) -> Bytes {
     let mut body = vec![0; bytes];
     fastrand::fill(&mut body);
     body.into()
-}
-
-#[track_caller]
-pub fn eventually(mut condition: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !condition() {
-        assert!(began.elapsed() < PATIENCE, "it never came about");
-        thread::sleep(Duration::from_millis(2));
-    }
 }
 
 /// What `on_error` was told.

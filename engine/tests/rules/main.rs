@@ -35,5 +35,7 @@ mod topic_options;
 mod topics;
 mod transactions;
 mod triggers;
-#[path = "../faults/watched.rs"]
+#[path = "../shared/waiting.rs"]
+mod waiting;
+#[path = "../shared/watched.rs"]
 mod watched;

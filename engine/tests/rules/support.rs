@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Waker};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use restante::simulation::{self, Fault, SimulatedDisk};
 pub use restante::{
@@ -13,6 +13,7 @@ pub use restante::{
 use restante::{Cause, Find, Story, Trace};
 
 use crate::gate::Gates;
+pub use crate::waiting::eventually;
 
 pub const NOW: Duration = Duration::ZERO;
 pub const FOR_EVER: Duration = Duration::MAX;
@@ -304,16 +305,6 @@ pub fn causes(story: &Story) -> Vec<Cause> {
 /// Polls once. If the result has come, it is lost.
 pub fn is_waiting<T>(pending: &mut Pending<T>) -> bool {
     Pin::new(pending).poll(&mut Context::from_waker(Waker::noop())).is_pending()
-}
-
-/// Waits for what a thread of the store does unasked. The deadline only turns a hang into a failure.
-#[track_caller]
-pub fn eventually(mut has_happened: impl FnMut() -> bool) {
-    let deadline = Instant::now() + seconds(30);
-    while !has_happened() {
-        assert!(Instant::now() < deadline, "it never happened");
-        std::thread::sleep(Duration::from_millis(1));
-    }
 }
 
 /// The result of a call that must end without further help.
