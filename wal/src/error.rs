@@ -101,7 +101,7 @@ pub enum Error {
     #[error("the log has moved on while it was being read; open it again")]
     Outdated,
     /// The log was closed, or is read-only.
-    #[error("the log is closed")]
+    #[error("the log is closed, or was opened read-only")]
     Closed,
 }
 

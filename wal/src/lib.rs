@@ -27,6 +27,8 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
 
+#![warn(unnameable_types)]
+
 // What is hidden serves the store, which pins this crate's version. It may change in any release.
 #[doc(hidden)]
 pub mod disk;

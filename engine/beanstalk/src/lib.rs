@@ -19,6 +19,8 @@
 //! # }
 //! ```
 
+#![warn(missing_debug_implementations, unnameable_types)]
+
 // Imports run one way: server → connection → stats, tubes, reservations, wire → job, command.
 mod command;
 mod connection;

@@ -19,6 +19,8 @@
 //! }
 //! ```
 
+#![warn(missing_debug_implementations, unnameable_types)]
+
 // Imports run one way: api → proposer → space → machine, log → types, error.
 mod api;
 mod error;

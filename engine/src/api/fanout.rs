@@ -1,4 +1,4 @@
-//! Sending to a list of queues.
+//! Fanouts: lists of queues that one send reaches.
 
 use std::sync::Arc;
 
@@ -38,7 +38,9 @@ impl Store {
             Some(queues) => {
                 Ok(Fanout { through: self.own_queue(), list: List { queues, skips_full: false } })
             }
-            None => Err(Error::Invalid { problem: "a list needs at least one queue, and all of this store" }),
+            None => Err(Error::Invalid {
+                problem: "a fanout needs at least one queue, and takes only those of its own store",
+            }),
         }
     }
 }

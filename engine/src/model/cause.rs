@@ -61,11 +61,11 @@ named! {
         Trimmed = "trimmed",
         /// It was moved out of a dead-letter queue.
         Redriven = "redriven",
-        /// A subscription, a queue of a list or a journal got a copy of it.
+        /// A subscription, a queue of a fanout or a journal got a copy of it.
         Copied = "copied",
         /// It left its topic, once each subscription that takes it had its copy.
         Distributed = "distributed",
-        /// A full subscription or queue of a list was passed over.
+        /// A full subscription or queue of a fanout was passed over.
         Skipped = "skipped",
         /// No subscription took it.
         Unmatched = "unmatched",

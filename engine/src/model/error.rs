@@ -43,7 +43,9 @@ pub enum Error {
         differences: String,
     },
     /// A queue that was to be deleted only if empty is not.
-    #[error("queue {queue:?} is not empty: it holds {messages}, with its dead letters and journal")]
+    #[error(
+        "queue {queue:?} is not empty: it holds {messages}, with its dead letters and journal; receive or purge them first"
+    )]
     #[non_exhaustive]
     QueueNotEmpty {
         /// The queue.
@@ -278,6 +280,8 @@ pub enum Error {
         supported: u32,
     },
     /// Bytes that were confirmed are no longer as they were written.
+    /// [`StoreFiles::verify`](crate::StoreFiles::verify) says what that costs. Restore a backup, or
+    /// [salvage](crate::StoreFiles::salvage) the rest.
     #[error("{} is damaged at offset {offset}: {problem}", path.display())]
     #[non_exhaustive]
     Damaged {
@@ -328,13 +332,15 @@ pub enum Error {
         problem: String,
     },
     /// The store was opened read-only, or is the view of a driven one.
-    #[error("the store was opened read-only, or is a replica")]
+    #[error(
+        "the store was opened read-only, or is a replica; make changes where it is open for writing, or through its group"
+    )]
     ReadOnly,
     /// The store was opened read-only, and its owner has since freed a file that the call needs.
     #[error("the store has moved on since it was opened read-only; open it again")]
     Outdated,
     /// The receiver was closed.
-    #[error("the receiver is closed")]
+    #[error("the receiver is closed; make a new one")]
     ReceiverClosed,
     /// The store was closed.
     #[error("the store is closed")]

@@ -234,7 +234,7 @@ pub struct Sent {
 }
 
 impl Sent {
-    /// The subscriptions, or the queues of a list, that were full and did not get the message.
+    /// The subscriptions, or the queues of a fanout, that were full and did not get the message.
     pub fn skipped(&self) -> &[String] {
         self.skipped.as_ref().map_or(&[], |skipped| skipped)
     }

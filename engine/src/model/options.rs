@@ -228,13 +228,13 @@ builders!(TransferOptions { names: impl IntoIterator<Item = impl Into<String>>, 
 impl QueueOptions {
     pub(crate) fn check(&self) -> Result<()> {
         let problem = if self.lock.is_zero() {
-            "a queue's lock cannot last no time"
+            "a queue's lock must last some time; for no limit, use Duration::MAX"
         } else if self.max_deliveries == Some(0) {
             "max deliveries must be at least 1"
         } else if self.ttl == Some(Duration::ZERO) {
-            "a queue's time to live cannot be no time"
+            "a queue's time to live must last some time; for no limit, leave it out"
         } else if self.duplicate_window == Some(Duration::ZERO) {
-            "a duplicate window cannot last no time"
+            "a duplicate window must last some time; for none, leave it out"
         } else if self.sessions && self.forward_to.is_some() {
             "a queue that forwards cannot use sessions; let its target do so"
         } else {

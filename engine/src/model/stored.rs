@@ -129,7 +129,7 @@ impl StoredMessage {
         self.entry.flags.has(Flags::SOURCE_JOURNAL)
     }
 
-    /// Whether a topic or a list made it as a copy, so that other queues may have its id too.
+    /// Whether a topic or a fanout made it as a copy, so that other queues may have its id too.
     pub fn is_copy(&self) -> bool {
         self.entry.flags.has(Flags::SHARED)
     }

@@ -42,7 +42,9 @@ pub struct StateMachine {
 }
 
 impl StateMachine {
-    /// Opens it in a directory, and makes it if there is none. It blocks.
+    /// Opens it in a directory, and makes it if there is none. It blocks. Without a `Store` nothing can
+    /// propose to it, so this serves only openraft's test suite. Not a stable API.
+    #[doc(hidden)]
     pub fn open(path: impl AsRef<Path>, options: restante::Options) -> io::Result<StateMachine> {
         let home = Arc::new(Home::open(path.as_ref(), options)?);
         let progress = match home.store().memo().as_deref() {

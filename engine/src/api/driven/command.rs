@@ -137,12 +137,12 @@ impl Command {
         Command::of(Order::SetOptions(queue.to_owned(), options.into()))
     }
 
-    /// No time ends a pause.
+    /// See [`Queue::pause_sends`](crate::Queue::pause_sends). `Duration::ZERO` ends a pause.
     pub fn pause_sends(queue: &str, duration: Duration) -> Command {
         Command::of(Order::PauseSends(queue.to_owned(), time::millis(duration)))
     }
 
-    /// No time ends a pause.
+    /// See [`Queue::pause_deliveries`](crate::Queue::pause_deliveries). `Duration::ZERO` ends a pause.
     pub fn pause_deliveries(queue: &str, duration: Duration) -> Command {
         Command::of(Order::PauseDeliveries(queue.to_owned(), time::millis(duration)))
     }
