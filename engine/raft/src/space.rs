@@ -19,6 +19,8 @@ const MIN_FREE_DIVISOR: u64 = 8;
 const DISK_BYTES_PER_BYTE: u64 = 3;
 /// For the receives and settlements between two trims.
 const LOG_RESERVE_BYTES: u64 = 16 << 20;
+/// How long a node goes without room for its entries before it stops, so that another can lead.
+pub(crate) const ROOM_PATIENCE: Duration = Duration::from_secs(3);
 const READING_LIFE: Duration = Duration::from_millis(1);
 const ROOM_INTERVAL: Duration = Duration::from_millis(1);
 

@@ -8,9 +8,10 @@ use std::time::Duration;
 use openraft::network::NetSnapshot;
 use openraft::{Config, RaftNetworkFactory, SnapshotPolicy};
 
+use crate::log::Replayed;
 use crate::proposer::Settings;
 use crate::space::{Limits, Space};
-use crate::{Error, LogStore, Raft, Result, Snapshot, StateMachine, Store, TypeConfig};
+use crate::{Error, Raft, Result, Snapshot, StateMachine, Store, TypeConfig};
 
 /// Settings for opening a node. None of them is stored.
 #[derive(Clone, Debug)]
@@ -100,7 +101,10 @@ impl Options {
         let config = self.raft.clone().validate().map_err(Error::other)?;
         let (directory, store) = (path.as_ref().to_owned(), self.store.clone());
         let open = move || {
-            io::Result::Ok((LogStore::open(directory.join("log"))?, StateMachine::open(&directory, store)?))
+            // The log is read first and written last, so that neither is changed if the other is refused.
+            let log = Replayed::at(&directory.join("log"))?;
+            let machine = StateMachine::open(&directory, store)?;
+            io::Result::Ok((log.open()?, machine))
         };
         let (log, machine) =
             tokio::task::spawn_blocking(open).await.map_err(Error::other)?.map_err(Error::of_io)?;

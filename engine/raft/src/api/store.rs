@@ -4,15 +4,15 @@ use std::fmt;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::time::Duration;
 
-use openraft::ReadPolicy;
 use restante::driven::{Answer, CallId, Command};
 use restante::{QueueOptions, Settlement, Token};
 use tokio::sync::{Mutex, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::machine::Home;
-use crate::proposer::{Desk, Kind, Proposer, Reply, Settings};
+use crate::proposer::{Desk, Kind, Proposer, Reply, Settings, confirm_lead};
 use crate::space::Space;
 use crate::{Error, LogStore, Pending, Queue, Raft, Receiver, Result, Snapshot, Transaction, TypeConfig};
 
@@ -22,6 +22,7 @@ pub(super) struct Shared {
     pub(super) runtime: tokio::runtime::Handle,
     /// It begins at random, so that the receivers of one node are not taken for another's.
     pub(super) next_receiver: AtomicU32,
+    commit_timeout: Duration,
     desk: Desk,
     space: Arc<Space>,
     running: Mutex<Option<Running>>,
@@ -69,8 +70,8 @@ impl Store {
         });
         let (runtime, running) =
             (tokio::runtime::Handle::current(), Mutex::new(Some(Running { stop, closed })));
-        let shared =
-            Shared { raft, home, runtime, next_receiver: fastrand::u32(..).into(), desk, space, running };
+        let (next_receiver, commit_timeout) = (fastrand::u32(..).into(), settings.commit_timeout);
+        let shared = Shared { raft, home, runtime, next_receiver, commit_timeout, desk, space, running };
         Store { shared: Arc::new(shared), by: None, call: None }
     }
 
@@ -152,11 +153,12 @@ impl Store {
     }
 
     /// The store with all that was confirmed before this call, for statistics, peek, browse, trace and the
-    /// reading of keys. Only the leader can promise that, after a word with the others.
+    /// reading of keys. Only the leader can promise that, after a word with the others. If that takes
+    /// longer than the [commit time-out](crate::Options::commit_timeout), it gives [`Error::NotLeader`].
     pub fn view(&self) -> Pending<restante::Store> {
         let shared = Arc::clone(&self.shared);
         self.spawn(async move {
-            shared.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.map_err(Error::of_read)?;
+            confirm_lead(&shared.raft, shared.commit_timeout).await?;
             Ok(shared.home.store().view())
         })
     }

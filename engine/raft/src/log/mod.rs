@@ -60,32 +60,51 @@ impl From<restante_wal::Error> for Unreadable {
     }
 }
 
-impl<C: RaftTypeConfig> LogStore<C> {
-    /// Opens the log in a directory, and makes it if there is none. It blocks.
-    pub fn open(path: impl AsRef<Path>) -> io::Result<LogStore<C>> {
-        LogStore::recover(Options::new().recover(path).map_err(io::Error::other)?)
+/// A log that has been read, and is as yet unchanged.
+pub(crate) struct Replayed<C: RaftTypeConfig> {
+    recovery: Recovery,
+    index: Index<C>,
+}
+
+impl<C: RaftTypeConfig> Replayed<C> {
+    pub(crate) fn at(path: &Path) -> io::Result<Replayed<C>> {
+        Replayed::of(Options::new().recover(path).map_err(io::Error::other)?)
     }
 
-    /// The same with the log's own [`Options`].
-    pub fn recover(mut recovery: Recovery) -> io::Result<LogStore<C>> {
+    fn of(mut recovery: Recovery) -> io::Result<Replayed<C>> {
         let mut index = Index::new();
         // The records that are left come after those that the root stands in for.
-        if !recovery.root().is_empty() {
-            index.replay(Position::ZERO, recovery.root())?;
+        if let Some(marks) = record::in_root(recovery.root())? {
+            index.replay(Position::ZERO, marks)?;
         }
         match recovery.replay(Position::ZERO, |position, record| {
             index.replay(position, record).map_err(Unreadable::Record)
         }) {
-            Ok(()) => {}
-            Err(Unreadable::Log(error)) => return Err(io::Error::other(error)),
-            Err(Unreadable::Record(error)) => return Err(error),
+            Ok(()) => Ok(Replayed { recovery, index }),
+            Err(Unreadable::Log(error)) => Err(io::Error::other(error)),
+            Err(Unreadable::Record(error)) => Err(error),
         }
-        if let Some(error) = recovery.manifest_damage() {
+    }
+
+    pub(crate) fn open(self) -> io::Result<LogStore<C>> {
+        if let Some(error) = self.recovery.manifest_damage() {
             tracing::warn!(%error, "the raft log has got round damage");
         }
-        let log = recovery.finish().map_err(io::Error::other)?;
+        let log = self.recovery.finish().map_err(io::Error::other)?;
         let confirmer = Confirmer::start()?;
-        Ok(LogStore { shared: Arc::new(Shared { log, index: Mutex::new(index) }), confirmer })
+        Ok(LogStore { shared: Arc::new(Shared { log, index: Mutex::new(self.index) }), confirmer })
+    }
+}
+
+impl<C: RaftTypeConfig> LogStore<C> {
+    /// Opens the log in a directory, and makes it if there is none. It blocks.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<LogStore<C>> {
+        Replayed::at(path.as_ref())?.open()
+    }
+
+    /// The same with the log's own [`Options`].
+    pub fn recover(recovery: Recovery) -> io::Result<LogStore<C>> {
+        Replayed::of(recovery)?.open()
     }
 
     /// Flushes the log, and frees its directory. It blocks. Dropping the last clone does the same.
@@ -269,7 +288,7 @@ impl<C: RaftTypeConfig> RaftLogStorage<C> for LogStore<C> {
     }
 
     async fn purge(&mut self, last: LogIdOf<C>) -> io::Result<()> {
-        let root = self.change_marks(|marks| marks.purged = Some(last))?;
+        let root = record::root(&self.change_marks(|marks| marks.purged = Some(last))?);
         let (shared, commit) = (Arc::clone(&self.shared), self.commit());
         let first_kept = self.index().slots.front().map_or(shared.log.end(), |slot| slot.position).segment();
         let release = Vec::from_iter(

@@ -9,8 +9,25 @@ use serde::de::DeserializeOwned;
 pub(super) const ENTRY: u8 = 1;
 /// The index from which the entries are cut off.
 pub(super) const CUT: u8 = 2;
-/// All of the [`Marks`](super::index::Marks). The log's root has the same form.
+/// All of the [`Marks`](super::index::Marks).
 pub(super) const MARKS: u8 = 3;
+/// It comes first in the log's root, and covers every record.
+const VERSION: u8 = 1;
+
+/// The log's root, for a record of [`MARKS`].
+pub(super) fn root(marks: &[u8]) -> Vec<u8> {
+    [&[VERSION], marks].concat()
+}
+
+/// The record that a root holds. A log that was never purged has none.
+pub(super) fn in_root(root: &[u8]) -> io::Result<Option<&[u8]>> {
+    match root {
+        [] => Ok(None),
+        [VERSION, marks @ ..] => Ok(Some(marks)),
+        [0, ..] => Err(unknown_kind()),
+        _ => Err(io::Error::other("a later release wrote the raft log; upgrade")),
+    }
+}
 
 fn invalid(problem: impl std::fmt::Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("a record of the raft log makes no sense: {problem}"))

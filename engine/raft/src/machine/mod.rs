@@ -19,9 +19,11 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, OptionalSend, RaftSnapshotBuilder};
 use restante::driven::{Answer, Driven};
+use tokio::time::Instant;
 
 pub(crate) use self::home::Home;
 pub use self::snapshot::Snapshot;
+use crate::space::ROOM_PATIENCE;
 use crate::{Outcome, Proposal, TypeConfig};
 
 /// A command's index is that of its entry, and then its place there.
@@ -54,9 +56,10 @@ impl StateMachine {
                     postcard::from_bytes(fields).map_err(io::Error::other)?;
                 Progress { last_log_id, last_membership }
             }
-            Some(_) => {
-                return Err(io::Error::other("a later release, or another program, wrote the store's memo"));
+            Some([version, ..]) if *version > MEMO_VERSION => {
+                return Err(io::Error::other("a later release wrote the store's memo; upgrade"));
             }
+            Some(_) => return Err(io::Error::other("another program wrote the store's memo")),
         };
         Ok(StateMachine { home, progress, snapshot: Arc::default() })
     }
@@ -64,7 +67,7 @@ impl StateMachine {
     async fn record_progress(&self, store: &Driven) -> io::Result<()> {
         let fields = (&self.progress.last_log_id, &self.progress.last_membership);
         let memo = Bytes::from(postcard::to_extend(&fields, vec![MEMO_VERSION]).map_err(io::Error::other)?);
-        once_there_is_room(|| store.set_memo(memo.clone())).await
+        once_there_is_room(ROOM_PATIENCE, || store.set_memo(memo.clone())).await
     }
 
     fn last_snapshot(&self) -> MutexGuard<'_, Option<Progress>> {
@@ -72,16 +75,24 @@ impl StateMachine {
     }
 }
 
-/// An entry cannot be refused, so a store whose reserve is used up waits for somebody to make room.
-async fn once_there_is_room<T>(change: impl Fn() -> restante::Result<T>) -> io::Result<T> {
-    let mut has_warned = false;
+/// An entry cannot be refused, so a store whose reserve is used up waits for upkeep to make room. If none
+/// comes the node stops: a leader that applies nothing would still commit, and lock messages that nobody gets.
+async fn once_there_is_room<T>(
+    patience: Duration,
+    change: impl Fn() -> restante::Result<T>,
+) -> io::Result<T> {
+    let mut given_up_at = None;
     loop {
         match change() {
             Err(restante::Error::Io { cause, path, .. })
                 if matches!(cause.kind(), StorageFull | QuotaExceeded) =>
             {
-                if !std::mem::replace(&mut has_warned, true) {
-                    tracing::warn!(path = %path.display(), "the disk is full, and this node waits for room");
+                if *given_up_at.get_or_insert_with(|| Instant::now() + patience) <= Instant::now() {
+                    let problem = format!(
+                        "the disk of {} is full, and the store's reserve is used up; make room, and open the node again",
+                        path.display()
+                    );
+                    return Err(io::Error::new(cause.kind(), problem));
                 }
                 tokio::time::sleep(ROOM_RETRY).await;
             }
@@ -98,7 +109,9 @@ async fn carry_out(
     let mut each = Vec::with_capacity(proposal.commands.len());
     for (index, command) in ((entry + 1) * COMMANDS_PER_ENTRY_MAX as u64..).zip(&proposal.commands) {
         // Nobody waits for a command that the store has had already.
-        each.extend(once_there_is_room(|| store.apply(index, proposal.time(), command)).await?);
+        each.extend(
+            once_there_is_room(ROOM_PATIENCE, || store.apply(index, proposal.time(), command)).await?,
+        );
     }
     Ok(each)
 }
@@ -187,5 +200,30 @@ impl RaftSnapshotBuilder<TypeConfig> for StateMachine {
 impl fmt::Debug for StateMachine {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("StateMachine").field(&self.home.store()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use restante_wal::disk::{LimitedDisk, SimulatedDisk};
+
+    use super::*;
+
+    fn no_room() -> restante::Error {
+        let disk = Arc::new(LimitedDisk::new(Arc::new(SimulatedDisk::new(0)), 0));
+        let opened = restante_wal::Options::new().recover_on(disk).and_then(|recovery| recovery.finish());
+        opened.map(drop).expect_err("nothing fits").into()
+    }
+
+    #[tokio::test]
+    async fn a_change_waits_for_room_and_stops_the_node_if_none_comes() {
+        let has_room = Cell::new(false);
+        let change = || if has_room.replace(true) { Ok(()) } else { Err(no_room()) };
+        once_there_is_room(Duration::from_hours(1), change).await.expect("the second try finds room");
+
+        let stuck = once_there_is_room(ROOM_RETRY, || Err::<(), _>(no_room())).await;
+        assert!(stuck.is_err_and(|error| error.to_string().ends_with("make room, and open the node again")));
     }
 }

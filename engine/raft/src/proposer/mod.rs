@@ -24,7 +24,7 @@ use self::call::Call;
 pub(crate) use self::call::{Desk, Kind, Reply, Wait};
 use self::parked::{Parked, caller_of, wait_of};
 use crate::machine::{COMMANDS_PER_ENTRY_MAX, Home};
-use crate::space::Space;
+use crate::space::{ROOM_PATIENCE, Space};
 use crate::{Error, Outcome, Proposal, Raft, TypeConfig};
 
 /// One is being committed while the next is on its way. More would only make each smaller.
@@ -67,6 +67,14 @@ pub(crate) struct Proposer {
     no_tick_before: Instant,
     /// The last term in which this node has led, and applied all that came before.
     caught_up_in: Option<u64>,
+    /// Since when the log has had no room for an entry.
+    short_since: Option<Instant>,
+}
+
+/// Returns once this node is sure that it leads, and has applied all that was committed.
+pub(crate) async fn confirm_lead(raft: &Raft, patience: Duration) -> Result<(), Error> {
+    let confirmed = timeout(patience, raft.ensure_linearizable(ReadPolicy::ReadIndex)).await;
+    confirmed.map_err(|_| Error::NotLeader { leader: None })?.map(drop).map_err(Error::of_read)
 }
 
 impl Proposer {
@@ -91,6 +99,7 @@ impl Proposer {
             next_look: Some(now),
             no_tick_before: now,
             caught_up_in: None,
+            short_since: None,
         };
         (proposer, desk)
     }
@@ -154,7 +163,10 @@ impl Proposer {
         if tick.take_if(|due| *due <= now).is_some() {
             drop(self.desk.submit(&Command::tick(), Kind::Plain));
         }
-        while self.flights.len() < ENTRIES_IN_FLIGHT_MAX && self.propose().await {}
+        while self.flights.len() < ENTRIES_IN_FLIGHT_MAX && self.propose().await {
+            // If the calls were refused, no answer will come to have the timers looked at again.
+            tick = self.flights.is_empty().then_some(self.no_tick_before);
+        }
         let deadlines = [tick, self.parked.deadline(), self.flights.front().map(|flight| flight.given_up_at)];
         deadlines.into_iter().chain([self.next_look]).flatten().min()
     }
@@ -194,22 +206,24 @@ impl Proposer {
         true
     }
 
-    /// An append that met a full disk would stop the node, where a refusal leaves it time to trim the log.
+    /// An append that meets a full disk stops the node, where a refusal leaves it time to trim the log. Once
+    /// that has not helped, it is better stopped than leading a group that can settle nothing.
     async fn prepare(&mut self, entry_bytes: usize) -> Result<(), Error> {
         self.catch_up().await?;
-        self.space.await_log_room(entry_bytes + FRAMING_BYTES).await.map_err(|cause| {
-            self.home.changed.notify_one();
-            restante::Error::from(cause).into()
-        })
+        let Err(cause) = self.space.await_log_room(entry_bytes + FRAMING_BYTES).await else {
+            self.short_since = None;
+            return Ok(());
+        };
+        self.home.changed.notify_one();
+        let is_hopeless = self.short_since.get_or_insert_with(Instant::now).elapsed() >= ROOM_PATIENCE;
+        if is_hopeless { Ok(()) } else { Err(restante::Error::from(cause).into()) }
     }
 
     /// A leader's clock goes on from the last leader's entries, so it stamps none before it has applied those.
     async fn catch_up(&mut self) -> Result<(), Error> {
         let term = Some(self.raft.as_leader().map_err(Error::not_leader)?.leader_id().term);
         if self.caught_up_in != term {
-            let caught_up =
-                timeout(self.settings.commit_timeout, self.raft.ensure_linearizable(ReadPolicy::ReadIndex));
-            caught_up.await.map_err(|_| Error::NotLeader { leader: None })?.map_err(Error::of_read)?;
+            confirm_lead(&self.raft, self.settings.commit_timeout).await?;
             self.caught_up_in = term;
         }
         Ok(())

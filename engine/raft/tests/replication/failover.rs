@@ -140,3 +140,18 @@ async fn the_limits_of_a_node_bind_only_new_calls_while_it_leads() {
     assert!(matches!(refused, Err(Error::Store(restante::Error::LimitExceeded { .. }))));
     assert_eq!(filler.purge().await.unwrap(), 3);
 }
+
+#[tokio::test]
+async fn a_new_leader_that_could_not_tick_at_first_tries_again_without_a_call() {
+    let (mut group, _, queue) = Group::found().await;
+    let delay = std::time::Duration::from_secs(3);
+    queue.send(Message::new("a").delay(delay)).await.unwrap();
+    let due = tokio::time::Instant::now() + delay;
+    group.agreed().await;
+    group.stop(1).await;
+    group.elect(2).await;
+    group.switch().cut_off.insert(3);
+    tokio::time::sleep_until(due + delay / 6).await;
+    group.switch().cut_off.clear();
+    eventually(async || (group.agreed().await[0].1 == restante::MessageState::Ready).then_some(())).await;
+}

@@ -11,7 +11,7 @@ use restante_raft::openraft::{BasicNode, EntryPayload, Membership, RaftLogReader
 use restante_raft::{LogStore, StateMachine, TypeConfig};
 use restante_wal::Batch;
 
-use crate::group::folder;
+use crate::group::{Group, folder};
 
 /// One set of voters with node 3, and that node's address.
 const MEMBERS: &[u8] = b"\x01\x01\x03\x01\x03\x04here";
@@ -76,4 +76,31 @@ fn an_unknown_kind_of_record_a_field_more_or_a_newer_memo_is_refused() {
     ] {
         assert!(refusal.to_string().contains("a later release"), "{refusal}");
     }
+}
+
+fn log_with_root(path: &Path, root: &[u8]) -> io::Result<LogStore<TypeConfig>> {
+    let log = restante_wal::Options::new().recover(path).unwrap().finish().unwrap();
+    log.publish(root, &[]).and_then(|()| log.close()).unwrap();
+    LogStore::open(path)
+}
+
+#[tokio::test]
+async fn the_root_reads_as_it_did_and_a_newer_one_asks_for_an_upgrade() {
+    let (present, newer) = (folder(), folder());
+    let mut log = log_with_root(present.path(), &[1, 3, 1, 2, 3, 1, 0, 0]).unwrap();
+    assert_eq!(log.read_vote().await.unwrap(), Some(Vote::new_committed(2, 3)));
+    assert!(log_with_root(newer.path(), &[2, 9]).unwrap_err().to_string().ends_with("; upgrade"));
+}
+
+#[tokio::test]
+async fn a_node_whose_store_is_refused_leaves_its_log_as_it_was() {
+    let (mut group, ..) = Group::found().await;
+    group.stop(2).await;
+    let node = group.folder.path().join("2");
+    machine_with(&node, vec![2]).unwrap_err();
+    let manifest = || std::fs::read(node.join("log/00000001.manifest")).unwrap();
+    let before = manifest();
+    let refusal = group.open(2, restante::Options::new()).await.unwrap_err();
+    assert!(refusal.to_string().ends_with("; upgrade"), "{refusal}");
+    assert!(manifest() == before);
 }
