@@ -16,9 +16,9 @@ use serde::Serialize;
 use crate::escape;
 
 const BUFFER_BYTES: usize = 256 << 10;
-/// Some readers wait for this process to end before they read, so the wait for them must end too.
-const READER_PATIENCE: Duration = Duration::from_millis(500);
-const READER_POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000 };
+/// A pipe does not tell when it is empty, so it is asked: often at first, and seldom if its reader is slow.
+const READER_POLL_MIN: Duration = Duration::from_micros(100);
+const READER_POLL_MAX: Duration = Duration::from_millis(20);
 
 /// Whoever read the output has had enough.
 #[derive(Debug)]
@@ -75,11 +75,11 @@ impl Output {
     }
 
     /// Flushes, and waits for a file's disk or a pipe's reader: the output is about to be the only copy.
-    pub fn hand_over(&mut self) -> Result<()> {
+    pub fn hand_over(&mut self, awaits_reader: bool) -> Result<()> {
         self.flush()?;
         match self.writer.get_ref() {
             file if self.kind.is_file() => file.sync_data().map_err(explain),
-            pipe if self.kind.is_fifo() => await_reader(pipe).map_err(explain),
+            pipe if self.kind.is_fifo() && awaits_reader => await_reader(pipe).map_err(explain),
             _ => Ok(()),
         }
     }
@@ -90,16 +90,16 @@ impl Output {
 }
 
 /// A pipe takes bytes from its writer even while its reader is failing to start, and loses them with that.
+/// The wait has no limit. An interrupt ends it, along with the process.
 fn await_reader(pipe: &File) -> io::Result<()> {
     let (began, mut has_left) = (Instant::now(), false);
     while ioctl_fionread(pipe)? > 0 {
         if has_left {
             return Err(io::ErrorKind::BrokenPipe.into());
-        } else if began.elapsed() > READER_PATIENCE {
-            break;
         }
-        has_left =
-            retry_on_intr(|| poll(&mut [PollFd::new(pipe, PollFlags::empty())], Some(&READER_POLL)))? > 0;
+        let pause = (began.elapsed() / 16).clamp(READER_POLL_MIN, READER_POLL_MAX);
+        let pause = Timespec { tv_sec: 0, tv_nsec: pause.subsec_nanos().into() };
+        has_left = retry_on_intr(|| poll(&mut [PollFd::new(pipe, PollFlags::empty())], Some(&pause)))? > 0;
     }
     Ok(())
 }

@@ -37,6 +37,9 @@ pub struct Receive {
     /// Take each message once, and give them all back at the end as failed deliveries
     #[arg(long)]
     abandon: bool,
+    /// Do not wait for a pipe's reader, as one that reads only after the exit needs. What it leaves unread is lost
+    #[arg(long)]
+    trust_pipe: bool,
 }
 
 const EXAMPLES: &str = "\
@@ -161,7 +164,7 @@ impl Receive {
             true => output.json_line(&Shown::delivery(delivery)),
             false => output.line(delivery.body()),
         })?;
-        if self.abandon { output.flush() } else { output.hand_over() }
+        if self.abandon { output.flush() } else { output.hand_over(!self.trust_pipe) }
     }
 }
 

@@ -70,10 +70,28 @@ fn what_a_reader_leaves_in_the_pipe_is_not_completed() {
 }
 
 #[test]
-fn a_reader_that_waits_for_the_end_first_gets_its_messages() {
+fn a_reader_that_fails_late_without_reading_loses_nothing() {
+    let folder = Folder::with_queue("--max-deliveries 1");
+    folder.feed("send store q", "a\nb\n").text();
+    folder.shell("restante receive store q --all | (sleep 1; exit 1)").status().unwrap();
+    assert_eq!(folder.bodies("q"), "a\nb\n");
+}
+
+#[test]
+fn an_interrupt_ends_the_wait_for_a_reader() {
+    let folder = Folder::with_queue("--max-deliveries 1");
+    folder.feed("send store q", "a\nb\n").text();
+    let mut child = start_receiving(&folder);
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+    assert_eq!(folder.bodies("q"), "a\nb\n");
+}
+
+#[test]
+fn a_trusted_reader_that_waits_for_the_end_first_gets_its_messages() {
     let folder = Folder::with_queue("");
     folder.run("send store q a").text();
-    let mut child = folder.start("receive store q");
+    let mut child = folder.start("receive store q --trust-pipe");
     child.wait().unwrap();
     assert_eq!((Outcome::of(child).text(), folder.bodies("q")), ("a\n".to_owned(), String::new()));
 }
