@@ -67,7 +67,7 @@ pub use self::driver::stats::{FlushStats, Histogram, StoreStats};
 pub use self::filter::Filter;
 pub use self::model::cause::{Cause, Refusal};
 pub use self::model::entry::MessageState;
-pub use self::model::error::{Error, Result};
+pub use self::model::error::{Error, QuotaUnit, Requirement, Result, Traffic};
 pub use self::model::limits;
 pub use self::model::message::{Message, Sent, Value};
 pub use self::model::options::{QueueOptions, Retention, Transactions, TransferOptions, Unmatched, WhenFull};

@@ -36,6 +36,8 @@ pub enum Error {
         offset: u64,
         /// Which check failed.
         problem: &'static str,
+        /// Whether the bytes could not be read at all, and so may come back, or were read and are wrong.
+        is_unreadable: bool,
     },
     /// A file that holds confirmed data is gone.
     #[error("{} is missing; put it back, or restore the directory from a backup", path.display())]

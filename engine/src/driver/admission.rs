@@ -10,7 +10,7 @@ use restante_wal::Room;
 use super::reply::Reply;
 use super::turn::Turn;
 use super::{Driver, Mode};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, Result, STATE_BYTES};
 use crate::model::queue::QueueId;
 use crate::storage::upkeep::{Outlook, Urge};
 
@@ -150,7 +150,7 @@ impl Turn<'_> {
         let state_bytes = self.core.state.memory_bytes();
         if state_bytes >= settings.state_bytes_max {
             return Err(Error::LimitExceeded {
-                what: "bytes of state in memory",
+                what: STATE_BYTES,
                 found: state_bytes,
                 limit: settings.state_bytes_max,
             });

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::named::named;
 use super::token::Token;
 
 /// The result of an operation on a store.
@@ -61,8 +62,8 @@ pub enum Error {
         queue: String,
         /// The quota that was reached.
         quota: u64,
-        /// "messages" or "bytes".
-        unit: &'static str,
+        /// What it counts.
+        unit: QuotaUnit,
     },
     /// The queue's sends or deliveries are paused.
     #[error("{what} are paused on queue {queue:?}; resume them, or wait")]
@@ -70,18 +71,18 @@ pub enum Error {
     Paused {
         /// The queue.
         queue: String,
-        /// "sends" or "deliveries".
-        what: &'static str,
+        /// Which of the two.
+        what: Traffic,
     },
     /// The message is not of the kind that the queue requires.
     #[error("queue {queue:?} takes only {}; send it that way, or change the queue's options",
-        if *required == "session" { "messages with a session id".to_owned() } else { format!("{required} messages") })]
+        if *required == Requirement::Session { "messages with a session id".to_owned() } else { format!("{required} messages") })]
     #[non_exhaustive]
     Mismatch {
         /// The queue.
         queue: String,
-        /// "transactional", "non-transactional", "authenticated", "encrypted" or "session".
-        required: &'static str,
+        /// What the message lacks.
+        required: Requirement,
     },
     /// No subscription of the topic takes the message.
     #[error(
@@ -291,6 +292,8 @@ pub enum Error {
         offset: u64,
         /// Which check failed.
         problem: &'static str,
+        /// Whether the bytes could not be read at all, and so may come back, or were read and are wrong.
+        is_unreadable: bool,
     },
     /// A file of the store is gone.
     #[error("{} is missing; put it back, restore a backup, or if a manifest is left, salvage the store", path.display())]
@@ -347,7 +350,58 @@ pub enum Error {
     Closed,
 }
 
+named! {
+    /// What a queue's quota counts.
+    QuotaUnit {
+        /// The messages that it holds.
+        Messages = "messages",
+        /// Their size, with their properties.
+        Bytes = "bytes",
+    }
+}
+
+named! {
+    /// What can be paused on a queue.
+    Traffic {
+        /// Messages on their way in.
+        Sends = "sends",
+        /// Messages on their way to receivers.
+        Deliveries = "deliveries",
+    }
+}
+
+named! {
+    /// What a queue can require of a message.
+    Requirement {
+        /// That it is sent in a transaction.
+        Transactional = "transactional",
+        /// That it is sent outside one.
+        NonTransactional = "non-transactional",
+        /// That it is marked as authenticated.
+        Authenticated = "authenticated",
+        /// That it is marked as encrypted.
+        Encrypted = "encrypted",
+        /// That it has a session id.
+        Session = "session",
+    }
+}
+
+/// What is counted for the one limit that a store comes back under by itself.
+pub(crate) const STATE_BYTES: &str = "bytes of state in memory (max_state_bytes)";
+
 impl Error {
+    /// Whether the same call may succeed later: the fault lies with the store or a queue, and not with the call.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(
+            self,
+            Error::StoreFull { .. }
+                | Error::QueueFull { .. }
+                | Error::Paused { .. }
+                | Error::LimitExceeded { what: STATE_BYTES, .. }
+                | Error::Io { .. }
+        )
+    }
+
     /// The queue that refused a send.
     pub(crate) fn queue(&self) -> Option<&str> {
         match self {

@@ -9,6 +9,11 @@ macro_rules! named {
             $($(#[$doc])* $variant,)*
         }
 
+        impl $name {
+            /// Every one that this release has.
+            pub const ALL: &[$name] = &[$($name::$variant),*];
+        }
+
         /// A name for programs, which stays the same from one release to the next.
         impl std::fmt::Display for $name {
             fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

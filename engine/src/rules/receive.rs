@@ -7,7 +7,7 @@ use super::moves::{Moves, move_one, move_where};
 use super::{SLICE_ENTRIES, Step, redrive, select};
 use crate::model::cause::Cause;
 use crate::model::entry::{AWAITING, Entry, Key, MessageState, Place};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, Result, Traffic};
 use crate::model::event::{Fate, Lock, To};
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
@@ -105,7 +105,7 @@ pub(crate) fn select_id(
         }
     }
     if select::is_paused(view, step.now) && !is_forced {
-        return Err(Error::Paused { queue: queue.name.to_string(), what: "deliveries" });
+        return Err(Error::Paused { queue: queue.name.to_string(), what: Traffic::Deliveries });
     }
     if let Some((Place::Locked, entry)) =
         view.contents().find(id).filter(|(_, entry)| entry.holder == holder.number)

@@ -4,7 +4,7 @@ use super::Step;
 use super::moves::Moves;
 use crate::model::cause::Cause;
 use crate::model::entry::{Entry, Flags, Key, Place};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, QuotaUnit, Requirement, Result, Traffic};
 use crate::model::event::{Fate, To};
 use crate::model::options::{QueueOptions, Transactions, WhenFull};
 use crate::model::queue::{Kind, QueueId};
@@ -59,15 +59,21 @@ impl Influx {
 
     /// What the queue requires and one of the messages is not.
     #[inline]
-    fn mismatch(self, options: &QueueOptions) -> Option<&'static str> {
+    fn mismatch(self, options: &QueueOptions) -> Option<Requirement> {
         match options.transactions {
-            Transactions::Required if self.lacked.has(Flags::TRANSACTIONAL) => Some("transactional"),
-            Transactions::Forbidden if self.had.has(Flags::TRANSACTIONAL) => Some("non-transactional"),
-            _ if options.require_authenticated && self.lacked.has(Flags::AUTHENTICATED) => {
-                Some("authenticated")
+            Transactions::Required if self.lacked.has(Flags::TRANSACTIONAL) => {
+                Some(Requirement::Transactional)
             }
-            _ if options.require_encrypted && self.lacked.has(Flags::ENCRYPTED) => Some("encrypted"),
-            _ if options.sessions && self.lacked.has(HAS_SESSION) => Some("session"),
+            Transactions::Forbidden if self.had.has(Flags::TRANSACTIONAL) => {
+                Some(Requirement::NonTransactional)
+            }
+            _ if options.require_authenticated && self.lacked.has(Flags::AUTHENTICATED) => {
+                Some(Requirement::Authenticated)
+            }
+            _ if options.require_encrypted && self.lacked.has(Flags::ENCRYPTED) => {
+                Some(Requirement::Encrypted)
+            }
+            _ if options.sessions && self.lacked.has(HAS_SESSION) => Some(Requirement::Session),
             _ => None,
         }
     }
@@ -100,7 +106,7 @@ pub(super) fn admit(
             .reference()
             .not_allowed("only a message for a queue on that machine can wait for it"));
     } else if view.definition.sends_paused_until > now.wall {
-        return Err(Error::Paused { queue: view.definition.name.to_string(), what: "sends" });
+        return Err(Error::Paused { queue: view.definition.name.to_string(), what: Traffic::Sends });
     } else if let Some(required) = influx.mismatch(options) {
         return Err(Error::Mismatch { queue: view.definition.name.to_string(), required });
     } else if (options.max_messages.is_none() && options.max_bytes.is_none()) || influx.messages == 0 {
@@ -123,10 +129,14 @@ pub(super) fn admit(
 }
 
 /// The quota that these amounts go past, and its unit.
-fn excess(view: View<'_>, messages: u64, bytes: u64) -> Option<(u64, &'static str)> {
+fn excess(view: View<'_>, messages: u64, bytes: u64) -> Option<(u64, QuotaUnit)> {
     let over =
         |quota: Option<u64>, amount, unit| quota.filter(|quota| amount > *quota).map(|quota| (quota, unit));
-    over(view.options().max_messages, messages, "messages").or(over(view.options().max_bytes, bytes, "bytes"))
+    over(view.options().max_messages, messages, QuotaUnit::Messages).or(over(
+        view.options().max_bytes,
+        bytes,
+        QuotaUnit::Bytes,
+    ))
 }
 
 /// Discards the oldest messages of the lowest priority until the queue is within its quota.

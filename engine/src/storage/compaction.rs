@@ -9,7 +9,7 @@ use super::blobs::Desk;
 use super::bodies::{Bodies, Need};
 use super::catalog::{Class, Home, Span};
 use super::census::{Live, Survivor};
-use super::pack::{Fingerprint, GIVEN_UP, Pack, PackWriter};
+use super::pack::{self, Fingerprint, GIVEN_UP, Pack, PackWriter};
 use super::{Locations, cache};
 use crate::model::error::{Error, Result};
 use crate::state::IdRange;
@@ -94,8 +94,12 @@ pub(super) struct Source<'a> {
     pub(super) log: &'a Log,
     pub(super) locations: Locations,
     pub(super) bodies: Bodies,
-    /// The user has heard of these, so a body of one that still fails its checksum is given up.
-    pub(super) set_aside: FxHashSet<u64>,
+    /// The messages whose bodies are given up if they are still wrong.
+    pub(super) expendable: FxHashSet<u64>,
+    /// A report of each body that the last rewrite left out.
+    pub(super) given_up: Vec<Error>,
+    /// The damage that the reads have got round.
+    pub(super) got_round: Vec<Error>,
 }
 
 /// Writes the survivors of some spans into packs, and gives the span that replaces them.
@@ -106,6 +110,7 @@ pub(super) fn rewrite(
     desk: &mut dyn Desk,
 ) -> Result<Span> {
     let mut packs = Vec::new();
+    source.given_up.clear();
     for class in Class::ALL {
         let survivors: Vec<Survivor> =
             survivors.iter().filter(|survivor| survivor.class == class).copied().collect();
@@ -131,17 +136,19 @@ fn copy(
     while !survivors.is_empty() {
         let slice = survivors.split_off(..slice_length(survivors)).expect("a slice lies within its list");
         let ids: Vec<u64> = slice.iter().map(|survivor| survivor.id).collect();
-        let found = source.bodies.read(source.log, &source.locations, (&ids, class), Need::Now);
+        let mut found = source.bodies.read(source.log, &source.locations, (&ids, class), Need::Now);
+        source.got_round.append(&mut found.got_round);
         for id in ids {
-            match (cache::find(&found.bundles, id), found.failure(id)) {
-                (Some(bundle), _) => writer.push(id, &bundle.record(id), desk)?,
-                (None, Some(error)) if error.is_bad_body() && source.set_aside.contains(&id) => {
-                    writer.push(id, GIVEN_UP, desk)?
-                }
-                (None, failure) => {
-                    return Err(failure.cloned().unwrap_or_else(|| Error::body_in_no_file(id)));
-                }
+            if let Some(bundle) = cache::find(&found.bundles, id) {
+                writer.push(id, &bundle.record(id), desk)?;
+                continue;
             }
+            let failure = found.failure(id).ok_or_else(|| Error::body_in_no_file(id))?;
+            if !pack::is_given_up(failure) {
+                let report = failure.as_given_up().filter(|_| source.expendable.contains(&id));
+                source.given_up.push(report.ok_or_else(|| failure.clone())?);
+            }
+            writer.push(id, GIVEN_UP, desk)?;
         }
         desk.pause()?;
     }

@@ -14,7 +14,9 @@ impl From<LogError> for Error {
         let convert = |cause: Arc<LogError>| Arc::new(Error::from(LogError::clone(&cause)));
         match error {
             LogError::Io { action, path, cause, .. } => Error::Io { action, path, cause },
-            LogError::Damaged { path, offset, problem, .. } => Error::Damaged { path, offset, problem },
+            LogError::Damaged { path, offset, problem, is_unreadable, .. } => {
+                Error::Damaged { path, offset, problem, is_unreadable }
+            }
             LogError::Missing { path, .. } => Error::Missing { path },
             LogError::NotFound { path, .. } => Error::StoreNotFound { path },
             LogError::InUse { path, .. } => Error::InUse { path },
@@ -48,9 +50,15 @@ impl Error {
         matches!(self, Error::Damaged { path, .. } | Error::Missing { path } if *path == directory.path_of(file))
     }
 
-    /// Whether a body was read and is wrong. One that cannot be read or found may come back.
-    pub(super) fn is_bad_body(&self) -> bool {
-        let Error::Damaged { path, problem, .. } = self else { return false };
-        problem.ends_with("its checksum") && path.extension() != Some(FileKind::Ids.extension().as_ref())
+    /// If a body was read and is wrong, the report that it is given up. One that cannot be read or found may come back.
+    pub(super) fn as_given_up(&self) -> Option<Error> {
+        let Error::Damaged { path, offset, is_unreadable: false, .. } = self else { return None };
+        let problem = "compaction gives up the body that is here; have its message sent again, and remove it";
+        (path.extension() != Some(FileKind::Ids.extension().as_ref())).then(|| Error::Damaged {
+            path: path.clone(),
+            offset: *offset,
+            problem,
+            is_unreadable: false,
+        })
     }
 }

@@ -17,10 +17,15 @@ const BLOCK_BYTES: usize = 32 << 10;
 
 /// In the place of a damaged record. No real one is empty.
 pub(super) const GIVEN_UP: &[u8] = &[];
+const LEFT_OUT: &str = "compaction left out a body that had failed its checksum";
 
 /// What a read of such a one gives.
 pub(super) fn given_up(directory: &Directory, pack: &BlockFile) -> Error {
-    pack.file.damaged(directory, 0, "compaction left out a body that had failed its checksum")
+    pack.file.damaged(directory, 0, LEFT_OUT)
+}
+
+pub(super) fn is_given_up(error: &Error) -> bool {
+    matches!(error, Error::Damaged { problem: LEFT_OUT, .. })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

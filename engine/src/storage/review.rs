@@ -31,7 +31,7 @@ impl Rest {
 struct Finding {
     live: Live,
     draining: bool,
-    /// Compaction met damage in it. It is tried again once its contents have changed, or more is set aside.
+    /// Compaction met damage in it. It is tried again once its contents have changed, or more can be given up.
     unreadable: bool,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct Review {
     findings: FxHashMap<(u64, u64), Finding>,
     /// The state's count of departures at the last census.
     departures: u64,
-    /// How many messages were set aside when a span was last found unreadable.
+    /// How many bodies could have been given up when a span was last found unreadable.
     set_aside: usize,
     rest: Rest,
 }

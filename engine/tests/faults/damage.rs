@@ -162,3 +162,33 @@ fn a_bad_sector_in_a_manifest_copy_or_the_newest_checkpoint_is_reported_and_lose
         assert!(rig.reports.any(|error| error.to_string().contains(extension)));
     }
 }
+
+#[test]
+fn a_damaged_body_is_given_up_only_on_request_and_with_a_report() {
+    let rig = Rig::new();
+    let queue = rig.queue("orders");
+    let sent = rig.send(&queue, 2, 1000);
+    let name = flip_a_bit_of(&rig.disk, "segment", &sent[0].1);
+    assert_same(&rig.drain(&queue, 1), &sent[1..]);
+    let is_kept = || files(&rig.disk).get(&name).is_some_and(|bytes| find(bytes, &sent[0].1).is_some());
+    let is_told = || rig.reports.any(|error| error.to_string().contains("compaction gives up"));
+    rig.pass_segments(30);
+    assert!(is_kept() && !is_told() && names(&rig.disk, "ids").len() == 1);
+
+    rig.compact();
+    assert!(is_told() && names(&rig.disk, "ids").is_empty());
+}
+
+#[test]
+fn compaction_reports_the_damage_that_it_gets_round() {
+    let rig = Rig::new();
+    let queue = rig.queue("orders");
+    let sent = rig.send(&queue, 60, 1000);
+    rig.pass_segments(5);
+    rig.lock(&queue, 50).iter().for_each(|delivery| delivery.complete().wait().unwrap());
+    let name = names(&rig.disk, "ids").remove(0);
+    rig.disk.edit(&name, |bytes| bytes[10] ^= 1);
+    rig.compact();
+    assert!(rig.reports.any(|error| error.to_string().contains(&name)));
+    assert_same(&rig.drain(&queue, 10), &sent[50..]);
+}

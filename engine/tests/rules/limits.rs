@@ -162,10 +162,10 @@ fn past_the_limit_of_the_state_sends_are_refused_and_the_store_can_be_drained() 
     let mut world = World::with(Way::Reopen, Options::new().max_state_bytes(20_000));
     let queue = world.create(defaults());
     let batch = || queue.send_batch((0..500).map(|bytes| zeros(bytes % 7))).wait();
-    assert_over((0..100).try_for_each(|_| batch().map(drop)), "state", 20_000);
+    assert_over((0..100).try_for_each(|_| batch().map(drop)), "max_state_bytes", 20_000);
     world.options = world.options.clone().max_state_bytes(10_000);
     world.interrupt();
-    assert_over(world.store.create_queue("new", defaults()).wait(), "state", 10_000);
+    assert_over(world.store.create_queue("new", defaults()).wait(), "max_state_bytes", 10_000);
     // As a broker does when it starts.
     let queue = world.create(defaults());
     assert!(drain(&queue).len() >= 500);

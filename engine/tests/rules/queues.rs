@@ -168,7 +168,7 @@ fn paused_sends_are_refused_until_resumed_while_deliveries_go_on() {
         world.filled(defaults(), ["a"]).0.pause_sends(FOR_EVER).wait().unwrap();
         world.outlast(seconds(1 << 30));
         let queue = world.interrupt();
-        assert_fails!(queue.send(message("b")).wait(), Error::Paused { what: "sends", .. });
+        assert_fails!(queue.send(message("b")).wait(), Error::Paused { what: Traffic::Sends, .. });
         assert_eq!((stats(&queue).sends_paused, drain(&queue).len()), (true, 1));
         queue.resume_sends().wait().unwrap();
         send(&world.interrupt(), message("c"));
@@ -183,7 +183,7 @@ fn paused_deliveries_wait_until_resumed_while_sends_go_on() {
         let (id, receiver) = (send(&queue, message("a")), queue.receiver("worker"));
         assert_eq!((stats(&queue).deliveries_paused, drain(&queue).len()), (true, 0));
         let by_id = receiver.receive_id(&queue, id, Receive::new());
-        assert_fails!(by_id.wait(), Error::Paused { what: "deliveries", .. });
+        assert_fails!(by_id.wait(), Error::Paused { what: Traffic::Deliveries, .. });
         let waiting = receiver.receive(FOR_EVER);
         queue.resume_deliveries().wait().unwrap();
         assert_eq!(outcome(waiting).unwrap().unwrap().id(), id);
@@ -212,7 +212,7 @@ fn a_send_past_the_message_quota_is_refused_as_a_whole() {
         let queue = world.interrupt();
         let locked = take(&queue);
         let refused = queue.send_batch([message("c"), message("d")]).wait();
-        assert_fails!(refused, Error::QueueFull { quota: 3, unit: "messages", .. });
+        assert_fails!(refused, Error::QueueFull { quota: 3, unit: QuotaUnit::Messages, .. });
         send(&queue, message("e"));
         assert_fails!(queue.send(message("f")).wait(), Error::QueueFull { .. });
         locked.complete().wait().unwrap();
@@ -226,7 +226,10 @@ fn a_send_past_the_byte_quota_is_refused() {
     each_way(|world| {
         world.filled(defaults().max_bytes(10), ["123456"]);
         let queue = world.interrupt();
-        assert_fails!(queue.send(message("12345")).wait(), Error::QueueFull { quota: 10, unit: "bytes", .. });
+        assert_fails!(
+            queue.send(message("12345")).wait(),
+            Error::QueueFull { quota: 10, unit: QuotaUnit::Bytes, .. }
+        );
         assert_fails!(queue.send(message("").label("12345")).wait(), Error::QueueFull { .. });
         send(&queue, message("1234"));
     });

@@ -38,7 +38,10 @@ fn finish(session: &Session) -> Vec<String> {
 fn a_session_queue_needs_session_ids_and_delivers_only_in_sessions() {
     each_way(|world| {
         let orders = world.create(options());
-        assert_fails!(orders.send(message("none")).wait(), Error::Mismatch { required: "session", .. });
+        assert_fails!(
+            orders.send(message("none")).wait(),
+            Error::Mismatch { required: Requirement::Session, .. }
+        );
         let id = send(&orders, part("a1"));
         let orders = world.interrupt();
         let outsider = orders.receiver("outsider");

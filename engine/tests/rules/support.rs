@@ -8,7 +8,8 @@ use std::time::{Duration, SystemTime};
 use restante::simulation::{self, Fault, SimulatedDisk};
 pub use restante::{
     Browse, DeadLetterReason, Delivery, Error, ManualClock, Message, MessageState, Options, Pending, Queue,
-    QueueOptions, QueueStats, Receive, Receiver, Settlement, Store, StoredMessage,
+    QueueOptions, QueueStats, QuotaUnit, Receive, Receiver, Requirement, Settlement, Store, StoredMessage,
+    Traffic,
 };
 use restante::{Cause, Find, Story, Trace};
 

@@ -112,8 +112,11 @@ fn what_a_topic_or_a_matching_subscription_requires_binds_the_send() {
         subscribe(&topic, "secret", "n = 1", defaults().require_encrypted(true));
         subscribe(&topic, "paused", "n = 2", defaults()).pause_sends(FOR_EVER).wait().unwrap();
         let sent = |message: Message| topic.send(message.authenticated()).wait();
-        assert_fails!(topic.send(message("a")).wait(), Error::Mismatch { required: "authenticated", .. });
-        assert_fails!(sent(numbered("b", 1)), Error::Mismatch { required: "encrypted", .. });
+        assert_fails!(
+            topic.send(message("a")).wait(),
+            Error::Mismatch { required: Requirement::Authenticated, .. }
+        );
+        assert_fails!(sent(numbered("b", 1)), Error::Mismatch { required: Requirement::Encrypted, .. });
         assert_fails!(sent(numbered("c", 2)), Error::Paused { .. });
         sent(numbered("d", 1).encrypted()).unwrap();
         assert_eq!(drain(&all), ["d"]);

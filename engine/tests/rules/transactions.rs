@@ -234,10 +234,13 @@ fn a_queue_may_require_authenticated_or_encrypted_messages() {
         let (queue, good) = (world.interrupt(), message("a").authenticated().encrypted());
         assert_fails!(
             queue.send(message("a").encrypted()).wait(),
-            Error::Mismatch { required: "authenticated", .. }
+            Error::Mismatch { required: Requirement::Authenticated, .. }
         );
         let batch = [good.clone(), message("a").authenticated()];
-        assert_fails!(queue.send_batch(batch).wait(), Error::Mismatch { required: "encrypted", .. });
+        assert_fails!(
+            queue.send_batch(batch).wait(),
+            Error::Mismatch { required: Requirement::Encrypted, .. }
+        );
         let id = send(&queue, good);
         let queue = world.interrupt();
         assert!(peek_id(&queue, id).is_authenticated() && peek_id(&queue, id).is_encrypted());

@@ -192,3 +192,22 @@ fn a_returned_message_can_be_redriven_to_a_local_queue() {
         assert_eq!((delivery.destination(), delivery.delivery_count()), (None, 1));
     });
 }
+
+#[test]
+fn the_stores_own_dead_letters_can_be_bounded_by_bytes_and_age() {
+    each_way(|pair| {
+        let retention = Retention::new().max_bytes(4).max_age(DAY);
+        pair.shop.store.set_dead_letter_retention(retention).wait().unwrap();
+        pair.interrupt();
+        for body in ["aa", "bb", "cc"] {
+            pair.send("missing", Message::new(body));
+            pair.commit("missing", Message::new(body));
+        }
+        pair.carry();
+        pair.outlast(MINUTE);
+        let queues = [pair.shop.store.dead_letters(), pair.shop.store.transactional_dead_letters()];
+        assert_eq!(queues.each_ref().map(bodies), [["bb", "cc"]; 2]);
+        pair.outlast(DAY);
+        assert_eq!(queues.each_ref().map(|queue| stats(queue).left.trimmed), [3; 2]);
+    });
+}

@@ -136,7 +136,7 @@ impl Directory {
 
     /// The error for bad bytes in a file.
     pub fn damaged(&self, name: FileName, offset: u64, problem: &'static str) -> Error {
-        Error::Damaged { path: self.path_of(name), offset, problem }
+        Error::Damaged { path: self.path_of(name), offset, problem, is_unreadable: false }
     }
 
     pub(crate) fn make(&self) -> Result<()> {
@@ -231,17 +231,21 @@ impl OpenFile {
     /// A bad sector, or a block that fails the filesystem's own checksum, is damage like any other.
     pub(super) fn unreadable(&self, offset: u64, cause: io::Error) -> Error {
         match cause.raw_os_error() {
-            Some(libc::EIO | libc::EBADMSG) => self.damaged(offset, "the drive cannot read it"),
+            Some(libc::EIO | libc::EBADMSG) => self.lacking(offset, "the drive cannot read it"),
             _ => failed("read", &self.path)(cause),
         }
     }
 
     pub(crate) fn shortened(&self, size: u64) -> Error {
-        self.damaged(size, "the file ends too early")
+        self.lacking(size, "the file ends too early")
+    }
+
+    fn lacking(&self, offset: u64, problem: &'static str) -> Error {
+        Error::Damaged { path: self.path.clone(), offset, problem, is_unreadable: true }
     }
 
     /// The error for bad bytes in this file.
     pub fn damaged(&self, offset: u64, problem: &'static str) -> Error {
-        Error::Damaged { path: self.path.clone(), offset, problem }
+        Error::Damaged { path: self.path.clone(), offset, problem, is_unreadable: false }
     }
 }

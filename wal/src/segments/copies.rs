@@ -60,10 +60,10 @@ impl ManifestFiles {
             let looks: Result<Vec<_>> =
                 (0..3).map(|_| Ok(read_copy(directory, name, false)?.err())).collect();
             match looks?.into_iter().collect::<Option<Vec<_>>>().and_then(|mut faults| faults.pop()) {
-                Some(Error::Damaged { path, offset, .. }) => {
+                Some(Error::Damaged { path, offset, is_unreadable, .. }) => {
                     let problem =
                         "this copy of the manifest fails its checksum, and the next open rewrites it";
-                    return Ok(Some(Error::Damaged { path, offset, problem }));
+                    return Ok(Some(Error::Damaged { path, offset, problem, is_unreadable }));
                 }
                 None => {}
                 missing => return Ok(missing),

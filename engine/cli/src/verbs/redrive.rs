@@ -41,25 +41,6 @@ Examples:
   restante redrive store orders --reason max-deliveries --count 100 --to orders-retry
   restante redrive store 'inbox/$transfer-deadletter' --reason refused-queue-full";
 
-const REFUSALS: [Refusal; 16] = [
-    Refusal::QueueNotFound,
-    Refusal::QueueFull,
-    Refusal::Paused,
-    Refusal::Mismatch,
-    Refusal::NotAllowed,
-    Refusal::LimitExceeded,
-    Refusal::StoreFull,
-    Refusal::Aborted,
-    Refusal::Unmatched,
-    Refusal::TooManyHops,
-    Refusal::WrongMachine,
-    Refusal::TooLate,
-    Refusal::Expired,
-    Refusal::Purged,
-    Refusal::Rejected,
-    Refusal::Failure,
-];
-
 impl Redrive {
     pub fn run(self) -> Result<()> {
         self.queue.open(Options::new(), |store, queue| {
@@ -97,7 +78,7 @@ fn parse_reason(text: &str) -> DeadLetterReason {
     use DeadLetterReason::*;
     [MaxDeliveries, Expired, Unmatched, FilterFailed, NotReached, Unconfirmed, Salvaged]
         .into_iter()
-        .chain(REFUSALS.map(Refused))
+        .chain(Refusal::ALL.iter().copied().map(Refused))
         .find(|reason| reason.to_string() == text)
         .unwrap_or_else(|| Rejected(text.to_owned()))
 }

@@ -234,7 +234,12 @@ impl Round<'_> {
 
     /// Rewrites the sparsest spans, and says whether there were any.
     fn compact(&mut self) -> Result<bool> {
-        self.upkeep.review.reconsider_unreadable(&self.survey.held);
+        // A damaged body is evidence, and may be mended, so it stays until its space is needed or asked for.
+        let may_give_up =
+            self.urge == Urge::Thorough || (self.urge == Urge::Starved && self.survey.lacks_space);
+        if may_give_up {
+            self.upkeep.review.reconsider_unreadable(&self.survey.held);
+        }
         let spans = self.upkeep.root.catalog.spans.clone();
         let standings: Vec<_> = spans
             .iter()
@@ -261,7 +266,9 @@ impl Round<'_> {
             log: self.log,
             locations: self.survey.locations.clone(),
             bodies: Bodies::new(self.log, COMPACTION_CACHE_BYTES),
-            set_aside: census::set_aside(&self.survey.held),
+            expendable: if may_give_up { census::set_aside(&self.survey.held) } else { Default::default() },
+            given_up: Vec::new(),
+            got_round: Vec::new(),
         };
         self.spare_bytes_kept = self.reserve.checkpoint_bytes;
         for (job, survivors) in jobs.into_iter().zip(census::list(&self.survey.held, &ranges)) {
@@ -272,10 +279,15 @@ impl Round<'_> {
 
     /// A span with a body that can be neither read nor given up stays as it is, and does not hold up its neighbours.
     fn rewrite(&mut self, spans: &[Span], survivors: &[Survivor], source: &mut Source<'_>) -> Result<()> {
-        match (compaction::rewrite(spans, survivors, source, self), spans) {
-            (Ok(span), _) => self.replace(span),
+        let rewritten = compaction::rewrite(spans, survivors, source, self);
+        source.got_round.drain(..).for_each(|damage| self.host.report(damage));
+        match (rewritten, spans) {
+            (Ok(span), _) => {
+                source.given_up.drain(..).for_each(|loss| self.host.report(loss));
+                self.replace(span)
+            }
             (Err(error), [span]) if error.is_damage() => {
-                self.upkeep.review.note_unreadable(span.ids, source.set_aside.len());
+                self.upkeep.review.note_unreadable(span.ids, source.expendable.len());
                 self.upkeep.untidy = true;
                 self.host.report(error);
                 Ok(())
