@@ -57,7 +57,7 @@ impl Seen {
     /// The next entries that it has not, each with the key that it has while it is ready.
     ///
     /// One that a receiver has locked meanwhile, or that backs off in its session, is among them, since
-    /// it comes back to its place and does not arrive anew.
+    /// it comes back to its place and does not arrive anew. With a budget of no bytes it shows none.
     pub(crate) fn look(
         &mut self,
         view: View<'_>,
@@ -65,7 +65,7 @@ impl Seen {
         mut budget: Budget,
         now: Now,
     ) -> Vec<(Key, StoredMessage)> {
-        if select::is_paused(view, now) {
+        if select::is_paused(view, now) || budget.bytes == 0 {
             return Vec::new();
         }
         let mut unseen = self.ready(view, budget.messages + 1);

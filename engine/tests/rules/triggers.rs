@@ -396,3 +396,79 @@ fn a_trigger_has_its_name_to_itself_and_stops_with_its_queue() {
         assert_eq!(world.take_reports(), ["there is no queue named \"orders\"; create it first"]);
     });
 }
+
+/// A trigger whose handler sends each message on to `target`.
+fn copying(queue: &Queue, options: TriggerOptions, target: &Queue) -> Watch {
+    let target = target.clone();
+    Watch::with(queue, options, move |message, transaction| {
+        transaction.send(&target, message.to_message());
+        Ok(())
+    })
+}
+
+#[test]
+fn a_full_or_paused_target_is_no_failure_and_a_serialized_trigger_keeps_its_order() {
+    for (options, is_paused) in [(peek(), false), (peek(), true), (retrieve(), false), (retrieve(), true)] {
+        in_ways(&[Way::Plain], |world| {
+            let (orders, _) = world.filled(defaults().max_deliveries(1), ["one", "two"]);
+            let out = world.create_named("out", defaults().max_messages(if is_paused { 9 } else { 1 }));
+            send(&out, message("filler"));
+            out.pause_sends(if is_paused { FOR_EVER } else { NOW }).wait().unwrap();
+            let watch = copying(&orders, options.clone(), &out);
+            assert_eq!(watch.calls(2)[..2], ["one", "one"]);
+            out.set_options(defaults()).wait().and(out.resume_sends().wait()).unwrap();
+            await_held(&out, 3);
+            drop(watch);
+            assert_eq!(drain(&out), ["filler", "one", "two"]);
+            assert_eq!(stats(&orders).failed_deliveries, 0);
+            assert!(world.take_reports().iter().all(|report| report.contains("queue \"out\"")));
+        });
+    }
+}
+
+#[test]
+fn a_store_at_the_limit_of_its_state_is_no_failure_of_a_handler() {
+    let world = World::with(Way::Plain, Options::new().max_state_bytes(20_000));
+    let (orders, _) = world.filled(defaults(), ["one"]);
+    let [out, ballast] = ["out", "ballast"].map(|name| world.create_named(name, defaults()));
+    while ballast.send_batch((0..500).map(|bytes| Message::new(vec![0; bytes % 7]))).wait().is_ok() {}
+    let watch = copying(&orders, peek(), &out);
+    watch.calls(2);
+    ballast.purge().wait().unwrap();
+    await_held(&out, 1);
+}
+
+#[test]
+fn a_serialized_trigger_keeps_its_order_across_a_pause_of_deliveries() {
+    in_ways(&[Way::Plain], |world| {
+        let (orders, _) = world.filled(defaults(), ["slow", "two", "three"]);
+        let (watch, brake) = Watch::stalling(&orders, retrieve());
+        watch.calls(1);
+        orders.pause_deliveries(FOR_EVER).wait().unwrap();
+        drop(brake);
+        await_rest(&orders);
+        send(&orders, message("four"));
+        orders.resume_deliveries().wait().unwrap();
+        assert_eq!(watch.calls(4), ["slow", "two", "three", "four"]);
+    });
+}
+
+#[test]
+fn a_trigger_takes_on_no_more_while_ten_thousand_wait_for_another_try() {
+    const MESSAGES: usize = 12_000;
+    let world = World::with(Way::Plain, Options::new());
+    let [orders, out] = ["orders", "out"].map(|name| world.create_named(name, defaults()));
+    orders.send_batch((0..MESSAGES).map(|_| message(""))).wait().unwrap();
+    out.pause_sends(FOR_EVER).wait().unwrap();
+    let watch = copying(&orders, TriggerOptions::retrieve(), &out);
+    watch.calls(10_000);
+    await_rest(&orders);
+    assert!(watch.calls(0).len() < 11_000);
+
+    out.resume_sends().wait().unwrap();
+    eventually(|| {
+        world.outlast(seconds(1));
+        held(&orders) == 0
+    });
+    assert_eq!(held(&out), MESSAGES as u64);
+}

@@ -16,6 +16,11 @@ const SHELF_LIFE: Duration = Duration::from_millis(100);
 const QUICK_TRIES: u32 = 10;
 const PAUSE_MIN: Millis = 100;
 const PAUSE_MAX: Millis = 60_000;
+/// With this many tasks it takes on no more, which bounds its memory and its progress.
+const UNFINISHED_MAX: usize = 10_000;
+
+// An id takes ten bytes at most, and the rest is for the last look and for what has been seen.
+const _: () = assert!(10 * UNFINISHED_MAX < crate::limits::VALUE_BYTES_MAX / 2);
 
 /// How long to wait before trying again, after that many earlier pauses.
 pub(super) fn pause(earlier: u32) -> Millis {
@@ -61,8 +66,10 @@ pub(super) enum Next {
     Again,
     /// The store failed, as when it is full.
     Later,
-    /// Another receiver or a pause holds it back.
+    /// Another receiver holds it back.
     WhenFree,
+    /// Deliveries are paused, which holds back those behind it too.
+    WhenResumed,
 }
 
 #[derive(Default)]
@@ -75,6 +82,8 @@ pub(super) struct Agenda {
     held_back: Vec<Task>,
     /// Until these times on the store's steady clock.
     put_off: BTreeSet<(Millis, Task)>,
+    /// No task begins until the lookout is roused.
+    is_paused: bool,
     pub(super) is_looking: bool,
     pub(super) idle_workers: usize,
     /// Whether it has got further than what is stored.
@@ -109,11 +118,21 @@ impl Agenda {
         self.waiting.len()
     }
 
+    /// How many tasks wait for another try.
+    pub(super) fn postponed(&self) -> usize {
+        self.held_back.len() + self.put_off.len()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.backlog() + self.postponed() + self.under_way.iter().flatten().count() >= UNFINISHED_MAX
+    }
+
     /// Takes in what a look has shown.
     pub(super) fn add(&mut self, sighting: Sighting, messages: Vec<StoredMessage>, now: Millis) {
         let (Sighting { seen, keys, was_roused }, at) = (sighting, Instant::now());
         self.seen = seen;
         if was_roused {
+            self.is_paused = false;
             // Not at once, since a busy queue would have them tried all the time.
             self.put_off.extend(self.held_back.drain(..).map(|task| (now + PAUSE_MIN, task)));
         }
@@ -135,7 +154,7 @@ impl Agenda {
             self.waiting.insert(place, Waiting::again(task));
             place += 1;
         }
-        let Waiting { task, shown, .. } = self.waiting.pop_front()?;
+        let Waiting { task, shown, .. } = self.waiting.pop_front_if(|_| !self.is_paused)?;
         self.under_way[worker] = Some(task.id);
         Some((task, shown))
     }
@@ -151,6 +170,10 @@ impl Agenda {
         match next {
             Next::Done => {}
             Next::WhenFree => self.held_back.push(task),
+            Next::WhenResumed => {
+                self.waiting.push_front(Waiting::again(task));
+                self.is_paused = true;
+            }
             Next::Again if failures < QUICK_TRIES => {
                 self.waiting.push_front(Waiting::again(Task { failures, ..task }))
             }

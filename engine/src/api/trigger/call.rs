@@ -9,7 +9,7 @@ use super::agenda::{self, Next, Shown};
 use super::crew::Crew;
 use crate::filter::Facts;
 use crate::model::entry::Flags;
-use crate::{Error, MessageState, Receive, Receiver, Result, StoredMessage, Transaction};
+use crate::{Error, MessageState, Receive, Receiver, Result, StoredMessage, Traffic, Transaction};
 
 impl Crew {
     pub(super) fn attend(&self, worker: usize, id: u64, mut shown: Option<Shown>) -> Next {
@@ -20,16 +20,18 @@ impl Crew {
             let error = match message.and_then(|message| self.deal_with(worker, &message)) {
                 Ok(next) => return next,
                 Err(Error::MessageNotFound { .. }) => return Next::Done,
-                Err(Error::MessageLocked { .. } | Error::Paused { .. }) => return Next::WhenFree,
+                Err(Error::MessageLocked { .. }) => return Next::WhenFree,
+                Err(Error::Paused { what: Traffic::Deliveries, .. }) => return Next::WhenResumed,
                 Err(error) => error,
             };
             let survives = self.survives(&error);
             if survives && matches!(error, Error::MessageDamaged { .. }) {
                 return Next::Done;
             }
-            // One that retrieves goes on with other messages, which may make room. One that peeks would
-            // only fail on those too, and so keeps their order.
-            if self.receiver.is_some() || !self.rest(agenda::pause(pauses)) {
+            // One that retrieves goes on with other messages, which may make room, unless it must keep their
+            // order. One that peeks would only fail on those too.
+            let goes_on = self.receiver.is_some() && self.options.concurrency > 1;
+            if goes_on || !self.rest(agenda::pause(pauses)) {
                 return Next::Later;
             }
             pauses += 1;
@@ -76,7 +78,8 @@ impl Crew {
         }
     }
 
-    /// Runs the handler, commits what it did, and says whether both succeeded. A full store is no failure of theirs.
+    /// Runs the handler, commits what it did, and says whether both succeeded. What may pass, such
+    /// as a full queue, is no failure of theirs.
     fn call(
         &self,
         message: &StoredMessage,
@@ -87,7 +90,7 @@ impl Crew {
             Ok(Ok(())) if transaction.draft().is_empty() => return Ok(true),
             Ok(Ok(())) => match commit(transaction) {
                 Ok(()) => return Ok(true),
-                Err(full @ Error::StoreFull { .. }) => return Err(full),
+                Err(error) if error.may_pass() => return Err(error),
                 Err(error) => format!("its commit failed: {error}"),
             },
             Ok(Err(error)) => error.to_string(),

@@ -16,8 +16,12 @@ use crate::rules::select::{self, Budget};
 use crate::{Error, Pending, Queue, Receive, Receiver, Result, Store, Transaction};
 
 const LOOK: Budget = Budget { messages: 512, bytes: 4 << 20 };
+/// For a look that only waits to be roused.
+const NO_LOOK: Budget = Budget { messages: 1, bytes: 0 };
 /// The least time between two records of the progress.
 const RECORD_INTERVAL: Duration = Duration::from_millis(1);
+/// A record lists the postponed tasks, so each time this many more of them add an interval.
+const POSTPONED_PER_INTERVAL: usize = 128;
 
 pub(super) struct Crew {
     pub(super) store: Store,
@@ -120,13 +124,13 @@ impl Crew {
     /// Notes what is left to do for a task, and tells the others.
     fn end(&self, worker: usize, task: Task, next: Next) -> MutexGuard<'_, Agenda> {
         let mut agenda = lock(&self.agenda);
-        let due_before = agenda.next_due();
+        let before = (agenda.next_due(), agenda.is_full());
         agenda.end(worker, task, next, || self.now());
-        if !std::mem::replace(&mut agenda.is_ahead, true) {
+        if next == Next::Done && !std::mem::replace(&mut agenda.is_ahead, true) {
             self.for_clerk.notify_one();
         }
-        let look_is_too_long = agenda.is_looking && agenda.next_due() != due_before;
-        if next != Next::WhenFree && !look_is_too_long {
+        let look_is_too_long = agenda.is_looking && (agenda.next_due(), agenda.is_full()) != before;
+        if !matches!(next, Next::WhenFree | Next::WhenResumed) && !look_is_too_long {
             return agenda;
         }
         drop(agenda);
@@ -152,9 +156,9 @@ impl Crew {
         wait: Duration,
     ) -> MutexGuard<'a, Agenda> {
         agenda.is_looking = true;
-        drop(agenda);
         let mut ask = Receive::new().wait(wait).0;
-        ask.budget = Budget { messages, ..LOOK };
+        ask.budget = if agenda.is_full() { NO_LOOK } else { Budget { messages, ..LOOK } };
+        drop(agenda);
         let shown = self.lookout.receive(ask).wait().and_then(|mut handout| {
             handout.hand_over()?;
             Ok((std::mem::take(&mut handout.extra), std::mem::take(&mut handout.messages)))
@@ -198,10 +202,17 @@ impl Crew {
                 return;
             }
             agenda.is_ahead = false;
+            let intervals = 1 + agenda.postponed() / POSTPONED_PER_INTERVAL;
             drop(agenda);
-            // It rides along with the next write. If it is refused, a later one makes up for it.
-            drop(self.record());
-            thread::sleep(RECORD_INTERVAL);
+            // It rides along with the next write. If it finds no room, a later one makes up for it.
+            let recorded = self.record();
+            if !recorded.has_taken_effect()
+                && let Err(error @ Error::LimitExceeded { .. }) = recorded.wait()
+                && !error.may_pass()
+            {
+                self.store.handle.report(&error);
+            }
+            thread::sleep(RECORD_INTERVAL * intervals as u32);
         }
     }
 
