@@ -6,11 +6,12 @@ pub use restante_wal::{FlushStats, Histogram};
 
 use super::reply::Reply;
 use super::{Driver, Urgency};
+use crate::model::entry::Place;
 use crate::model::error::Error;
 use crate::model::stats::{DiskStats, QueueStats};
 use crate::model::time::{self, Millis, Now};
-use crate::rules::stats;
-use crate::state::Snapshot;
+use crate::rules::{lifecycle, stats};
+use crate::state::{Snapshot, View};
 
 /// Figures about a store.
 ///
@@ -32,6 +33,12 @@ pub struct StoreStats {
     pub queues: Vec<QueueStats>,
     /// The moment that the figures are of.
     pub as_of: SystemTime,
+    /// Whether the figures lack what the store does by itself: something is due to expire, become ready or
+    /// be passed on. One that is read-only does none of that, nor what the next open will: end the locks,
+    /// and discard the express messages.
+    pub is_behind: bool,
+    /// Whether the store is read-only, and its last owner has closed it.
+    pub was_closed: bool,
     /// How far back the history reaches, or `None` if it has all since the store was made.
     pub history_since: Option<SystemTime>,
     /// The space that the store takes.
@@ -60,6 +67,7 @@ pub(crate) struct Stock {
     held: Snapshot,
     state_bytes: u64,
     expired_locks: u64,
+    has_backlog: bool,
     now: Now,
     history_since: Option<Millis>,
 }
@@ -72,6 +80,7 @@ impl Driver {
                 held: turn.state().held.clone(),
                 state_bytes: turn.state().memory_bytes(),
                 expired_locks: if turn.driver.frozen_at.is_some() { 0 } else { turn.state().expired_locks },
+                has_backlog: !turn.state().relays.backlogged.is_empty(),
                 now: Now { wall: turn.as_of(), ..turn.now },
                 history_since: turn.history_since(),
             };
@@ -82,9 +91,15 @@ impl Driver {
     pub(crate) fn stats(&self, stock: &Stock) -> StoreStats {
         let (disk, garbage_bytes, background_error) = self.health();
         let (io_path, flushes) = (self.log.directory().io_path(), self.log.flushes());
-        let views = stats::views_by_name(&stock.held).into_iter();
+        let views = stats::views_by_name(&stock.held);
+        let is_frozen = self.frozen_at.is_some();
+        let awaits_open =
+            |view: &View<'_>| view.contents().express > 0 || !view.place(Place::Locked).is_empty();
+        let is_behind = |view: &View<'_>| view.has_overdue(stock.now) || (is_frozen && awaits_open(view));
         StoreStats {
-            queues: views.map(|view| stats::of_queue(view, stock.now)).collect(),
+            is_behind: stock.has_backlog || views.iter().any(is_behind),
+            was_closed: is_frozen && lifecycle::was_closed(&stock.held),
+            queues: views.into_iter().map(|view| stats::of_queue(view, stock.now)).collect(),
             as_of: time::system_time(stock.now.wall),
             history_since: stock.history_since.map(time::system_time),
             disk,

@@ -79,6 +79,11 @@ impl View<'_> {
         self.queue.armed[Timeline::Wall as usize] <= now.wall
     }
 
+    /// The same by what it holds, where an alarm may be left from a message that has gone.
+    pub(crate) fn has_overdue(&self, now: Now) -> bool {
+        self.next_alarms()[Timeline::Wall as usize] <= now.wall
+    }
+
     /// When a journal or dead-letter queue must lose its earliest arrival.
     pub(crate) fn trim_time(&self, earliest: &Entry, bytes: u64) -> Millis {
         match self.retention() {

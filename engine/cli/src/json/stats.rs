@@ -26,11 +26,11 @@ impl Serialize for Queues<'_> {
     }
 }
 
-pub fn stats<'a>(stats: &'a StoreStats, setups: &'a Setups, read_only: bool) -> impl Serialize {
+pub fn stats<'a>(stats: &'a StoreStats, setups: &'a Setups, in_use: bool) -> impl Serialize {
     let figures = json!({
         "disk": Value::from_iter(stats.disk.counts().chain([("total", stats.disk.total())])),
         "as_of": timestamp(stats.as_of),
-        "read_only": read_only,
+        "in_use": in_use,
         "history_since": stats.history_since.map(timestamp),
         "state_bytes": stats.state_bytes,
         "direct_io": stats.direct_io,

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use crate::moment::timestamp;
 use crate::units::show_duration;
 
-pub fn trace(trace: &Trace, read_only: bool) -> Value {
+pub fn trace(trace: &Trace, in_use: bool) -> Value {
     json!({
         "stories": Value::from_iter(trace.stories.iter().map(of_story)),
         "more": trace.more,
         "as_of": timestamp(trace.as_of),
-        "read_only": read_only,
+        "in_use": in_use,
         "history_since": trace.history_since.map(timestamp),
         "unlisted_sends": trace.unlisted_sends,
         "damage": Value::from_iter(trace.damage.iter().map(ToString::to_string)),

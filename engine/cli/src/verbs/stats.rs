@@ -40,7 +40,7 @@ impl Stats {
             let setups = setup::of_all(view.store(), &stats)?;
             let mut output = Output::new()?;
             if self.form.json {
-                output.json_line(&json::stats(&stats, &setups, view.frozen_at().is_some()))?;
+                output.json_line(&json::stats(&stats, &setups, view.is_in_use()))?;
             } else {
                 print_queues(&stats.queues, &mut output)?;
                 print_routes(&setups, &mut output)?;

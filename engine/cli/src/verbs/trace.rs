@@ -71,7 +71,7 @@ impl Trace {
             })?;
             let mut output = Output::new()?;
             if self.form.json {
-                output.json_line(&json::trace(&trace, view.frozen_at().is_some()))?;
+                output.json_line(&json::trace(&trace, view.is_in_use()))?;
             } else {
                 trace.to_string().lines().try_for_each(|line| output.line(line))?;
             }

@@ -28,14 +28,14 @@ fn stats_peek_and_trace_show_what_is_confirmed_and_say_how_fresh_it_is() {
         assert!(story.starts_with("Message 1 is in q, locked by billing."), "{story}");
         let stats = object(&folder, "stats store --json");
         assert_eq!(stats["queues"]["q"]["ready_by_priority"], json!({"3": 2}));
-        assert!(stats["read_only"] == true && stats["queues"]["q"]["oldest_age_seconds"].is_f64());
+        assert!(stats["in_use"] == true && stats["queues"]["q"]["oldest_age_seconds"].is_f64());
         let peeked = object(&folder, "peek store q --json");
         for answer in [&stats, &peeked, &object(&folder, "trace store 1 --json")] {
             answer["as_of"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
         }
         copy.feed("send store q --jsonl", peeked.to_string()).text();
     });
-    assert_eq!(folder.run("stats store --json").objects()[0]["read_only"], false);
+    assert_eq!(folder.run("stats store --json").objects()[0]["in_use"], false);
 }
 
 #[test]
@@ -86,4 +86,42 @@ fn the_figures_add_up_beside_a_process_that_writes_at_full_speed() {
         assert_eq!(peek.remarks(FRESHNESS).len(), 301);
         assert!(trace.remarks(FRESHNESS).contains("sent to q"));
     }
+}
+
+#[test]
+fn a_look_at_an_idle_store_writes_nothing_and_keeps_no_owner_out() {
+    let folder = Folder::with_queue("");
+    folder.feed("send store q", format!("{}\n", "x".repeat(1000)).repeat(2000)).text();
+    let before = manifest(&folder);
+    for verb in ["stats store", "peek store q", "trace store 1"] {
+        folder.run(verb).text();
+    }
+    assert!(manifest(&folder) == before);
+
+    let mut peek = folder.start("peek store q --all");
+    peek.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    folder.with_library("q", |_| ());
+    Outcome::of(peek).text();
+}
+
+#[test]
+fn a_look_leaves_a_store_that_was_not_closed_to_its_owner_and_says_so() {
+    let folder = Folder::with_queue("");
+    let mut owner = folder.start("send store q --jsonl");
+    owner
+        .stdin
+        .as_mut()
+        .unwrap()
+        .write_all(b"{\"body\":\"a\",\"express\":true}\n{\"body\":\"b\"}\n")
+        .unwrap();
+    assert_eq!(BufReader::new(owner.stdout.as_mut().unwrap()).lines().take(2).count(), 2);
+    owner.kill().and_then(|()| owner.wait()).unwrap();
+    let before = manifest(&folder);
+    assert_eq!(folder.run("peek store q --all").remarks("the store was not closed"), "a\nb\n");
+    assert!(manifest(&folder) == before);
+}
+
+/// Each open for writing changes it.
+fn manifest(folder: &Folder) -> Vec<u8> {
+    std::fs::read(folder.store_path().join("00000001.manifest")).unwrap()
 }
