@@ -59,7 +59,8 @@ fn share_locked(store: &Store, until: Instant) -> f64 {
         looks += 1;
         taken += u32::from(store.probe_lock());
     }
-    f64::from(taken) / f64::from(looks)
+    // Less than one look cannot be told from none, and none would make the limit infinite.
+    f64::from(taken.max(1)) / f64::from(looks)
 }
 
 fn cycle_until(

@@ -186,7 +186,7 @@ mod tests {
 
     #[test]
     fn rare_fields_lie_in_the_order_of_their_bits() {
-        let row = [RARE, 0b1000_1001, 0b10, 2 * 11, 22, 2 * 33, 44];
+        let row = [RARE, 0b1000_1001, 0b11, 2 * 11, 22, 2 * 33, 44];
         let (arrived_at, failures, life, own_ttl) = (11, 22, 33, 44);
         let entry = Entry { id: 1, arrival: 1, arrived_at, failures, life, own_ttl, ..Entry::default() };
         assert_eq!(decoded(&row), Ok(entry));
