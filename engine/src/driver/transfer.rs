@@ -95,7 +95,7 @@ impl Driver {
 impl Turn<'_> {
     fn accept(&mut self, envelope: &Envelope, letter: &Letter, mut parcel: Parcel) -> Result<Verdict> {
         let arrival = Arrival::new(&mut self.step(), envelope.postmark, letter)?;
-        if let Some(verdict) = arrival.known_verdict() {
+        if let Some(verdict) = arrival.known_verdict(self.state()) {
             return Ok(verdict);
         }
         let destination = incoming::destination(self.state(), &envelope.machine, letter, self.now);

@@ -197,11 +197,12 @@ macro_rules! codec_for_struct {
 
 /// Implements [`Codec`] for an enum as a tag byte, and then the variant's fields.
 macro_rules! codec_for_enum {
-    ($name:ident { $($tag:literal => $variant:ident $(($($field:ident),*))?),* $(,)? }) => {
+    ($name:ident { $($tag:literal => $variant:ident $(($($field:ident),*))?),* $(,)? } $(never $($unstored:ident)|+)?) => {
         impl $crate::format::codec::Codec for $name {
             #[inline]
             fn encode(&self, out: &mut Vec<u8>) {
                 match self {
+                    $($($name::$unstored)|+ => unreachable!("{self:?} is never stored"),)?
                     $($name::$variant $(($($field),*))? => {
                         out.push($tag);
                         $($($crate::format::codec::Codec::encode($field, out);)*)?

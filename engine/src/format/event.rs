@@ -203,6 +203,7 @@ codec_for_enum!(Refusal {
     13 => Expired,
     14 => Purged,
     15 => Rejected,
+    16 => NumberReused,
 });
 codec_for_enum!(Cause {
     0 => Delivered,
@@ -228,13 +229,7 @@ codec_for_enum!(Cause {
     20 => Redriven,
     21 => Expired,
     22 => Aborted,
-    23 => Sent,
     24 => Duplicate,
-    25 => Refused,
-    26 => Purged,
-    27 => QueueCreated,
-    28 => QueueChanged,
-    29 => QueueDeleted,
     30 => Copied,
     31 => Distributed,
     32 => Skipped,
@@ -247,7 +242,7 @@ codec_for_enum!(Cause {
     39 => Returned,
     40 => Lost,
     41 => Salvaged,
-});
+} never Sent | Refused | Purged | QueueCreated | QueueChanged | QueueDeleted);
 
 /// Each run as its difference from the one before. The count's lowest bit says that it is ordered by id.
 impl Codec for SmallVec<[Run; 1]> {

@@ -11,11 +11,11 @@ const ENVELOPE: u8 = b'E';
 const RECEIPT: u8 = b'R';
 
 codec_for_struct!(Envelope { postmark, machine, contents });
-codec_for_struct!(Postmark { sender, stream, sequence, id });
+codec_for_struct!(Postmark { sender, stream, sequence, id, sent_at });
 codec_for_struct!(Letter { unsettled, queue, reach_by, expires_at, message });
 codec_for_struct!(Message { terms, metadata, body });
 codec_for_struct!(Receipt { postmark, verdict, kept_as });
-codec_for_struct!(Debt { incoming, queue, stream, sequence_lead, id_lead, loss });
+codec_for_struct!(Debt { incoming, queue, stream, sequence_lead, id_lead, sent_at, loss });
 codec_for_struct!(Window { unsettled, stretches });
 codec_for_struct!(Stretch { first, end, verdict });
 codec_for_enum!(Contents { 0 => Letter(letter), 1 => Thanks(id) });

@@ -127,6 +127,8 @@ named! {
         Rejected = "rejected",
         /// The store could not make room for it.
         Failure = "failure",
+        /// The other store has had its sequence number already, so its sender was rolled back or copied.
+        NumberReused = "number-reused",
     }
 }
 
@@ -149,6 +151,9 @@ impl Refusal {
             Refusal::Purged => "it was purged there",
             Refusal::Rejected => "it was dead-lettered there",
             Refusal::Failure => "the store could not make room for it",
+            Refusal::NumberReused => {
+                "its number had been used: the sender was rolled back or copied, and it may have arrived before that"
+            }
         }
     }
 }

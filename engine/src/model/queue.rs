@@ -205,6 +205,7 @@ pub(crate) struct StoreOptions {
 /// What the keys in a queue's values begin with. The store's own are the broker's, and have none.
 pub(crate) mod prefix {
     pub(crate) const CALL: &[u8] = b"c";
+    pub(crate) const FINGERPRINT: &[u8] = b"f";
     pub(crate) const MEMO: &[u8] = b"a";
     pub(crate) const RULE: &[u8] = b"r";
     pub(crate) const SESSION_STATE: &[u8] = b"s";

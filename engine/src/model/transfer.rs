@@ -15,6 +15,8 @@ pub(crate) struct Postmark {
     pub(crate) sequence: u64,
     /// The message's id at the sender.
     pub(crate) id: u64,
+    /// A sender that was rolled back or copied gives the same numbers again, but at another time.
+    pub(crate) sent_at: Millis,
 }
 
 /// Something for another store's [`Store::accept`](crate::Store::accept): a message, or the word
@@ -127,6 +129,7 @@ pub(crate) struct Debt {
     /// What the postmark's are ahead of the message's id here, wrapping.
     pub(crate) sequence_lead: u64,
     pub(crate) id_lead: u64,
+    pub(crate) sent_at: Millis,
     /// Once the message has left without being received: how.
     pub(crate) loss: Option<Refusal>,
 }
@@ -138,6 +141,7 @@ impl Debt {
             stream: self.stream,
             sequence: id.wrapping_add(self.sequence_lead),
             id: id.wrapping_add(self.id_lead),
+            sent_at: self.sent_at,
         }
     }
 }

@@ -110,8 +110,8 @@ fn an_unknown_flag_is_refused_and_not_passed_over() {
 #[test]
 fn an_unknown_kind_of_record_event_or_cause_stops_an_open_and_changes_nothing() {
     let events = |event: &[u8]| [&[2][..], &BORN_MILLIS.to_le_bytes()[..7], event].concat();
-    let unknown_cause = events(&[1, 4, 0, 0, 0, 42, 0, 0]);
-    for record in [b"\x03new".to_vec(), events(&[7, 0]), unknown_cause] {
+    let unknown_causes = [23, 25, 26, 27, 28, 29, 42].map(|cause| events(&[1, 4, 0, 0, 0, cause, 0, 0]));
+    for record in [b"\x03new".to_vec(), events(&[7, 0])].into_iter().chain(unknown_causes) {
         let (folder, mut batch) = (folder_with(&load("compacted")), restante_wal::Batch::new());
         let log = restante_wal::Options::new().recover(folder.path()).unwrap().finish().unwrap();
         batch.push(&record);

@@ -115,7 +115,7 @@ struct Run {
     held: Vec<Delivery>,
 }
 
-fn flip_a_bit_of(disk: &SimulatedDisk, body: &str) {
+pub fn flip_a_bit_of(disk: &SimulatedDisk, body: &str) {
     let flip = |bytes: &mut Vec<u8>| {
         bytes
             .windows(body.len())

@@ -59,7 +59,11 @@ pub fn load(fixture: &str) -> Files {
     files_in(&path_of(fixture)).into_iter().map(unpack).collect()
 }
 
+/// Only on request, so that a run of all the ignored tests leaves the fixtures alone.
 pub fn save(fixture: &str, files: &Files) {
+    if std::env::var("RESTANTE_WRITE_FIXTURES").is_err() {
+        return;
+    }
     let folder = path_of(fixture);
     if folder.exists() {
         fs::remove_dir_all(&folder).unwrap();

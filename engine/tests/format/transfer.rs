@@ -4,10 +4,10 @@ use restante::{Envelope, Message, QueueOptions, Receipt, Refusal, TransferOption
 
 use crate::support::*;
 
-/// A sender, stream 5, sequence number 6 and id 7.
-const POSTMARK: &[u8] = b"sixteen bytes id\x05\x06\x07";
+/// A sender, stream 5, sequence number 6, id 7, and sent at 9.
+const POSTMARK: &[u8] = b"sixteen bytes id\x05\x06\x07\x09";
 /// In the order of their tags.
-pub const REFUSALS: [Refusal; 16] = [
+pub const REFUSALS: [Refusal; 17] = [
     Refusal::QueueNotFound,
     Refusal::QueueFull,
     Refusal::Paused,
@@ -24,6 +24,7 @@ pub const REFUSALS: [Refusal; 16] = [
     Refusal::Expired,
     Refusal::Purged,
     Refusal::Rejected,
+    Refusal::NumberReused,
 ];
 
 /// To "orders" on "depot": "tea" with a label, priority 9 and a lock of a second.

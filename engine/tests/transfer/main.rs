@@ -7,5 +7,6 @@ mod delivery;
 mod destinations;
 mod managing;
 mod refusals;
+mod rollbacks;
 mod second_receipts;
 mod support;

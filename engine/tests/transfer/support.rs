@@ -67,6 +67,16 @@ impl Machine {
         self.tick();
     }
 
+    /// What a snapshot of its machine would start as.
+    pub fn copy(&self) -> Machine {
+        let disk = self.disk.duplicate(1);
+        Machine {
+            store: simulation::open(&self.options, &disk).unwrap(),
+            disk,
+            options: self.options.clone(),
+        }
+    }
+
     fn compact(&self) {
         let churn = self.create("churn", QueueOptions::new());
         for _ in 0..6 {

@@ -19,11 +19,15 @@ use crate::rules::send::Consignment;
 use crate::rules::{Step, keys};
 use crate::state::State;
 
+/// Each answer adds a fingerprint, and clears away up to this many that are needed no more.
+const FORGOTTEN_PER_ANSWER: usize = 256;
+
 pub(crate) fn name_of(sender: [u8; 16]) -> String {
     format!("{INCOMING_PREFIX}{:032x}", u128::from_be_bytes(sender))
 }
 
-/// The queue of the receipts that a store is owed. Its values are the windows of that store's streams.
+/// The queue of the receipts that a store is owed. Its values are the windows of that store's streams,
+/// and the fingerprints of the messages in those.
 pub(crate) fn queue(step: &mut Step<'_>, sender: [u8; 16]) -> Result<QueueRef> {
     super::queue(step, &name_of(sender), Kind::Incoming, None)
 }
@@ -42,6 +46,8 @@ pub(crate) fn sanitize(terms: &mut Terms) {
 pub(crate) struct Arrival {
     incoming: QueueId,
     postmark: Postmark,
+    /// Tells its message from another that is given the same number.
+    fingerprint: [u8; 4],
     window: Window,
     is_transactional: bool,
     expires_at: Millis,
@@ -57,19 +63,33 @@ impl Arrival {
         let mut window = stored.transpose().map_err(bad)?.unwrap_or_default();
         window.forget_below(letter.unsettled);
         let is_transactional = letter.message.terms.flags.has(Flags::TRANSACTIONAL);
-        Ok(Arrival { incoming, postmark, window, is_transactional, expires_at: letter.expires_at })
+        let stamp = crc32c::crc32c([postmark.id, postmark.sent_at].map(u64::to_le_bytes).as_flattened());
+        let fingerprint = crc32c::crc32c_append(stamp, &letter.message.body).to_le_bytes();
+        Ok(Arrival {
+            incoming,
+            postmark,
+            fingerprint,
+            window,
+            is_transactional,
+            expires_at: letter.expires_at,
+        })
     }
 
     /// The answer, if the letter has had one or must wait for it.
-    pub(crate) fn known_verdict(&self) -> Option<Verdict> {
-        self.window.answer(self.postmark.sequence, self.is_transactional)
+    pub(crate) fn known_verdict(&self, state: &State) -> Option<Verdict> {
+        let Postmark { stream, sequence, .. } = self.postmark;
+        let stored = || keys::get(&state.held, self.incoming, fingerprint_key(stream, sequence));
+        self.window.answer(sequence, self.is_transactional, || {
+            stored().is_some_and(|stored| *stored == self.fingerprint)
+        })
     }
 
     /// Gives the message what is left of its time to live, and the receipt that it will owe.
     pub(crate) fn prepare(&self, state: &State, queue: QueueId, consignment: &mut Consignment, now: Now) {
-        let (Postmark { stream, sequence, id, .. }, own_id) = (self.postmark, state.held.next_id);
+        let (Postmark { stream, sequence, id, sent_at, .. }, own_id) = (self.postmark, state.held.next_id);
         let (sequence_lead, id_lead) = (sequence.wrapping_sub(own_id), id.wrapping_sub(own_id));
-        let debt = Debt { incoming: self.incoming, queue, stream, sequence_lead, id_lead, loss: None };
+        let debt =
+            Debt { incoming: self.incoming, queue, stream, sequence_lead, id_lead, sent_at, loss: None };
         consignment.amend(|terms, remark| {
             terms.ttl = if self.expires_at == NEVER {
                 0
@@ -91,12 +111,27 @@ impl Arrival {
 
     /// Must be in the same record as the message, if that is stored.
     pub(crate) fn remember(mut self, step: &mut Step<'_>, verdict: Verdict) {
-        self.window.record(self.postmark.sequence, verdict);
-        step.emit(&Event::Set(
-            self.incoming,
-            Setting::Value(key_of(self.postmark), Some(self.window.to_bytes().into())),
-        ));
+        let Postmark { stream, sequence, .. } = self.postmark;
+        self.window.record(sequence, verdict);
+        let mut changes = vec![
+            (key_of(self.postmark), Some(self.window.to_bytes().into())),
+            (fingerprint_key(stream, sequence), Some(Bytes::copy_from_slice(&self.fingerprint))),
+        ];
+        let needed = fingerprint_key(stream, self.window.unsettled);
+        changes.extend(
+            (keys::values(&step.state.held, self.incoming).from(fingerprint_key(stream, 0)))
+                .take_while(|pair| pair.key < needed)
+                .take(FORGOTTEN_PER_ANSWER)
+                .map(|pair| (pair.key, None)),
+        );
+        for (key, value) in changes {
+            step.emit(&Event::Set(self.incoming, Setting::Value(key, value)));
+        }
     }
+}
+
+fn fingerprint_key(stream: u64, sequence: u64) -> Bytes {
+    prefix::key(prefix::FINGERPRINT, [stream, sequence].map(u64::to_be_bytes).as_flattened())
 }
 
 fn key_of(postmark: Postmark) -> Bytes {

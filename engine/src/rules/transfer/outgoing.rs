@@ -58,6 +58,7 @@ pub(crate) fn envelope(message: &StoredMessage, sender: [u8; 16], unsettled: u64
             stream: message.queue.id.family(),
             sequence: entry.arrival,
             id: entry.id,
+            sent_at: entry.sent_at,
         },
         machine: machine_of(message.queue()).to_owned(),
         contents: Contents::Letter(Box::new(letter)),
@@ -76,7 +77,7 @@ pub(crate) fn acknowledge(step: &mut Step<'_>, receipt: &Receipt) -> Option<Enve
     let machine = view.map_or("", |view| machine_of(&view.definition.name)).to_owned();
     if let Some(view) = view
         && let Some((place, entry)) = view.contents().find(postmark.id)
-        && entry.arrival == postmark.sequence
+        && (entry.arrival, entry.sent_at) == (postmark.sequence, postmark.sent_at)
     {
         let queue = view.id;
         for fate in fates(&step.state.held, view, (place, &entry), verdict, step.now).into_iter().flatten() {

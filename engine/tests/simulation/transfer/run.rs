@@ -14,8 +14,8 @@ use crate::machine::{Outcome, answer};
 
 const QUEUES: [&str; 3] = ["orders", "small", "strict"];
 const SMALL_TTL: Duration = Duration::from_secs(90);
-/// Far less than a record of each message would take.
-const REMEMBERED_BYTES_MAX: usize = 100;
+/// The text for a window and the last fingerprint. That of one more fingerprint would not fit.
+const REMEMBERED_BYTES_MAX: usize = 200;
 
 pub struct Run {
     chance: Rng,
