@@ -27,9 +27,7 @@ impl Extras {
     pub(super) fn apply(&mut self, setting: &Setting) -> Decoded<()> {
         match setting {
             Setting::Claims(claims) => self.claims.insert(claims),
-            Setting::Lapsed(digests) => {
-                digests.iter().try_for_each(|digest| self.claims.remove(*digest, 1, |_| {}))
-            }
+            Setting::Lapsed(digests) => self.claims.remove_each(&mut digests.clone()),
             Setting::Rule(name, filter) => {
                 self.apply(&Setting::Value(prefix::key(prefix::RULE, name), filter.clone().map(Bytes::from)))
             }

@@ -123,29 +123,39 @@ impl Contents {
     /// Takes the entries of the runs out of a place, and adds them to `taken`.
     #[inline]
     pub(super) fn take(&mut self, place: Place, runs: &[Run], taken: &mut Vec<Entry>) -> Decoded<()> {
-        for run in runs {
-            let (mut expected, mut as_expected) = (run.id, true);
-            let mut take = |entry: &Entry| {
-                as_expected &= entry.id == expected;
-                expected = expected.wrapping_add(1);
-                taken.extend_from_slice(std::slice::from_ref(entry));
-            };
-            run.gapless(place)
+        // Locks that were taken together lie together, whatever their ids.
+        let adjoin = |one: &Run, next: &Run| {
+            place == Place::Locked && next.key.rank == one.key.rank.wrapping_add(one.count.into())
+        };
+        for stretch in runs.chunk_by(adjoin) {
+            let (start, count) = (taken.len(), stretch.iter().map(|run| u64::from(run.count)).sum::<u64>());
+            let whole = Run { count: count.try_into().map_err(|_| MISPLACED)?, ..stretch[0] };
+            let mut take = |entry: &Entry| taken.extend_from_slice(std::slice::from_ref(entry));
+            (whole.gapless(place))
                 .try_for_each(|run| self.places[place as usize].remove(run.key, run.count, &mut take))?;
-            if !as_expected {
+            let mut entries = taken[start..].iter();
+            let mut has_its_ids = |run: &Run| {
+                (0..u64::from(run.count))
+                    .zip(&mut entries)
+                    .all(|(step, entry)| entry.id == run.id.wrapping_add(step))
+            };
+            if !stretch.iter().all(&mut has_its_ids) {
                 return Err(MISPLACED);
             }
         }
-        for entry in taken.iter().filter(|entry| entry.flags.has(NEEDS_CARE)) {
-            self.express = self.express.saturating_sub(entry.flags.has(Flags::EXPRESS).into());
-            if place == Place::Locked {
-                self.locked_suspects =
-                    self.locked_suspects.saturating_sub(entry.flags.has(Flags::SUSPECT).into());
-            } else if entry.flags.has(Flags::INDEXED) {
-                self.index.remove(Locator::new(place, entry).key(), 1, |_| {})?;
-            }
+        if taken.iter().any(|entry| entry.flags.has(NEEDS_CARE)) { self.forget(place, taken) } else { Ok(()) }
+    }
+
+    /// Takes entries that have left a place out of the counts and the index.
+    fn forget(&mut self, place: Place, entries: &[Entry]) -> Decoded<()> {
+        let with = |flag| entries.iter().filter(move |entry| entry.flags.has(flag));
+        self.express = self.express.saturating_sub(with(Flags::EXPRESS).count() as u64);
+        if place == Place::Locked {
+            self.locked_suspects = self.locked_suspects.saturating_sub(with(Flags::SUSPECT).count() as u64);
+            return Ok(());
         }
-        Ok(())
+        let keys = with(Flags::INDEXED).map(|entry| Locator::new(place, entry).key());
+        self.index.remove_each(&mut keys.collect::<SmallVec<[_; 2]>>())
     }
 
     /// Adds copies of the entries of the runs to `copies`.

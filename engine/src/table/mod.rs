@@ -7,6 +7,7 @@
 //! can skip most of the tree.
 
 mod cursor;
+mod leaf;
 mod node;
 mod page;
 #[cfg(test)]
@@ -115,6 +116,9 @@ pub(crate) trait Search<R: Row> {
     fn row(&mut self, row: &R);
 }
 
+/// For this many changes in the middle of one page, packing it anew beats a scan for each.
+const REPACK_ROWS_MIN: usize = if cfg!(test) { 3 } else { 6 };
+
 const DUPLICATE: Malformed = Malformed("two rows have one key");
 const ABSENT: Malformed = Malformed("a row is not where an event says it is");
 
@@ -207,7 +211,17 @@ impl<R: Row> Table<R> {
 
     /// Inserts rows in any order. Each stretch of neighbours takes one descent.
     #[inline]
-    pub(crate) fn insert(&mut self, mut rows: &[R]) -> Decoded<()> {
+    pub(crate) fn insert(&mut self, rows: &[R]) -> Decoded<()> {
+        // The first few tell whether they are scattered, at no cost to those that are not.
+        if rows.get(..REPACK_ROWS_MIN).is_some_and(|first| !first.is_sorted_by_key(R::key)) {
+            let mut sorted = rows.to_vec();
+            sorted.sort_unstable_by_key(R::key);
+            return self.insert_stretches(&sorted);
+        }
+        self.insert_stretches(rows)
+    }
+
+    fn insert_stretches(&mut self, mut rows: &[R]) -> Decoded<()> {
         while let Some((first, rest)) = rows.split_first() {
             if self.root.is_none() {
                 (self.root, rows) = (Some(Node::of_row(first)), rest);
@@ -235,6 +249,21 @@ impl<R: Row> Table<R> {
             if count > 0 {
                 key = next_page.and_then(|key| self.from(key).row().map(R::key)).ok_or(ABSENT)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Removes the rows with these keys.
+    pub(crate) fn remove_each(&mut self, keys: &mut [R::Key]) -> Decoded<()> {
+        keys.sort_unstable();
+        let mut keys = &*keys;
+        while let Some(first) = keys.first() {
+            self.edit(first, |leaf, end| {
+                let own = 1 + keys[1..].iter().take_while(|key| end.is_none_or(|end| *key < end)).count();
+                let (own, rest) = keys.split_at(if own < REPACK_ROWS_MIN { 1 } else { own });
+                keys = rest;
+                leaf.remove_each(own).map(|()| None)
+            })?;
         }
         Ok(())
     }

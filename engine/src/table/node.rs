@@ -1,18 +1,16 @@
-//! The tree over the pages: finding a page, editing it, and keeping sizes and summaries up to date.
+//! The tree over the pages: finding a page, and keeping sizes and summaries up to date.
 
 use std::sync::Arc;
 
-use super::page::{Gap, Page};
-use super::{ABSENT, DUPLICATE, Descent, Row, Search, Summary, Totals};
+use super::page::Page;
+use super::{Descent, Row, Search, Summary, Totals};
 use crate::format::codec::{Decoded, Input, Malformed};
 
 pub(super) const CHILDREN_MAX: usize = if cfg!(test) { 4 } else { 64 };
-const PAGE_ROWS_MAX: u64 = if cfg!(test) { 16 } else { 256 };
-const PAGE_BYTES_MAX: usize = 1000;
+pub(super) const PAGE_ROWS_MAX: u64 = if cfg!(test) { 16 } else { 256 };
+pub(super) const PAGE_BYTES_MAX: usize = 1000;
 /// Two neighbours that together would be no fuller than this become one.
 const MERGE_PERCENT: usize = 50;
-/// A stream of inserts into the middle of a page, this far in, gets a page end to append to.
-const STREAM_ROWS_MIN: u64 = PAGE_ROWS_MAX / 8;
 
 #[derive(Clone)]
 pub(super) struct Node<R: Row> {
@@ -66,7 +64,7 @@ impl<R: Row> Node<R> {
         Node::of_kind(Kind::Branch(nodes.into_iter().map(Child::new).collect()))
     }
 
-    fn of_kind(kind: Kind<R>) -> Node<R> {
+    pub(super) fn of_kind(kind: Kind<R>) -> Node<R> {
         let mut node = Node { totals: Totals::default(), summary: R::Summary::default(), kind };
         node.recount();
         node
@@ -104,12 +102,12 @@ impl<R: Row> Node<R> {
     }
 
     #[inline]
-    fn memory_of(page: &Page<R>) -> u64 {
+    pub(super) fn memory_of(page: &Page<R>) -> u64 {
         (size_of::<Node<R>>() + page.packed.capacity() + page.first.heap_bytes()) as u64
     }
 
     /// Makes the totals and the summary exact.
-    fn recount(&mut self) {
+    pub(super) fn recount(&mut self) {
         let (mut totals, mut summary) = (Totals::default(), R::Summary::default());
         match &self.kind {
             Kind::Leaf(page) => {
@@ -328,138 +326,5 @@ impl<R: Row> Node<R> {
             _ => unreachable!("siblings have the same height"),
         }
         self.recount();
-    }
-
-    #[inline]
-    fn page_to_edit(kind: &mut Kind<R>) -> &mut Page<R> {
-        let Kind::Leaf(page) = kind else { unreachable!("edits end at a leaf") };
-        page.addresses = Default::default();
-        page
-    }
-
-    /// Inserts the first row into this leaf, and those after it that go on upwards and stay below `end`.
-    #[inline]
-    pub(super) fn insert(&mut self, rows: &mut &[R], end: Option<&R::Key>) -> Decoded<Split<R>> {
-        let Page { last, packed, start, .. } = Node::page_to_edit(&mut self.kind);
-        if rows[0].key() <= last.key() {
-            let row = rows.split_off_first().expect("there is a first row");
-            return self.insert_within(row);
-        }
-        // A queue that stays short never fills its page, so the bytes of popped rows are reclaimed here.
-        if *start > PAGE_BYTES_MAX / 2 {
-            packed.drain(..std::mem::take(start));
-        }
-        let (mut before, mut appended) = (&*last, 0);
-        let (mut summary, mut weight) = (self.summary, 0);
-        for row in rows.iter().take(PAGE_ROWS_MAX.saturating_sub(self.totals.rows) as usize) {
-            if packed.len() - *start >= PAGE_BYTES_MAX || end.is_some_and(|end| row.key() >= *end) {
-                break;
-            } else if !row.encode_continuation(before, packed) {
-                if row.key() <= before.key() {
-                    break;
-                }
-                row.encode(before, packed);
-                summary.add(before);
-                summary.add(row);
-            }
-            (before, appended, weight) = (row, appended + 1, weight + row.weight());
-        }
-        summary.add(before);
-        let (taken, rest) = rows.split_at(appended.max(1));
-        *rows = rest;
-        let page = Node::page_to_edit(&mut self.kind);
-        let right = if appended == 0 {
-            page.shrink();
-            Some(Node::of_row(&taken[0]))
-        } else {
-            page.last.clone_from(&taken[appended - 1]);
-            None
-        };
-        let memory_bytes = Node::memory_of(page);
-        self.totals = Totals {
-            rows: self.totals.rows + appended as u64,
-            weight: self.totals.weight + weight,
-            memory_bytes,
-        };
-        self.summary = summary;
-        Ok(right)
-    }
-
-    #[inline(never)]
-    fn insert_within(&mut self, row: &R) -> Decoded<Split<R>> {
-        let page = Node::page_to_edit(&mut self.kind);
-        let key = row.key();
-        let mut split_after = None;
-        (self.totals.rows, self.totals.weight) = (self.totals.rows + 1, self.totals.weight + row.weight());
-        self.summary.add(row);
-        if key < page.first.key() {
-            page.push_front(row.clone());
-        } else {
-            let gap = page.gap(|row, _| row.key() >= key);
-            let mut walk = page.walk_from(&gap);
-            if key == page.first.key() || !walk.advance() || walk.row.key() == key {
-                return Err(DUPLICATE);
-            }
-            let (end, after) = (page.offset_of(&walk), walk.row);
-            page.replace(gap.offset..end, &gap.before, [row, &after]);
-            split_after = (gap.rows >= STREAM_ROWS_MIN && row.extends(&gap.before)).then_some(gap.rows + 1);
-        }
-        self.totals.memory_bytes = Node::memory_of(page);
-        let too_full = self.totals.rows > PAGE_ROWS_MAX || page.packed_bytes() > PAGE_BYTES_MAX;
-        let Some(rows) = split_after.or(too_full.then_some(self.totals.rows / 2)) else { return Ok(None) };
-        let right = page.split_off(page.gap(|_, before| before >= rows));
-        self.recount();
-        Ok(Some(Arc::new(Node::of_kind(Kind::Leaf(right)))))
-    }
-
-    /// Removes up to `count` rows from `key` on, as far as this leaf reaches.
-    #[inline]
-    pub(super) fn remove(
-        &mut self,
-        key: &R::Key,
-        count: &mut u32,
-        taken: &mut impl FnMut(&R),
-    ) -> Decoded<()> {
-        let page = Node::page_to_edit(&mut self.kind);
-        if *key != page.first.key() {
-            return self.remove_within(key, count, taken);
-        }
-        let rows = u64::from(*count).min(self.totals.rows);
-        let mut weight = 0;
-        page.pop(rows, |row| {
-            weight += row.weight();
-            taken(row);
-        });
-        (self.totals.rows, self.totals.weight) = (self.totals.rows - rows, self.totals.weight - weight);
-        *count -= rows as u32;
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn remove_within(&mut self, key: &R::Key, count: &mut u32, taken: &mut impl FnMut(&R)) -> Decoded<()> {
-        let page = Node::page_to_edit(&mut self.kind);
-        let totals = &mut self.totals;
-        let mut take = |row: &R| {
-            (totals.rows, totals.weight) = (totals.rows - 1, totals.weight - row.weight());
-            *count -= 1;
-            taken(row);
-            *count > 0
-        };
-        let gap: Gap<R> = page.gap(|row, _| row.key() >= *key);
-        let mut walk = page.walk_from(&gap);
-        if !walk.advance() || walk.row.key() != *key {
-            return Err(ABSENT);
-        }
-        while take(&walk.row) && walk.advance() {}
-        let after = walk.advance().then(|| walk.row.clone());
-        page.replace(gap.offset..page.offset_of(&walk), &gap.before, &after);
-        if after.is_none() {
-            page.last = gap.before;
-        }
-        if page.packed.capacity() > 4 * page.packed_bytes() + 64 {
-            page.shrink();
-        }
-        self.totals.memory_bytes = Node::memory_of(page);
-        Ok(())
     }
 }

@@ -65,6 +65,18 @@ impl<R: Row> Page<R> {
         Page { first: row.clone(), last: row, packed: Vec::new(), start: 0, addresses: Default::default() }
     }
 
+    /// `None` if there are no rows.
+    pub(super) fn of_rows(rows: &[R], bytes_expected: usize) -> Option<Page<R>> {
+        let mut page = Page::new(rows.first()?.clone());
+        page.packed.reserve_exact(bytes_expected);
+        rows.windows(2).for_each(|pair| pair[1].encode(&pair[0], &mut page.packed));
+        page.last.clone_from(rows.last()?);
+        if page.packed.capacity() > page.packed.len() + GROWTH_BYTES {
+            page.shrink();
+        }
+        Some(page)
+    }
+
     pub(crate) fn address(&self, line: usize) -> u64 {
         self.addresses[line].load(Relaxed)
     }

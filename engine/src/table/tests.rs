@@ -53,8 +53,22 @@ impl Row for Pair {
 
 #[derive(Clone, Debug)]
 enum Operation {
-    Insert { first: u64, count: u64, stride: u64, value: u64 },
-    Remove { from: u64, count: usize },
+    Insert {
+        first: u64,
+        count: u64,
+        stride: u64,
+        value: u64,
+    },
+    Remove {
+        from: u64,
+        count: usize,
+    },
+    InsertEach(Vec<u64>),
+    /// From a key on, those whose bits are set.
+    RemoveEach {
+        from: u64,
+        chosen: u64,
+    },
     SweepAbove(u64),
     Reload,
 }
@@ -64,6 +78,9 @@ fn operation() -> impl Strategy<Value = Operation> {
         6 => (0..2000u64, 1..80u64, 1..4u64, 0..1000u64)
             .prop_map(|(first, count, stride, value)| Operation::Insert { first, count, stride, value }),
         6 => (0..2000u64, 1..60usize).prop_map(|(from, count)| Operation::Remove { from, count }),
+        3 => (0..2000u64, prop::collection::vec(0..200u64, 1..60))
+            .prop_map(|(first, steps)| Operation::InsertEach(steps.iter().map(|step| first + step).collect())),
+        3 => (0..2000u64, any::<u64>()).prop_map(|(from, chosen)| Operation::RemoveEach { from, chosen }),
         1 => (700..1000u64).prop_map(Operation::SweepAbove),
         1 => Just(Operation::Reload),
     ]
@@ -85,6 +102,17 @@ fn perform(operation: Operation, table: &mut Table<Pair>, model: &mut BTreeMap<u
             table.remove(first.0, expected.len() as u32, |row| taken.push(row.clone())).unwrap();
             assert_eq!(taken, expected);
             model.retain(|key, _| !expected.iter().any(|row| row.0 == *key));
+        }
+        Operation::InsertEach(mut keys) => {
+            keys.retain(|key| !model.contains_key(key) && model.insert(*key, key % 1000).is_none());
+            table.insert(&Vec::from_iter(keys.iter().map(|key| Pair(*key, key % 1000)))).unwrap();
+        }
+        Operation::RemoveEach { from, chosen } => {
+            let keys = model.range(from..).zip(0..64).filter(|(_, bit)| chosen >> bit & 1 == 1);
+            let mut keys: Vec<u64> = keys.map(|((key, _), _)| *key).collect();
+            keys.reverse();
+            model.retain(|key, _| !keys.contains(key));
+            table.remove_each(&mut keys).unwrap();
         }
         Operation::SweepAbove(limit) => {
             while table.summary().0 > limit {
@@ -167,6 +195,9 @@ fn a_duplicate_key_and_an_absent_one_are_errors() {
     for key in (2..200).step_by(2) {
         assert_eq!(table().insert(&[Pair(key, 1)]), Err(DUPLICATE));
         assert_eq!(table().remove(key + 1, 1, |_| {}), Err(ABSENT));
+        assert_eq!(table().insert(&[key - 1, key, key + 1].map(|key| Pair(key, 1))), Err(DUPLICATE));
+        assert_eq!(table().remove_each(&mut [key, key + 1, key + 2]), Err(ABSENT));
+        assert_eq!(table().remove_each(&mut [key, key, key]), Err(ABSENT));
     }
     assert_eq!(table().remove(190, 6, |_| {}), Err(ABSENT));
 }
