@@ -46,7 +46,11 @@ pub(super) struct State {
 impl State {
     /// Whether there is work that no waiting thread is sure to do.
     pub(super) fn needs_flusher(&self) -> bool {
-        !self.wakers.is_empty() || (self.tail.holds(EAGER_BYTES) && self.callers[self.turn] == 0)
+        !self.wakers.is_empty() || self.has_much_unawaited()
+    }
+
+    fn has_much_unawaited(&self) -> bool {
+        self.tail.holds(EAGER_BYTES) && self.callers[self.turn] == 0
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -148,7 +152,7 @@ impl Group {
         } else if state.closed {
             return Err(Error::Closed);
         }
-        let eager = state.writer.is_some() && state.tail.holds(EAGER_BYTES);
+        let eager = state.writer.is_some() && state.has_much_unawaited();
         let span = self.append_locked(&mut state, batches, bytes as u32);
         if eager || state.flusher == Flusher::Asleep {
             self.ring_flusher(state);
@@ -189,6 +193,10 @@ impl Group {
             return Ok(());
         }
         let mut state = self.state();
+        // A caller that is counted must stay to lead, or the flusher would leave a frame to nobody.
+        if let Some(outcome) = self.outcome(&state, position) {
+            return outcome;
+        }
         let group = state.group_of(position);
         state.callers[group] += 1;
         let mut yields = 0;

@@ -1,14 +1,15 @@
 //! How long a leader waits for the writers that it expects.
 //!
 //! Callers in a loop fall into two groups that take turns, so each waits two flushes. A short wait
-//! for those whom the last flush released joins the groups, and pays wherever they are back in a
-//! small share of a flush. Where they are not, the attempts become rare.
+//! for those whom the last flush released joins the groups, and pays wherever they are back in
+//! less than a flush. Where they are not, the attempts become rare.
 
 use std::time::{Duration, Instant};
 
 use crate::sync::now;
 
-const FLUSH_SHARE: u32 = 4;
+/// Of a flush time.
+const HOLD_PERCENT: u32 = 75;
 const HOLD_MAX: Duration = Duration::from_millis(2);
 const PAUSE_MAX: u32 = 256;
 
@@ -33,7 +34,7 @@ impl Hold {
         self.flush_time = Some(flush_time);
         self.expected = callers;
         self.paused = self.paused.saturating_sub(1);
-        self.until = (self.paused == 0).then(|| now + (flush_time / FLUSH_SHARE).min(HOLD_MAX));
+        self.until = (self.paused == 0).then(|| now + (flush_time * HOLD_PERCENT / 100).min(HOLD_MAX));
         took
     }
 
