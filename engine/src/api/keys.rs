@@ -38,7 +38,7 @@ impl Keys {
     pub fn get(&self, key: impl AsRef<[u8]>) -> Pending<Option<Bytes>> {
         let key = Bytes::copy_from_slice(key.as_ref());
         Pending::new(self.store.handle.call(Urgency::Look, &(), move |turn, ()| {
-            turn.reply(Ok(keys::get(&turn.state().held, QueueId::STORE, key)))
+            turn.reply_about(&key, keys::get(&turn.state().held, QueueId::STORE, key.clone()))
         }))
     }
 

@@ -60,6 +60,7 @@ use crate::model::error::{Error, Result};
 use crate::model::queue::QueueId;
 use crate::model::time::{Millis, Now};
 use crate::rules::Transcript;
+use crate::state::KEY_GROUPS;
 use crate::state::{IdRange, State};
 use crate::storage::Locations;
 use crate::storage::cache::Cache;
@@ -121,6 +122,8 @@ struct Core {
     afterwards: Afterwards,
     /// The entries that became ready other than by a send, and how far the log must be durable for that to stand.
     returned: (IdRange, Position),
+    /// For each group of keys: where the last record that changed one of them ends.
+    keys_changed: [Position; KEY_GROUPS],
     /// Where the last record with a send ends.
     stored: Position,
     /// Reservations of ids that may not be durable yet: the first id of each, and where its record ends.

@@ -22,6 +22,7 @@ use super::{Core, Driver, Mode, Settings, Urgency, lock, sync};
 use crate::model::error::{Error, Result};
 use crate::model::time::{Millis, Now};
 use crate::rules::lifecycle;
+use crate::state::KEY_GROUPS;
 use crate::state::Snapshot;
 use crate::storage::cache::Cache;
 use crate::storage::restart::{self, READ_ONLY_ATTEMPTS, Restarted};
@@ -94,6 +95,7 @@ impl Handle {
             batch: Batch::new(),
             afterwards: Default::default(),
             returned: Default::default(),
+            keys_changed: [Position::ZERO; KEY_GROUPS],
             stored: Position::ZERO,
             reservations: VecDeque::new(),
             timer_due: Now::default(),

@@ -33,6 +33,8 @@ pub(crate) struct Parcel {
     /// For messages that are passed on.
     pub(super) dispatch: Option<Box<Dispatch>>,
     head: Vec<u8>,
+    /// That of the last message, which the next may share.
+    session: Option<Arc<Remark>>,
 }
 
 impl Parcel {
@@ -94,13 +96,11 @@ impl Parcel {
             .as_ref()
             .and_then(|metadata| metadata.session_id.as_deref())
             .filter(|_| remote.is_none());
-        let session = session.map(|name| {
-            Arc::new(Remark {
-                session: Some(SessionTag { number: 0, name: name.into() }),
-                ..Remark::default()
-            })
-        });
-        self.consignment.push(target, message.terms, remote.or(session.as_ref()), bytes as u32);
+        if session != self.session.as_ref().and_then(|remark| Some(&*remark.session.as_ref()?.name)) {
+            let tag = |name: &str| Some(SessionTag { number: 0, name: name.into() });
+            self.session = session.map(|name| Arc::new(Remark { session: tag(name), ..Remark::default() }));
+        }
+        self.consignment.push(target, message.terms, remote.or(self.session.as_ref()), bytes as u32);
         let Some(metadata) = &message.metadata else {
             return self.bodies.push_joined(&[kind::BODY], &message.body);
         };

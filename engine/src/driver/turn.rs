@@ -116,6 +116,10 @@ impl<'a> Turn<'a> {
             }
             core.returned = (ids, span.end);
         }
+        while let changed @ 1.. = core.state.effects.changed_keys {
+            core.keys_changed[changed.trailing_zeros() as usize] = span.end;
+            core.state.effects.changed_keys = changed & (changed - 1);
+        }
         if span.end >= core.keeper_due {
             core.keeper_due = Position::from(u64::MAX);
             self.later(|driver| driver.keeper.ring());
@@ -130,6 +134,11 @@ impl<'a> Turn<'a> {
             Ok(span) => Reply::after(result, &self.driver.log, span.end),
             Err(error) => Reply::at_once(Err(error)),
         }
+    }
+
+    /// Answers with what depends on one key's value alone, once that is durable.
+    pub(crate) fn reply_about<T>(&self, key: &[u8], answer: T) -> Reply<T> {
+        Reply::after(Ok(answer), &self.driver.log, self.core.keys_changed[crate::state::key_group(key)])
     }
 
     pub(super) fn later(&mut self, task: impl FnOnce(&Driver) + Send + 'static) {

@@ -104,8 +104,9 @@ impl Router {
     pub(crate) fn route(&self, facts: &Facts<'_>) -> SmallVec<[Route; 4]> {
         let mut routes: SmallVec<_> =
             self.unfiltered.iter().map(|queue| Route { queue: *queue, failure: None }).collect();
-        let names = facts.metadata.into_iter().flat_map(|metadata| metadata.properties.keys());
-        let shelves = names.map(String::as_str).chain([""]).filter_map(|name| self.filed.get(name));
+        let names =
+            facts.metadata.into_iter().flat_map(|metadata| metadata.properties.iter().map(|(name, _)| name));
+        let shelves = names.chain([""]).filter_map(|name| self.filed.get(name));
         for (fields, buckets) in shelves.flatten() {
             let rules = key_of(fields.iter().map(|field| facts.get(field))).and_then(|key| buckets.get(&key));
             for ((queue, rule), filter) in rules.into_iter().flatten() {

@@ -5,14 +5,18 @@ use std::time::{Duration, SystemTime};
 use bytes::{Buf, Bytes};
 
 use super::codec::{
-    Codec, Decoded, Input, Malformed, OUT_OF_RANGE, codec_for_enum, codec_for_struct, put_optional_text,
+    Codec, Decoded, Input, Malformed, OUT_OF_RANGE, codec_for_enum, codec_for_struct, put_bytes,
+    put_optional_text, put_varint,
 };
 use super::kind;
 use crate::model::message::{Metadata, Value};
 use crate::model::note::{self, Tags};
+use crate::model::properties::Properties;
 
 /// What a record takes beyond the size that its entry shows.
 pub(crate) const KIND_BYTES: u32 = 1;
+/// A count is not trusted with more memory than this many take.
+const PROPERTIES_RESERVED_MAX: usize = 256;
 
 /// The start of a record with metadata. The body goes after it.
 pub(crate) fn encode_head(metadata: &Metadata, out: &mut Vec<u8>) {
@@ -77,6 +81,30 @@ codec_for_struct!(Metadata {
     header,
     properties
 });
+impl Codec for Properties {
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_varint(out, self.iter().len() as u64);
+        for (name, value) in self.iter() {
+            put_bytes(out, name.as_bytes());
+            value.encode(out);
+        }
+    }
+
+    fn decode(input: &mut Input<'_>) -> Decoded<Properties> {
+        let count = input.count()?;
+        let (mut properties, mut before) =
+            (Properties::with_capacity(count.min(PROPERTIES_RESERVED_MAX)), None);
+        for _ in 0..count {
+            let name = input.text()?;
+            if before.replace(name).is_some_and(|before| before >= name) {
+                return Err(Malformed("properties are out of order"));
+            }
+            properties.set(name, input.get()?);
+        }
+        Ok(properties)
+    }
+}
+
 codec_for_enum!(Value {
     0 => Text(text),
     1 => Integer(integer),

@@ -1,12 +1,12 @@
 //! A message as its sender makes it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
 use super::entry::Flags;
+use super::properties::Properties;
 use super::time::{self, Lease, Millis};
 
 pub(crate) const PRIORITY_DEFAULT: u32 = 3;
@@ -54,7 +54,7 @@ pub(crate) struct Metadata {
     pub(crate) content_type: Option<String>,
     pub(crate) session_id: Option<String>,
     pub(crate) header: Option<Bytes>,
-    pub(crate) properties: BTreeMap<String, Value>,
+    pub(crate) properties: Properties,
 }
 
 impl Message {
@@ -173,8 +173,8 @@ impl Message {
     }
 
     /// Adds a property, or replaces the one of that name.
-    pub fn property(self, name: impl Into<String>, value: impl Into<Value>) -> Message {
-        self.with(|metadata| drop(metadata.properties.insert(name.into(), value.into())))
+    pub fn property(self, name: impl AsRef<str>, value: impl Into<Value>) -> Message {
+        self.with(|metadata| metadata.properties.set(name.as_ref(), value.into()))
     }
 
     fn flag(mut self, flag: Flags) -> Message {

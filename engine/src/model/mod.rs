@@ -12,6 +12,7 @@ pub(crate) mod message;
 mod named;
 pub(crate) mod note;
 pub(crate) mod options;
+pub(crate) mod properties;
 pub(crate) mod queue;
 pub(crate) mod remark;
 pub(crate) mod report;

@@ -245,10 +245,7 @@ impl StoredMessage {
 
     /// Its properties, in order of names.
     pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.metadata
-            .iter()
-            .flat_map(|metadata| &metadata.properties)
-            .map(|(name, value)| (name.as_str(), value))
+        self.metadata.iter().flat_map(|metadata| metadata.properties.iter())
     }
 
     /// A message to send that has the same body, priority and all else that its sender set, but no delay.

@@ -165,7 +165,7 @@ impl State {
                     .map_err(|_| Malformed("a rule's filter is bad"))?;
                 self.relays.set_rule(self.held.families.view(id).ok_or(NO_QUEUE)?, name, filter);
             }
-            Setting::Value(..) => {}
+            Setting::Value(key, _) => self.effects.changed_keys |= 1 << super::key_group(key),
         }
         Ok(())
     }

@@ -100,6 +100,8 @@ pub(crate) struct Effects {
     pub(crate) written_off: bool,
     /// Covers the entries that became ready other than by a send.
     pub(crate) returned: IdRange,
+    /// A bit for each [`key_group`] in which a value has changed.
+    pub(crate) changed_keys: u64,
     /// Freeing a large queue takes long, so it is left to be done outside the lock.
     pub(crate) garbage: Vec<Garbage>,
 }
@@ -112,6 +114,12 @@ pub(crate) struct Owed {
     pub(crate) to: To,
 }
 
+pub(crate) const KEY_GROUPS: usize = u64::BITS as usize;
+
+pub(crate) fn key_group(key: &[u8]) -> usize {
+    xxhash_rust::xxh3::xxh3_64(key) as usize % KEY_GROUPS
+}
+
 pub(crate) type Garbage = Box<dyn Send>;
 
 impl Effects {
@@ -121,7 +129,7 @@ impl Effects {
         self.departed.clear();
         self.copied.clear();
         self.owed.clear();
-        self.written_off = false;
+        (self.written_off, self.changed_keys) = (false, 0);
         self.garbage.clear();
         self.returned = IdRange::default();
     }

@@ -99,3 +99,17 @@ fn a_value_is_not_shown_before_it_is_on_disk() {
     drop(stall);
     assert_eq!(got.wait().unwrap().unwrap(), "1");
 }
+
+#[test]
+fn a_deletion_is_not_shown_before_it_is_on_disk_and_a_settled_value_waits_for_no_other_write() {
+    let world = World::new(Way::Plain);
+    let keys = world.store.keys();
+    keys.put("a", "1").wait().unwrap();
+    let stall = world.gates.writes.stall();
+    let mut created = world.store.create_queue("other", restante::QueueOptions::new());
+    assert_eq!(keys.get("a").wait().unwrap().unwrap(), "1");
+    let (mut deleted, mut got) = (keys.delete("a"), keys.get("a"));
+    assert!(is_waiting(&mut created) && is_waiting(&mut deleted) && is_waiting(&mut got));
+    drop(stall);
+    assert_eq!(got.wait().unwrap(), None);
+}

@@ -11,7 +11,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use bytes::Bytes;
-use parking_lot::Mutex;
 
 use self::cold::Cold;
 use self::group_commit::GroupCommit;
@@ -30,8 +29,9 @@ pub const DURABLE: Open<dyn Store> =
 pub const COLD: Open<dyn Store> = |folder, workload| Ok(Box::new(Cold::open(folder, workload)?));
 /// For replicated queues: three logs, of which two must confirm a send, a lock and a completion.
 pub const REPLICATED: Open<dyn Store> = |folder, workload| Ok(Box::new(Replicas::create(folder, workload)?));
-/// For express messages: the copy and the checksum, with no write.
-pub const VOLATILE: Open<dyn Store> = |_, _| Ok(Box::new(Volatile::default()));
+/// For express messages: a send is only the copy and the checksum. A completion is durable, as ever.
+pub const VOLATILE: Open<dyn Store> =
+    |folder, workload| Ok(Box::new(Volatile(GroupCommit::create(&folder.join("log"), workload)?)));
 
 /// What is written for a lock or a completion, however many messages that has.
 static MARK: [Bytes; 1] = [Bytes::from_static(&[1; 8])];
@@ -73,13 +73,15 @@ impl Store for Replicas {
     }
 }
 
-#[derive(Default)]
-struct Volatile(Mutex<Vec<u8>>);
+struct Volatile(GroupCommit);
 
 impl Store for Volatile {
     fn client(&self, _number: usize) -> Result<Box<dyn Client + '_>> {
-        Ok(client(false, |parts| {
-            let mut buffer = self.0.lock();
+        let mut buffer = Vec::new();
+        Ok(client(false, move |parts| {
+            if parts == MARK {
+                return self.0.commit(parts);
+            }
             buffer.clear();
             parts.iter().for_each(|part| buffer.extend_from_slice(part));
             black_box(crc32c::crc32c(&buffer));

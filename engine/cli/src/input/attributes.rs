@@ -101,8 +101,10 @@ impl Attributes {
             warn_of_express();
             message = message.express();
         }
-        let properties = defaults.properties.iter().cloned().chain(self.properties);
-        properties.fold(message, |message, (name, value)| message.property(name, value))
+        for (name, value) in &defaults.properties {
+            message = message.property(name, value.clone());
+        }
+        self.properties.into_iter().fold(message, |message, (name, value)| message.property(name, value))
     }
 
     /// Roughly the memory that these add to each message.
