@@ -64,11 +64,11 @@ pub(crate) struct Jobs {
 }
 
 impl Jobs {
-    pub(crate) fn add(&mut self, QueueStats { held, ready_by_priority, .. }: &QueueStats, are_buried: bool) {
-        if are_buried {
-            self.buried += held.total();
-            return;
-        }
+    pub(crate) fn add_buried(&mut self, dead_letters: &QueueStats) {
+        self.buried += dead_letters.held.total();
+    }
+
+    pub(crate) fn add(&mut self, QueueStats { held, ready_by_priority, .. }: &QueueStats) {
         let urgent = ready_by_priority.iter().filter(|(priority, _)| job::flip(*priority) < URGENT_BELOW);
         self.urgent += urgent.map(|(_, count)| count).sum::<u64>();
         self.ready += held.ready;
@@ -131,8 +131,8 @@ pub(crate) fn of_job(message: &StoredMessage, place: &Whereabouts, ttr: Duration
 
 pub(crate) fn of_tube(own: &QueueStats, buried: &QueueStats, counts: &Counts) -> String {
     let (mut jobs, mut yaml) = (Jobs::default(), Yaml::new());
-    jobs.add(own, false);
-    jobs.add(buried, true);
+    jobs.add(own);
+    jobs.add_buried(buried);
     yaml.put("name", &own.name).jobs(&jobs).count("total-jobs", &counts.jobs);
     yaml.count("current-using", &counts.using).count("current-watching", &counts.watching);
     yaml.count("current-waiting", &counts.waiting);

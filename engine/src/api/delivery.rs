@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use super::settle;
-use crate::driver::handout::{Claim, Handout};
+use crate::driver::handout::{Grant, Handout};
 use crate::model::time;
 use crate::{Pending, Result, Settlement, StoredMessage, Token};
 
@@ -50,14 +50,14 @@ impl Delivery {
     }
 
     #[inline]
-    fn claim(&self) -> &Claim {
-        self.handout.claim.as_ref().expect("a receive's messages are locked")
+    fn grant(&self) -> &Grant {
+        self.handout.grant.as_ref().expect("a receive's messages are locked")
     }
 
     /// Settles this delivery through the [`Store`](crate::Store), from anywhere.
     #[inline]
     pub fn token(&self) -> Token {
-        self.lock_token(self.claim().epoch)
+        self.lock_token(self.grant().epoch)
     }
 
     /// Which delivery of the message this is, from 1. Only failed ones count before it.
@@ -99,12 +99,12 @@ impl Delivery {
     /// Ends the delivery. It fails with [`Error::LockLost`](crate::Error::LockLost) if the lock has ended.
     #[inline]
     pub fn settle(&self, settlement: Settlement) -> Pending<()> {
-        settle::settle(&self.claim().seat.handle, [self.token()], settlement)
+        settle::settle(&self.grant().seat.handle, [self.token()], settlement)
     }
 
     /// Makes the lock last as long from now as it did at first.
     pub fn renew(&self) -> Pending<()> {
-        settle::renew(&self.claim().seat.handle, [self.token()])
+        settle::renew(&self.grant().seat.handle, [self.token()])
     }
 }
 
@@ -121,7 +121,7 @@ impl fmt::Debug for Delivery {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Delivery")
-            .field("receiver", &self.claim().seat.name)
+            .field("receiver", &self.grant().seat.name)
             .field("message", &**self)
             .finish()
     }

@@ -3,7 +3,7 @@
 use crate::driver::reply::Reply;
 use crate::driver::{Driver, Urgency};
 use crate::rules::fate::Ending;
-use crate::rules::settle::{self, Verdict};
+use crate::rules::settle::{self, Ruling};
 use crate::{Pending, Settlement, Token};
 
 /// `tokens` must be sorted.
@@ -18,7 +18,7 @@ pub(super) fn settle(
     }
     Pending::new(driver.call(Urgency::Settlement, &(), move |turn, ()| {
         let settled =
-            settle::pass(&mut turn.step(), tokens.as_ref(), Verdict::End(Ending::settled(&settlement)));
+            settle::pass(&mut turn.step(), tokens.as_ref(), Ruling::End(Ending::settled(&settlement)));
         turn.reply(settled)
     }))
 }
@@ -26,7 +26,7 @@ pub(super) fn settle(
 /// `tokens` must be sorted.
 pub(super) fn renew(driver: &Driver, tokens: impl AsRef<[Token]> + Send + 'static) -> Pending<()> {
     Pending::new(driver.call(Urgency::Settlement, &(), move |turn, ()| {
-        match settle::pass(&mut turn.step(), tokens.as_ref(), Verdict::Renew) {
+        match settle::pass(&mut turn.step(), tokens.as_ref(), Ruling::Renew) {
             // No lock outlives a crash, so there is nothing to wait for.
             Ok(()) => Reply::at_once(Ok(())),
             Err(refusal) => turn.reply(Err(refusal)),

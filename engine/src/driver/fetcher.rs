@@ -3,17 +3,17 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 
-use crossbeam_channel::{Receiver, Sender};
 use restante_wal::{Log, Position};
 
 use super::handout::Handout;
+use super::inbox::Inbox;
 use super::read_ahead::{Guess, Guessed};
 use super::reply::{Promise, Reply};
 use super::{Driver, lock};
 use crate::model::entry::{DAMAGED, Place};
 use crate::model::error::{Error, Result};
 use crate::model::stored::StoredMessage;
-use crate::rules::settle::Verdict;
+use crate::rules::settle::Ruling;
 use crate::storage::bodies::{Bodies, Found, Need};
 use crate::storage::{Class, Locations, cache};
 
@@ -41,9 +41,7 @@ struct Errand {
 }
 
 pub(super) struct Fetcher {
-    /// `None` once the store has closed.
-    requests: Mutex<Option<Sender<Request>>>,
-    inbox: Receiver<Request>,
+    inbox: Inbox<Request>,
     bodies: Mutex<Bodies>,
     /// Held for reading while bodies are read, so that upkeep can wait for that before it frees a file.
     pub(super) pins: RwLock<()>,
@@ -51,14 +49,12 @@ pub(super) struct Fetcher {
 
 impl Fetcher {
     pub(super) fn new(log: &Log, cache_bytes: usize) -> Fetcher {
-        let (requests, inbox) = crossbeam_channel::unbounded();
         let bodies = Mutex::new(Bodies::new(log, cache_bytes));
-        Fetcher { requests: Mutex::new(Some(requests)), inbox, bodies, pins: RwLock::new(()) }
+        Fetcher { inbox: Inbox::new(), bodies, pins: RwLock::new(()) }
     }
 
-    /// Lets the thread end once it has answered what it was asked.
     pub(super) fn close(&self) {
-        lock(&self.requests).take();
+        self.inbox.close();
     }
 }
 
@@ -80,15 +76,11 @@ impl Driver {
             }
             return;
         }
-        let unsent = match &*lock(&self.fetcher.requests) {
-            Some(requests) => requests.send(request).err().map(|unsent| unsent.0),
-            None => Some(request),
-        };
-        drop(unsent);
+        self.fetcher.inbox.put(request);
     }
 
     pub(super) fn run_fetcher(&self) {
-        let (inbox, mut errands) = (&self.fetcher.inbox, VecDeque::new());
+        let (inbox, mut errands) = (&self.fetcher.inbox.requests, VecDeque::new());
         loop {
             let first = if errands.is_empty() { inbox.recv().map(Some) } else { Ok(None) };
             let Ok(first) = first else { return };
@@ -175,7 +167,7 @@ impl Driver {
             return Reply::at_once(Err(error.clone()));
         }
         let Some((epoch, ask, by_id)) =
-            handout.claim.as_ref().map(|claim| (claim.epoch, claim.ask, claim.by_id))
+            handout.grant.as_ref().map(|grant| (grant.epoch, grant.ask, grant.by_id))
         else {
             if let Some(passed) =
                 handout.messages.first().filter(|message| handout.is_peek && message.needs_record())
@@ -193,9 +185,9 @@ impl Driver {
         let asked_for = unreadable.first().map(|message| (message.queue.clone(), message.entry.id));
         if ask.delete || !unreadable.is_empty() {
             let passed = self.turn(|turn| {
-                turn.pass(Verdict::SetAside, &mut unreadable, epoch);
+                turn.pass(Ruling::SetAside, &mut unreadable, epoch);
                 if ask.delete {
-                    turn.pass(Verdict::MarkTaken, &mut handout.messages, epoch);
+                    turn.pass(Ruling::MarkTaken, &mut handout.messages, epoch);
                 }
                 turn.append(&restante_wal::Batch::new())
             });
@@ -213,9 +205,9 @@ impl Driver {
             });
         }
         let none_left = handout.messages.is_empty();
-        match (handout.claim.take_if(|_| none_left), asked_for) {
-            (Some(claim), Some((queue, id))) if by_id => claim.seat.receive_id(queue, id, ask),
-            (Some(claim), _) if !by_id => claim.seat.receive(ask),
+        match (handout.grant.take_if(|_| none_left), asked_for) {
+            (Some(grant), Some((queue, id))) if by_id => grant.seat.receive_id(queue, id, ask),
+            (Some(grant), _) if !by_id => grant.seat.receive(ask),
             _ => Reply::after(Ok(handout), &self.log, position),
         }
     }

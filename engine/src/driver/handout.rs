@@ -25,11 +25,11 @@ use crate::rules::browse::{self, Bookmark};
 use crate::rules::fate::Ending;
 use crate::rules::receive::HAND_OVER_GRACE;
 use crate::rules::select::{self, Budget};
-use crate::rules::settle::{self, Verdict};
+use crate::rules::settle::{self, Ruling};
 use crate::storage::cache::Bundle;
 
 /// The locks on a handout's messages.
-pub(crate) struct Claim {
+pub(crate) struct Grant {
     pub(crate) seat: Arc<Seat>,
     pub(crate) epoch: u64,
     /// `None` if the messages wait for the disk, and the locks' time has not started.
@@ -44,7 +44,7 @@ pub(crate) struct Claim {
 pub(crate) struct Lot {
     pub(crate) messages: Vec<StoredMessage>,
     /// `None` for a peek or a browse.
-    pub(crate) claim: Option<Claim>,
+    pub(crate) grant: Option<Grant>,
     /// For a browse: where the next page begins.
     pub(crate) next: Option<Bookmark>,
     /// For a peek, which goes on from `next` if its message is damaged.
@@ -116,19 +116,19 @@ impl Lot {
             let decoded = format::message::decode(&mut message.record);
             message.metadata = decoded.map_err(|_| message.queue.message_damaged(message.entry.id))?;
         }
-        if let Some(claim) = &self.claim {
-            let handle = &claim.seat.handle;
+        if let Some(grant) = &self.grant {
+            let handle = &grant.seat.handle;
             // Before the clock is read, so that a timer which missed this is followed by a renewal.
             let last_serial = self.messages.last().map_or(0, |message| message.entry.rank);
-            claim.seat.handed_serial.fetch_max(last_serial, Ordering::SeqCst);
+            grant.seat.handed_serial.fetch_max(last_serial, Ordering::SeqCst);
             let is_long_ago = |locked_at| handle.clock.steady() > locked_at + HAND_OVER_GRACE;
-            if claim.ask.delete {
-                let (taken, messages) = (Verdict::End(Ending::TAKEN), &mut self.messages);
-                if let Err(error) = handle.turn(|turn| turn.pass(taken, messages, claim.epoch)) {
-                    handle.keep_taken(messages, claim.epoch, error)?;
+            if grant.ask.delete {
+                let (taken, messages) = (Ruling::End(Ending::TAKEN), &mut self.messages);
+                if let Err(error) = handle.turn(|turn| turn.pass(taken, messages, grant.epoch)) {
+                    handle.keep_taken(messages, grant.epoch, error)?;
                 }
-            } else if claim.locked_at.is_none_or(is_long_ago) {
-                handle.turn(|turn| turn.pass(Verdict::Start, &mut self.messages, claim.epoch))?;
+            } else if grant.locked_at.is_none_or(is_long_ago) {
+                handle.turn(|turn| turn.pass(Ruling::Start, &mut self.messages, grant.epoch))?;
             }
         }
         self.handed_over = true;
@@ -147,16 +147,16 @@ impl Lot {
 impl Drop for Lot {
     #[inline]
     fn drop(&mut self) {
-        if let Some(claim) = self.claim.take_if(|_| !self.handed_over) {
-            give_back(std::mem::take(&mut self.messages), claim);
+        if let Some(grant) = self.grant.take_if(|_| !self.handed_over) {
+            give_back(std::mem::take(&mut self.messages), grant);
         }
     }
 }
 
 #[cold]
-fn give_back(mut messages: Vec<StoredMessage>, Claim { seat, epoch, .. }: Claim) {
+fn give_back(mut messages: Vec<StoredMessage>, Grant { seat, epoch, .. }: Grant) {
     drop(seat.handle.call(Urgency::Cleanup, &(), move |turn, ()| {
-        turn.pass(Verdict::End(Ending::released(Cause::NotHandedOver)), &mut messages, epoch);
+        turn.pass(Ruling::End(Ending::released(Cause::NotHandedOver)), &mut messages, epoch);
         Reply::at_once(Ok(()))
     }));
 }
@@ -203,10 +203,10 @@ impl Driver {
 }
 
 impl Turn<'_> {
-    /// Carries out a verdict on those of the messages whose locks last, and leaves only those in the list.
-    pub(super) fn pass(&mut self, verdict: Verdict<'_>, messages: &mut Vec<StoredMessage>, epoch: u64) {
+    /// Carries out a ruling on those of the messages whose locks last, and leaves only those in the list.
+    pub(super) fn pass(&mut self, ruling: Ruling<'_>, messages: &mut Vec<StoredMessage>, epoch: u64) {
         let tokens = messages.iter().map(|message| message.lock_token(epoch)).collect();
-        drop_lost(messages, epoch, &settle::pass_lasting(&mut self.step(), tokens, verdict));
+        drop_lost(messages, epoch, &settle::pass_lasting(&mut self.step(), tokens, ruling));
     }
 
     /// Gives each message its record, if the cache has it.
@@ -244,7 +244,7 @@ impl Turn<'_> {
     #[inline]
     pub(super) fn hand_out(&mut self, handout: Handout, supply: Supply) -> Reply<Handout> {
         let position = match self.append(&Batch::new()) {
-            Ok(_) if handout.claim.as_ref().is_some_and(|claim| !claim.ask.delete && !claim.is_wary) => {
+            Ok(_) if handout.grant.as_ref().is_some_and(|grant| !grant.ask.delete && !grant.is_wary) => {
                 supply.position
             }
             Ok(span) => span.end,
@@ -295,7 +295,7 @@ impl Turn<'_> {
                 self.count_locks_from_now(&mut messages);
                 let supply = self.attach_records(&mut messages);
                 let lot =
-                    Lot { messages, claim: None, next, is_peek, extra: Extra::None, handed_over: false };
+                    Lot { messages, grant: None, next, is_peek, extra: Extra::None, handed_over: false };
                 self.hand_out(Handout(Arc::new(lot)), supply)
             }
             Err(refusal) => self.reply(Err(refusal)),

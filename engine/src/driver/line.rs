@@ -10,12 +10,12 @@ use crate::model::error::{Error, Result};
 
 const CALLS_PER_TURN: usize = 64;
 
-type Refusal = Box<dyn FnOnce() + Send>;
+type Dismissal = Box<dyn FnOnce() + Send>;
 
 /// What a call that waited is told when its turn comes.
 enum Summons<'t, 'a> {
     Run(&'t mut Turn<'a>, Result<()>),
-    Refuse(&'t mut Vec<Refusal>, Error),
+    Refuse(&'t mut Vec<Dismissal>, Error),
 }
 
 struct Call {
@@ -54,7 +54,7 @@ impl Line {
     }
 
     /// Gives the tasks that tell each waiting call of the error.
-    pub(super) fn refuse_all(&mut self, error: &Error) -> Vec<Refusal> {
+    pub(super) fn refuse_all(&mut self, error: &Error) -> Vec<Dismissal> {
         let (line, mut refusals) = (std::mem::take(self), Vec::new());
         for call in line.settlements.into_iter().chain(line.calls) {
             (call.summon)(Summons::Refuse(&mut refusals, error.clone()));

@@ -9,6 +9,7 @@ mod contention;
 pub(crate) mod driven;
 mod fetcher;
 pub(crate) mod handout;
+mod inbox;
 mod jobs;
 mod keeper;
 mod line;
@@ -60,13 +61,12 @@ use crate::model::error::{Error, Result};
 use crate::model::queue::QueueId;
 use crate::model::time::{Millis, Now};
 use crate::rules::Transcript;
-use crate::state::KEY_GROUPS;
-use crate::state::{IdRange, State};
+use crate::state::{IdRange, KEY_GROUPS, State};
 use crate::storage::Locations;
 use crate::storage::cache::Cache;
 use crate::storage::upkeep::Reserve;
 
-pub(crate) type ErrorHook = Arc<dyn Fn(&Error) + Send + Sync>;
+type ErrorHook = Arc<dyn Fn(&Error) + Send + Sync>;
 
 /// Who changes a store.
 #[derive(Clone, Copy, PartialEq, Eq)]

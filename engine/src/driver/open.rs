@@ -22,8 +22,8 @@ use super::{Core, Driver, Mode, Settings, Urgency, lock, sync};
 use crate::model::error::{Error, Result};
 use crate::model::time::{Millis, Now};
 use crate::rules::lifecycle;
-use crate::state::KEY_GROUPS;
-use crate::state::Snapshot;
+use crate::state::{KEY_GROUPS, Snapshot, State};
+use crate::storage::Locations;
 use crate::storage::cache::Cache;
 use crate::storage::restart::{self, READ_ONLY_ATTEMPTS, Restarted};
 use crate::storage::upkeep::Urge;
@@ -51,6 +51,39 @@ impl Deref for Handle {
     }
 }
 
+impl Core {
+    /// `quarter_bytes` is a quarter of what the caches may take.
+    fn new(state: State, locations: Locations, quarter_bytes: usize, has_crashed: bool) -> Core {
+        Core {
+            state,
+            locations,
+            cache: Cache::new(2 * quarter_bytes, quarter_bytes),
+            read_ahead: ReadAhead::new(quarter_bytes),
+            receivers: Default::default(),
+            waiters: Default::default(),
+            line: Default::default(),
+            jobs: VecDeque::new(),
+            reserve: Default::default(),
+            files_bytes: 0,
+            stirred: Default::default(),
+            transcript: Default::default(),
+            notes: Default::default(),
+            session_deadlines: Default::default(),
+            is_pumping: false,
+            wary_receives: has_crashed.then(|| (super::receive::WARY_RECEIVES_IN_ALL, Default::default())),
+            batch: Batch::new(),
+            afterwards: Default::default(),
+            returned: Default::default(),
+            keys_changed: [Position::ZERO; KEY_GROUPS],
+            stored: Position::ZERO,
+            reservations: VecDeque::new(),
+            timer_due: Now::default(),
+            keeper_due: Position::from(u64::MAX),
+            closed: false,
+        }
+    }
+}
+
 impl Handle {
     pub(crate) fn open(disk: Arc<dyn Disk>, settings: Settings) -> Result<Arc<Handle>> {
         let began = Instant::now();
@@ -75,33 +108,7 @@ impl Handle {
         let clock =
             Clock::new(settings.clock.as_ref(), &timer, |wall| lifecycle::steady_at_open(&state.held, wall));
         let quarter = settings.cache_bytes / 4;
-        let core = Core {
-            state,
-            locations,
-            cache: Cache::new(2 * quarter, quarter),
-            read_ahead: ReadAhead::new(quarter),
-            receivers: Default::default(),
-            waiters: Default::default(),
-            line: Default::default(),
-            jobs: VecDeque::new(),
-            reserve: Default::default(),
-            files_bytes: 0,
-            stirred: Default::default(),
-            transcript: Default::default(),
-            notes: Default::default(),
-            session_deadlines: Default::default(),
-            is_pumping: false,
-            wary_receives: has_crashed.then(|| (super::receive::WARY_RECEIVES_IN_ALL, Default::default())),
-            batch: Batch::new(),
-            afterwards: Default::default(),
-            returned: Default::default(),
-            keys_changed: [Position::ZERO; KEY_GROUPS],
-            stored: Position::ZERO,
-            reservations: VecDeque::new(),
-            timer_due: Now::default(),
-            keeper_due: Position::from(u64::MAX),
-            closed: false,
-        };
+        let core = Core::new(state, locations, quarter, has_crashed);
         let driver = Arc::new(Driver {
             core: sync::Mutex::new(core),
             clock,

@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use super::handout::{Claim, Extra, Handout, Lot, Supply};
+use super::handout::{Extra, Grant, Handout, Lot, Supply};
+use super::receivers::{Ask, Part, Registration, Seat};
 use super::reply::Reply;
 use super::turn::Turn;
 use crate::model::entry::{Flags, Place};
 use crate::model::stored::StoredMessage;
 use crate::model::time::{Lease, Millis};
-use crate::rules::receive::{self};
-use crate::rules::select::{self};
 use crate::rules::transfer::outgoing;
-use crate::rules::{Step, sessions};
-
-use super::receivers::{Ask, Part, Registration, Seat};
+use crate::rules::{Step, receive, select, sessions};
 
 /// After a crash, this many receives from each queue wait for their locks to be durable.
 const WARY_RECEIVES: u32 = 256;
@@ -85,7 +82,7 @@ impl Turn<'_> {
         match selected {
             Ok(()) if lot.messages.is_empty() => None,
             Ok(()) => {
-                let supply = self.claim(seat, number, lot, (ask, false));
+                let supply = self.grant(seat, number, lot, (ask, false));
                 Some(self.hand_out(handout, supply))
             }
             Err(refusal) => Some(self.reply(Err(refusal))),
@@ -94,7 +91,7 @@ impl Turn<'_> {
 
     /// Locks the messages that were selected.
     #[inline]
-    pub(super) fn claim(
+    pub(super) fn grant(
         &mut self,
         seat: &Arc<Seat>,
         number: u32,
@@ -132,7 +129,7 @@ impl Turn<'_> {
         let holder = &core.receivers[number as usize].holder;
         receive::lock(&mut step, &mut lot.messages, holder, (lease, at_hand), ask.delete && supply.complete);
         let epoch = core.state.held.epoch;
-        lot.claim = Some(Claim {
+        lot.grant = Some(Grant {
             seat: Arc::clone(seat),
             epoch,
             locked_at: at_hand.then_some(self.now.steady),

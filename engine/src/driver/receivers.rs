@@ -171,7 +171,7 @@ impl Seat {
                     turn.touch(number, message.queue.id);
                     let mut handout = Handout::default();
                     handout.messages.push(message);
-                    let supply = turn.claim(seat, number, &mut handout, (ask, true));
+                    let supply = turn.grant(seat, number, &mut handout, (ask, true));
                     turn.hand_out(handout, supply)
                 }
                 Err(refusal) => turn.reply(Err(refusal)),

@@ -1,13 +1,11 @@
 //! The thread that searches the history, so that a long trace holds up neither its caller nor a receive.
 
-use std::sync::Mutex;
-
-use crossbeam_channel::{Receiver, Sender};
 use restante_wal::Batch;
 
+use super::inbox::Inbox;
 use super::reply::{Promise, Reply};
 use super::turn::Turn;
-use super::{Driver, Urgency, lock};
+use super::{Driver, Urgency};
 use crate::model::error::{Error, Result};
 use crate::model::time::{self, Millis};
 use crate::model::trace::{Find, Trace};
@@ -16,24 +14,7 @@ use crate::state::Snapshot;
 use crate::storage::Locations;
 use crate::storage::history::Archive;
 
-type Request = (Find, Promise<Trace>);
-
-pub(super) struct Tracer {
-    /// `None` once the store has closed.
-    requests: Mutex<Option<Sender<Request>>>,
-    inbox: Receiver<Request>,
-}
-
-impl Tracer {
-    pub(super) fn new() -> Tracer {
-        let (requests, inbox) = crossbeam_channel::unbounded();
-        Tracer { requests: Mutex::new(Some(requests)), inbox }
-    }
-
-    pub(super) fn close(&self) {
-        lock(&self.requests).take();
-    }
-}
+pub(super) type Tracer = Inbox<(Find, Promise<Trace>)>;
 
 impl Driver {
     /// It sees at least the calls that were made before it.
@@ -42,10 +23,7 @@ impl Driver {
             turn.write_notes();
             let (promise, reply) = Reply::later();
             turn.later(move |driver| match driver.settings.background {
-                true => {
-                    let requests = lock(&driver.tracer.requests).clone();
-                    drop(requests.map(|requests| requests.send((find, promise))));
-                }
+                true => driver.tracer.put((find, promise)),
                 false => promise.keep(Reply::at_once(driver.search(&find))),
             });
             reply
@@ -53,7 +31,7 @@ impl Driver {
     }
 
     pub(super) fn run_tracer(&self) {
-        for (find, promise) in &self.tracer.inbox {
+        for (find, promise) in &self.tracer.requests {
             self.guarded(|| promise.keep(Reply::at_once(self.search(&find))));
         }
     }

@@ -21,7 +21,7 @@ use crate::model::settlement::Settlement;
 use crate::model::token::Token;
 use crate::rules::fate::Ending;
 use crate::rules::keys::Change;
-use crate::rules::settle::{self, Verdict};
+use crate::rules::settle::{self, Ruling};
 use crate::rules::transaction::Dealings;
 
 /// More than the event of a settlement or a change takes, beyond its texts.
@@ -45,7 +45,7 @@ impl Received {
         };
         let ending = if self.is_blameless { Ending::released } else { Ending::failed }(Cause::Aborted);
         seat.handle.call(Urgency::Cleanup, &(), move |turn, ()| {
-            settle::pass_lasting(&mut turn.step(), tokens, Verdict::End(ending));
+            settle::pass_lasting(&mut turn.step(), tokens, Ruling::End(ending));
             turn.reply(Ok(()))
         })
     }
@@ -68,10 +68,10 @@ impl Intake {
         let ended = Error::Invalid { problem: "the transaction ended before its receive was waited for" };
         let received = received.as_mut().ok_or(ended)?;
         handout.hand_over()?;
-        if let Some(claim) = &handout.claim {
-            received.tokens.extend(handout.messages.iter().map(|message| message.lock_token(claim.epoch)));
-            if !received.seats.last().is_some_and(|last| Arc::ptr_eq(last, &claim.seat)) {
-                received.seats.push(Arc::clone(&claim.seat));
+        if let Some(grant) = &handout.grant {
+            received.tokens.extend(handout.messages.iter().map(|message| message.lock_token(grant.epoch)));
+            if !received.seats.last().is_some_and(|last| Arc::ptr_eq(last, &grant.seat)) {
+                received.seats.push(Arc::clone(&grant.seat));
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use crate::model::entry::Entry;
 use crate::model::error::{Error, Result};
 use crate::model::time::{Millis, Now};
 use crate::rules::{Step, timers};
-use crate::state::{IdRange, State, Timeline};
+use crate::state::{IdRange, State, Timeline, key_group};
 use crate::storage::cache::Dropped;
 use crate::storage::history::CHUNK_BYTES;
 
@@ -138,7 +138,7 @@ impl<'a> Turn<'a> {
 
     /// Answers with what depends on one key's value alone, once that is durable.
     pub(crate) fn reply_about<T>(&self, key: &[u8], answer: T) -> Reply<T> {
-        Reply::after(Ok(answer), &self.driver.log, self.core.keys_changed[crate::state::key_group(key)])
+        Reply::after(Ok(answer), &self.driver.log, self.core.keys_changed[key_group(key)])
     }
 
     pub(super) fn later(&mut self, task: impl FnOnce(&Driver) + Send + 'static) {

@@ -22,7 +22,7 @@ pub(crate) struct Sifting {
 }
 
 /// With its queue, and whether it takes the place of one that the queue has.
-pub(super) type NewClaim = (QueueId, Claim, bool);
+type NewClaim = (QueueId, Claim, bool);
 
 impl Sifting {
     pub(crate) fn first_id_of(&self, index: usize) -> Option<u64> {

@@ -159,7 +159,7 @@ pub(super) fn make_room(step: &mut Step<'_>, queue: QueueId, influx: Influx) {
         let mut evict = |place, entry: &Entry| {
             is_over(held, evicted) && {
                 moves.add(queue, place, entry, || Fate::new(To::Gone, Cause::Evicted));
-                let one = Totals { rows: 1, weight: entry.bytes.into(), memory_bytes: 0 };
+                let one = Totals::of(entry);
                 (held, evicted) = (held - one, evicted + one);
                 true
             }

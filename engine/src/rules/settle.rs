@@ -17,7 +17,7 @@ use crate::state::{Snapshot, View};
 
 /// What becomes of the locks that some tokens stand for.
 #[derive(Clone, Copy)]
-pub(crate) enum Verdict<'a> {
+pub(crate) enum Ruling<'a> {
     End(Ending<'a>),
     Renew,
     /// The messages are being handed over, so their locks' time starts.
@@ -27,7 +27,7 @@ pub(crate) enum Verdict<'a> {
     SetAside,
 }
 
-/// Puts tokens into the order that verdicts need.
+/// Puts tokens into the order that rulings need.
 #[inline]
 pub(crate) fn sort(tokens: &mut Vec<Token>) {
     if !tokens.is_sorted_by(|one, next| one < next) {
@@ -38,7 +38,7 @@ pub(crate) fn sort(tokens: &mut Vec<Token>) {
 
 /// Adds the moves for those of the sorted tokens whose locks last, and gives the other tokens.
 #[inline]
-fn plan(held: &Snapshot, tokens: &[Token], verdict: Verdict<'_>, now: Now, moves: &mut Moves) -> Vec<Token> {
+fn plan(held: &Snapshot, tokens: &[Token], ruling: Ruling<'_>, now: Now, moves: &mut Moves) -> Vec<Token> {
     let mut lost = Vec::new();
     for tokens in tokens.chunk_by(|one, next| one.queue == next.queue) {
         let Some(view) = held.families.view(tokens[0].queue) else {
@@ -53,7 +53,7 @@ fn plan(held: &Snapshot, tokens: &[Token], verdict: Verdict<'_>, now: Now, moves
                     && entry.deadline > now.steady
             };
             match cursor.row().filter(lasts) {
-                Some(entry) => moves.add(view.id, Place::Locked, entry, || decide(view, entry, verdict, now)),
+                Some(entry) => moves.add(view.id, Place::Locked, entry, || decide(view, entry, ruling, now)),
                 None => lost.push(*token),
             }
         }
@@ -62,36 +62,36 @@ fn plan(held: &Snapshot, tokens: &[Token], verdict: Verdict<'_>, now: Now, moves
 }
 
 #[inline]
-fn decide(view: View<'_>, entry: &Entry, verdict: Verdict<'_>, now: Now) -> Fate {
+fn decide(view: View<'_>, entry: &Entry, ruling: Ruling<'_>, now: Now) -> Fate {
     let relock = |lease: Lease, taken, cause| {
         Fate::new(To::Locked(Lock { lease, deadline: deadline(lease, now), taken, ..Lock::of(entry) }), cause)
     };
-    match verdict {
-        Verdict::End(ending) => fate::decide(view, entry, ending, now),
-        Verdict::Renew => relock(entry.lease, false, Cause::Renewed),
-        Verdict::Start => relock(entry.lease, false, Cause::Delivered),
-        Verdict::MarkTaken => relock(Lease::UNLIMITED, true, Cause::Delivered),
-        Verdict::SetAside => Fate::new(To::Parked(DAMAGED), Cause::Damaged),
+    match ruling {
+        Ruling::End(ending) => fate::decide(view, entry, ending, now),
+        Ruling::Renew => relock(entry.lease, false, Cause::Renewed),
+        Ruling::Start => relock(entry.lease, false, Cause::Delivered),
+        Ruling::MarkTaken => relock(Lease::UNLIMITED, true, Cause::Delivered),
+        Ruling::SetAside => Fate::new(To::Parked(DAMAGED), Cause::Damaged),
     }
 }
 
-/// Admits a verdict on all of the sorted tokens, or on none.
+/// Admits a ruling on all of the sorted tokens, or on none.
 #[inline]
 pub(crate) fn admit(
     held: &Snapshot,
     tokens: &[Token],
-    verdict: Verdict<'_>,
+    ruling: Ruling<'_>,
     now: Now,
     moves: &mut Moves,
 ) -> Result<()> {
-    let mut lost = plan(held, tokens, verdict, now, moves);
+    let mut lost = plan(held, tokens, ruling, now, moves);
     if !lost.is_empty() {
         let token = lost.remove(0);
         let still_held =
             held.families.view(token.queue).is_some_and(|view| view.contents().find(token.id).is_some());
         return Err(Error::LockLost { token, still_held, others: lost });
     }
-    if matches!(verdict, Verdict::End(ending) if ending.verb == Verb::DeadLetter)
+    if matches!(ruling, Ruling::End(ending) if ending.verb == Verb::DeadLetter)
         && let Some(token) = tokens.iter().find(|token| !token.queue.is_main())
         && let Some(view) = held.families.view(token.queue)
     {
@@ -100,20 +100,20 @@ pub(crate) fn admit(
     Ok(())
 }
 
-/// Carries out a verdict on all of the sorted tokens, or on none.
+/// Carries out a ruling on all of the sorted tokens, or on none.
 #[inline]
-pub(crate) fn pass(step: &mut Step<'_>, tokens: &[Token], verdict: Verdict<'_>) -> Result<()> {
+pub(crate) fn pass(step: &mut Step<'_>, tokens: &[Token], ruling: Ruling<'_>) -> Result<()> {
     let mut moves = Moves::default();
-    admit(&step.state.held, tokens, verdict, step.now, &mut moves)?;
+    admit(&step.state.held, tokens, ruling, step.now, &mut moves)?;
     moves.execute(step);
     Ok(())
 }
 
-/// Carries out a verdict on those of the tokens whose locks last, and gives the others, sorted.
-pub(crate) fn pass_lasting(step: &mut Step<'_>, mut tokens: Vec<Token>, verdict: Verdict<'_>) -> Vec<Token> {
+/// Carries out a ruling on those of the tokens whose locks last, and gives the others, sorted.
+pub(crate) fn pass_lasting(step: &mut Step<'_>, mut tokens: Vec<Token>, ruling: Ruling<'_>) -> Vec<Token> {
     sort(&mut tokens);
     let mut moves = Moves::default();
-    let lost = plan(&step.state.held, &tokens, verdict, step.now, &mut moves);
+    let lost = plan(&step.state.held, &tokens, ruling, step.now, &mut moves);
     moves.execute(step);
     lost
 }
@@ -129,7 +129,7 @@ pub(crate) fn sort_batch(tokens: &mut Vec<Token>) -> Result<()> {
 /// Those of the tokens whose locks have ended, sorted.
 pub(crate) fn lost(held: &Snapshot, mut tokens: Vec<Token>, now: Now) -> Vec<Token> {
     sort(&mut tokens);
-    plan(held, &tokens, Verdict::Renew, now, &mut Moves::default())
+    plan(held, &tokens, Ruling::Renew, now, &mut Moves::default())
 }
 
 /// Ends all of one receiver's locks in a queue.

@@ -6,7 +6,7 @@ use super::Step;
 use super::fate::Ending;
 use super::keys::{self, Change};
 use super::moves::Moves;
-use super::settle::{self, Verdict};
+use super::settle::{self, Ruling};
 use crate::model::entry::{Key, Place};
 use crate::model::error::{Error, Result};
 use crate::model::queue::QueueId;
@@ -68,7 +68,7 @@ impl Dealings {
             if index > 0 {
                 moves.decide_anew();
             }
-            settle::admit(held, tokens, Verdict::End(Ending::settled(settlement)), now, moves)?;
+            settle::admit(held, tokens, Ruling::End(Ending::settled(settlement)), now, moves)?;
         }
         if self.changes.is_empty() { Ok(()) } else { keys::admit(held, &self.changes) }
     }
@@ -85,9 +85,7 @@ impl Dealings {
         let entries = tokens.filter_map(|token| {
             held.families.view(queue)?.place(Place::Locked).from(Key::first_of(token.serial)).next()
         });
-        entries.fold(Totals::default(), |sum, entry| {
-            sum + Totals { rows: 1, weight: entry.bytes.into(), memory_bytes: 0 }
-        })
+        entries.fold(Totals::default(), |sum, entry| sum + Totals::of(&entry))
     }
 
     #[inline]

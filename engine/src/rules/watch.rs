@@ -36,16 +36,16 @@ impl Obstacles {
 /// Later steps have lower keys, since one that gets as far as an earlier takes its place. So there
 /// is one step whenever all has been seen, and more only while urgent arrivals cut into a backlog.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Seen(Vec<Step>);
+pub(crate) struct Seen(Vec<Stair>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Step {
+struct Stair {
     through: Key,
     arrivals: u64,
 }
 
 codec_for_struct!(Seen { 0 });
-codec_for_struct!(Step { through, arrivals });
+codec_for_struct!(Stair { through, arrivals });
 codec_for_struct!(Key { rank, tie, arrival });
 
 impl Seen {
@@ -96,7 +96,7 @@ impl Seen {
             unseen[..count].last().map_or(Key::default(), |(key, ..)| *key)
         };
         self.0.truncate(self.0.partition_point(|step| step.through > through));
-        self.0.push(Step { through, arrivals: view.queue.next_arrival });
+        self.0.push(Stair { through, arrivals: view.queue.next_arrival });
         unseen.truncate(count);
         unseen.retain(|(.., entry)| entry.expires_at() > now.wall);
         unseen.into_iter().map(|(key, place, entry)| (key, StoredMessage::new(queue, place, entry))).collect()
@@ -108,7 +108,7 @@ impl Seen {
             .0
             .first()
             .is_none_or(|step| step.through < LAST)
-            .then_some(Step { through: LAST, arrivals: 0 });
+            .then_some(Stair { through: LAST, arrivals: 0 });
         for step in self.0.iter().rev().copied().chain(rest) {
             view.place(Place::Ready).visit_where(
                 &from,

@@ -78,6 +78,13 @@ pub(crate) struct Totals {
     pub(crate) memory_bytes: u64,
 }
 
+impl Totals {
+    /// Of one row, without a page.
+    pub(crate) fn of(row: &impl Row) -> Totals {
+        Totals { rows: 1, weight: row.weight(), memory_bytes: 0 }
+    }
+}
+
 impl std::ops::Add for Totals {
     type Output = Totals;
 

@@ -93,8 +93,8 @@ impl Connection<'_> {
         let tubes = HashSet::<String>::from_iter(self.shared.tubes.names());
         for queue in &store.queues {
             match SubQueue::parse(&queue.name) {
-                None if tubes.contains(&queue.name) => jobs.add(queue, false),
-                Some((tube, SubQueue::DeadLetters)) if tubes.contains(tube) => jobs.add(queue, true),
+                None if tubes.contains(&queue.name) => jobs.add(queue),
+                Some((tube, SubQueue::DeadLetters)) if tubes.contains(tube) => jobs.add_buried(queue),
                 _ => {}
             }
         }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::CallId;
 use crate::api::store::actor;
-use crate::driver::driven::order::{Intake, Operation, Order, Signed};
+use crate::driver::driven::order::{Operation, Order, Pickup, Signed};
 use crate::model::limits::BATCH_OPERATIONS_MAX;
 use crate::model::time;
 use crate::{Filter, Message, QueueOptions, Receive, Redrive, Settlement, Token};
@@ -70,7 +70,7 @@ impl Command {
 
     /// The same for the message with that id.
     pub fn receive_id(queue: &str, receiver: u32, id: u64, receive: Receive) -> Command {
-        Command::of(Order::Receive(Intake {
+        Command::of(Order::Receive(Pickup {
             id: Some(id),
             ..intake(vec![queue.to_owned()], receiver, 1, receive)
         }))
@@ -180,9 +180,9 @@ impl Command {
     }
 }
 
-fn intake(queues: Vec<String>, receiver: u32, max_messages: usize, receive: Receive) -> Intake {
+fn intake(queues: Vec<String>, receiver: u32, max_messages: usize, receive: Receive) -> Pickup {
     let ask = receive.of_batch(max_messages);
-    Intake {
+    Pickup {
         queues,
         receiver,
         id: None,

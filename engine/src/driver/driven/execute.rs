@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::order::{Intake, Operation, Order, Signed};
+use super::order::{Operation, Order, Pickup, Signed};
 use crate::driver::parcel::Parcel;
 use crate::driver::send::{Admitted, Posting};
 use crate::driver::transaction::Draft;
@@ -22,7 +22,7 @@ use crate::rules::fate::Ending;
 use crate::rules::keys::Change;
 use crate::rules::receive::{self, Holder};
 use crate::rules::select::{self, Budget};
-use crate::rules::settle::{self, Verdict};
+use crate::rules::settle::{self, Ruling};
 use crate::rules::{Step, callers, lifecycle, queues, redrive, topics};
 use crate::state::State;
 
@@ -38,10 +38,10 @@ impl Turn<'_> {
         let call = call.map(|id| Call { id, fingerprint: order.fingerprint() });
         if let Some(answer) = call.and_then(|call| callers::recall(&mut self.core.state, call).transpose()) {
             // A repeat that was woken for a message takes none, so another receive must be.
-            if let Order::Receive(intake) = &order {
+            if let Order::Receive(pickup) = &order {
                 let state = &mut self.core.state;
                 let queues =
-                    Vec::from_iter(intake.queues.iter().filter_map(|name| Some(state.find(name)?.id)));
+                    Vec::from_iter(pickup.queues.iter().filter_map(|name| Some(state.find(name)?.id)));
                 state.effects.stirred.extend(queues);
             }
             return answer;
@@ -145,18 +145,18 @@ fn run(step: &mut Step<'_>, order: Order) -> Result<Answer> {
         Order::Recall(_) => Err(Error::Invalid { problem: "no call with that id has taken effect" }),
         Order::Tick => Ok(Answer::Done),
         Order::Send(..) | Order::Commit(_) => unreachable!("those store messages"),
-        Order::Receive(intake) => lock(step, &intake).map(Answer::Locked),
+        Order::Receive(pickup) => lock(step, &pickup).map(Answer::Locked),
         Order::Settle(tokens, how) => {
-            how.check().and_then(|()| pass(step, tokens, Verdict::End(Ending::settled(&how))))
+            how.check().and_then(|()| pass(step, tokens, Ruling::End(Ending::settled(&how))))
         }
-        Order::Renew(tokens) => pass(step, tokens, Verdict::Renew),
+        Order::Renew(tokens) => pass(step, tokens, Ruling::Renew),
         Order::GiveBack(tokens, have_failed) => {
             let ending = if have_failed {
                 Ending::failed(Cause::Aborted)
             } else {
                 Ending::released(Cause::NotHandedOver)
             };
-            settle::pass_lasting(step, tokens, Verdict::End(ending));
+            settle::pass_lasting(step, tokens, Ruling::End(ending));
             Ok(Answer::Done)
         }
         Order::EndLocks(queues, receiver, have_failed) => {
@@ -196,33 +196,33 @@ fn run(step: &mut Step<'_>, order: Order) -> Result<Answer> {
     }
 }
 
-fn pass(step: &mut Step<'_>, mut tokens: Vec<Token>, verdict: Verdict<'_>) -> Result<Answer> {
+fn pass(step: &mut Step<'_>, mut tokens: Vec<Token>, ruling: Ruling<'_>) -> Result<Answer> {
     settle::sort_batch(&mut tokens)?;
-    settle::pass(step, &tokens, verdict).map(|()| Answer::Done)
+    settle::pass(step, &tokens, ruling).map(|()| Answer::Done)
 }
 
-fn lock(step: &mut Step<'_>, intake: &Intake) -> Result<Vec<Token>> {
-    let holder = Holder { number: intake.receiver, name: step.by.cloned().unwrap_or_default() };
+fn lock(step: &mut Step<'_>, pickup: &Pickup) -> Result<Vec<Token>> {
+    let holder = Holder { number: pickup.receiver, name: step.by.cloned().unwrap_or_default() };
     limits::check_name(&holder.name)?;
-    let mut queues = intake.queues.iter().map(|name| step.state.named(name)).collect::<Result<Vec<_>>>()?;
+    let mut queues = pickup.queues.iter().map(|name| step.state.named(name)).collect::<Result<Vec<_>>>()?;
     queues.sort_by_key(|queue| queue.id);
     queues.dedup_by_key(|queue| queue.id);
     let mut selected = Vec::new();
-    match (intake.id, &queues[..]) {
+    match (pickup.id, &queues[..]) {
         (Some(id), [queue]) => {
-            selected.push(receive::select_id(step, queue, id, (&holder, None), intake.is_forced)?)
+            selected.push(receive::select_id(step, queue, id, (&holder, None), pickup.is_forced)?)
         }
         _ => {
             let budget = Budget {
-                messages: (intake.messages as usize).min(BATCH_OPERATIONS_MAX),
-                bytes: intake.bytes,
+                messages: (pickup.messages as usize).min(BATCH_OPERATIONS_MAX),
+                bytes: pickup.bytes,
             };
             select::next(&step.state.held, (&queues, false), budget, step.now, &mut selected)?;
         }
     }
     // A receive that was woken for one queue may have taken from another, and left the first to somebody else.
     step.state.effects.stirred.extend(queues.iter().map(|queue| queue.id));
-    receive::lock(step, &mut selected, &holder, (intake.lease, true), false);
+    receive::lock(step, &mut selected, &holder, (pickup.lease, true), false);
     Ok(selected.iter().map(|message| message.lock_token(step.state.held.epoch)).collect())
 }
 

@@ -29,7 +29,7 @@ pub(crate) struct Signed {
 pub(crate) enum Order {
     Tick,
     Send(String, Vec<Message>),
-    Receive(Intake),
+    Receive(Pickup),
     Settle(Vec<Token>, Settlement),
     Renew(Vec<Token>),
     /// With whether the deliveries have failed.
@@ -56,7 +56,7 @@ pub(crate) enum Order {
 
 /// A receive.
 #[derive(Clone, Debug)]
-pub(crate) struct Intake {
+pub(crate) struct Pickup {
     pub(crate) queues: Vec<String>,
     pub(crate) receiver: u32,
     /// In place of what is next.
@@ -77,7 +77,7 @@ pub(crate) enum Operation {
 }
 
 codec_for_struct!(Signed { order, by, call });
-codec_for_struct!(Intake { queues, receiver, id, messages, bytes, lease, is_forced });
+codec_for_struct!(Pickup { queues, receiver, id, messages, bytes, lease, is_forced });
 codec_for_struct!(Selection { count, id, reason, target });
 codec_for_enum!(Operation { 0 => Send(queue, message), 1 => Settle(token, how), 2 => Change(key, expected, value) });
 codec_for_enum!(Order {
