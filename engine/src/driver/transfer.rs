@@ -18,7 +18,7 @@ use crate::rules::transfer::incoming::{self, Arrival};
 use crate::rules::transfer::{debts, outgoing};
 
 /// More than the events take that remember an answer, as a rule.
-const ANSWER_BYTES: usize = 256;
+const ANSWER_BYTES: usize = 512;
 /// Each is looked up by itself, so a turn takes on fewer of them than of entries.
 const SLICE: usize = SLICE_ENTRIES / 8;
 

@@ -205,12 +205,13 @@ pub(crate) struct StoreOptions {
 /// What the keys in a queue's values begin with. The store's own are the broker's, and have none.
 pub(crate) mod prefix {
     pub(crate) const CALL: &[u8] = b"c";
-    pub(crate) const FINGERPRINT: &[u8] = b"f";
     pub(crate) const MEMO: &[u8] = b"a";
     pub(crate) const RULE: &[u8] = b"r";
     pub(crate) const SESSION_STATE: &[u8] = b"s";
     pub(crate) const TRIGGER: &[u8] = b"t";
     pub(crate) const WINDOW: &[u8] = b"w";
+    /// After the windows, which every letter looks up, and which are then found at once.
+    pub(crate) const FINGERPRINTS: &[u8] = b"x";
 
     pub(crate) fn key(prefix: &[u8], name: impl AsRef<[u8]>) -> bytes::Bytes {
         [prefix, name.as_ref()].concat().into()

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::fingerprints::Fingerprint;
 use crate::format::codec::{Codec, Input};
 use crate::model::cause::Refusal;
 use crate::model::entry::Flags;
@@ -18,9 +19,6 @@ use crate::model::window::Window;
 use crate::rules::send::Consignment;
 use crate::rules::{Step, keys};
 use crate::state::State;
-
-/// Each answer adds a fingerprint, and clears away up to this many that are needed no more.
-const FORGOTTEN_PER_ANSWER: usize = 256;
 
 pub(crate) fn name_of(sender: [u8; 16]) -> String {
     format!("{INCOMING_PREFIX}{:032x}", u128::from_be_bytes(sender))
@@ -46,9 +44,10 @@ pub(crate) fn sanitize(terms: &mut Terms) {
 pub(crate) struct Arrival {
     incoming: QueueId,
     postmark: Postmark,
-    /// Tells its message from another that is given the same number.
-    fingerprint: [u8; 4],
+    fingerprint: Fingerprint,
     window: Window,
+    /// Whether it brings the news that more numbers are settled.
+    settles: bool,
     is_transactional: bool,
     expires_at: Millis,
 }
@@ -61,15 +60,15 @@ impl Arrival {
         let bad =
             |_| Error::Internal { problem: "the record of another store's envelopes is bad".to_owned() };
         let mut window = stored.transpose().map_err(bad)?.unwrap_or_default();
+        let settles = letter.unsettled > window.unsettled;
         window.forget_below(letter.unsettled);
         let is_transactional = letter.message.terms.flags.has(Flags::TRANSACTIONAL);
-        let stamp = crc32c::crc32c([postmark.id, postmark.sent_at].map(u64::to_le_bytes).as_flattened());
-        let fingerprint = crc32c::crc32c_append(stamp, &letter.message.body).to_le_bytes();
         Ok(Arrival {
             incoming,
             postmark,
-            fingerprint,
+            fingerprint: Fingerprint::new(incoming, postmark, &letter.message.body),
             window,
+            settles,
             is_transactional,
             expires_at: letter.expires_at,
         })
@@ -77,11 +76,8 @@ impl Arrival {
 
     /// The answer, if the letter has had one or must wait for it.
     pub(crate) fn known_verdict(&self, state: &State) -> Option<Verdict> {
-        let Postmark { stream, sequence, .. } = self.postmark;
-        let stored = || keys::get(&state.held, self.incoming, fingerprint_key(stream, sequence));
-        self.window.answer(sequence, self.is_transactional, || {
-            stored().is_some_and(|stored| *stored == self.fingerprint)
-        })
+        let is_same = || self.fingerprint.is_known(&state.held);
+        self.window.answer(self.postmark.sequence, self.is_transactional, is_same)
     }
 
     /// Gives the message what is left of its time to live, and the receipt that it will owe.
@@ -111,27 +107,14 @@ impl Arrival {
 
     /// Must be in the same record as the message, if that is stored.
     pub(crate) fn remember(mut self, step: &mut Step<'_>, verdict: Verdict) {
-        let Postmark { stream, sequence, .. } = self.postmark;
-        self.window.record(sequence, verdict);
-        let mut changes = vec![
-            (key_of(self.postmark), Some(self.window.to_bytes().into())),
-            (fingerprint_key(stream, sequence), Some(Bytes::copy_from_slice(&self.fingerprint))),
-        ];
-        let needed = fingerprint_key(stream, self.window.unsettled);
-        changes.extend(
-            (keys::values(&step.state.held, self.incoming).from(fingerprint_key(stream, 0)))
-                .take_while(|pair| pair.key < needed)
-                .take(FORGOTTEN_PER_ANSWER)
-                .map(|pair| (pair.key, None)),
-        );
-        for (key, value) in changes {
-            step.emit(&Event::Set(self.incoming, Setting::Value(key, value)));
+        self.window.record(self.postmark.sequence, verdict);
+        let window = Some(self.window.to_bytes().into());
+        step.emit(&Event::Set(self.incoming, Setting::Value(key_of(self.postmark), window)));
+        self.fingerprint.remember(step, self.window.unsettled);
+        if self.settles {
+            self.fingerprint.forget_below(step, self.window.unsettled);
         }
     }
-}
-
-fn fingerprint_key(stream: u64, sequence: u64) -> Bytes {
-    prefix::key(prefix::FINGERPRINT, [stream, sequence].map(u64::to_be_bytes).as_flattened())
 }
 
 fn key_of(postmark: Postmark) -> Bytes {

@@ -6,6 +6,7 @@
 //! for its sender, and goes out in the same way until it is thanked for.
 
 pub(crate) mod debts;
+mod fingerprints;
 pub(crate) mod incoming;
 pub(crate) mod outgoing;
 
