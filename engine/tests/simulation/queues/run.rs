@@ -29,6 +29,8 @@ pub enum Promise {
     DurableIds,
     /// Only that the ids are never used again.
     Ids,
+    /// Only that an earlier step is durable.
+    Step(usize),
 }
 
 struct Expected {
@@ -221,7 +223,7 @@ impl Run {
                 let had_room = matches!(error, Error::Stopped { .. });
                 sequel.into_iter().for_each(|sequel| self.history.change(|model| sequel(model, had_room)));
                 // Where more than sends are refused, the timers may not have run.
-                let is_send = promise != Promise::Durable && sequel.is_none();
+                let is_send = matches!(promise, Promise::DurableIds | Promise::Ids) && sequel.is_none();
                 return if is_send { self.survive(Err(error)).and(served) } else { Err(error.into()) };
             }
             _ if served.is_err() => {}
@@ -277,6 +279,10 @@ impl Run {
             (Err(error), _) if is_failure(&error) => return Err(error.into()),
             (Err(error), Err(name)) if format!("{error:?}").starts_with(name) => {}
             (Ok(found), Ok(answer)) if found == answer => {
+                if let Promise::Step(step) = expected.promise {
+                    self.history.confirm(step);
+                    return Ok(());
+                }
                 if expected.promise != Promise::Durable {
                     let ids = found.iter().map(|id| id & !DUPLICATE);
                     self.history.shown_id = ids.fold(self.history.shown_id, u64::max);

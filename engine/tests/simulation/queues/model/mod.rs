@@ -30,6 +30,8 @@ pub type Answer = Result<Vec<u64>, &'static str>;
 pub struct Model {
     pub queues: BTreeMap<String, Queue>,
     pub keys: BTreeMap<Bytes, Bytes>,
+    /// The step that last put or deleted each key.
+    pub key_steps: BTreeMap<Bytes, usize>,
     /// Shared, since each step copies the model.
     pub stories: BTreeMap<u64, Rc<Story>>,
     pub notes: Notes,

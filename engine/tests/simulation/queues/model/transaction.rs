@@ -46,6 +46,7 @@ impl Model {
 
         self.settle(&settled, &ending).and(self.settle(&completed, &complete)).unwrap();
         self.keys = keys;
+        self.key_steps.extend(transaction.changes.iter().map(|change| (change.key.clone(), self.step)));
         Ok(self.store(plan))
     }
 

@@ -40,7 +40,8 @@ pub fn get(run: &mut Run) -> Outcome {
         value.map_or(vec![u64::MAX], |value| value.into_iter().map(u64::from).collect())
     }
     let key = key(run);
-    run.call(Promise::Durable, (run.store().keys().get(&key), numbers), |model| {
+    let promise = Promise::Step(run.history.model().key_steps.get(&key).copied().unwrap_or(0));
+    run.call(promise, (run.store().keys().get(&key), numbers), |model| {
         Ok(numbers(model.keys.get(&key).cloned()))
     })
 }
