@@ -40,6 +40,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use restante_wal::disk::WallSteps;
 use restante_wal::{Batch, Log, Position};
 use rustc_hash::FxHashMap;
 
@@ -149,6 +150,8 @@ pub(crate) struct Driver {
     pub(crate) settings: Settings,
     pub(crate) clock: Clock,
     timer: Arc<Bell>,
+    wall_steps: Option<WallSteps>,
+    hears_of_steps: AtomicBool,
     fetcher: Fetcher,
     keeper: Keeper,
     tracer: Tracer,

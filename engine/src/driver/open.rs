@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use restante_wal::disk::{Disk, LimitedDisk};
+use restante_wal::disk::{Disk, LimitedDisk, WallSteps};
 use restante_wal::{Batch, Log, Position};
 
 use super::clock::Clock;
@@ -109,9 +109,12 @@ impl Handle {
             Clock::new(settings.clock.as_ref(), &timer, |wall| lifecycle::steady_at_open(&state.held, wall));
         let quarter = settings.cache_bytes / 4;
         let core = Core::new(state, locations, quarter, has_crashed);
+        let has_timers = settings.background && settings.mode == Mode::Alone;
         let driver = Arc::new(Driver {
             core: sync::Mutex::new(core),
             clock,
+            wall_steps: (has_timers && settings.clock.is_none()).then(|| WallSteps::new().ok()).flatten(),
+            hears_of_steps: AtomicBool::new(false),
             tracer: Tracer::new(),
             pump,
             frozen_at: (settings.mode == Mode::ReadOnly).then_some(opened_at),
@@ -135,7 +138,10 @@ impl Handle {
             handle.spawn("restante-read", Driver::run_fetcher)?;
             handle.spawn("restante-trace", Driver::run_tracer)?;
         }
-        if handle.settings.background && handle.settings.mode == Mode::Alone {
+        if handle.wall_steps.is_some() {
+            handle.spawn("restante-clock", Driver::run_step_watch)?;
+        }
+        if has_timers {
             handle.spawn("restante-timer", move |driver| driver.run_timer(&timer_parker))?;
             handle.spawn("restante-relay", move |driver| driver.run_pump(&pump_parker))?;
         }
@@ -197,6 +203,8 @@ impl Handle {
         self.fail_all(ended.as_ref().err().unwrap_or(&Error::Closed));
         self.fetcher.close();
         self.tracer.close();
+        // Setting a timer that is open cannot fail.
+        self.wall_steps.iter().for_each(|steps| drop(steps.end()));
         self.timer.ring();
         self.keeper.ring();
         self.pump.ring();

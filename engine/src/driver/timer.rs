@@ -17,8 +17,10 @@ use crate::state::Timeline;
 /// Between two slices, so that callers get the lock: a mutex alone would hand it straight back.
 pub(super) const BREATH: Duration = Duration::from_micros(50);
 const FULL_INTERVAL: Duration = Duration::from_millis(500);
-/// How soon a step of the wall clock is noticed, while anything waits for that clock.
+/// How soon a step of the wall clock is noticed, while anything waits for that clock, if the system does not tell.
 const WALL_INTERVAL_MILLIS: u64 = 500;
+/// The store reads the wall clock once a millisecond, so after this it has seen a step.
+const STEP_SETTLES: Duration = Duration::from_millis(2);
 
 /// Wakes a parked thread.
 pub(super) struct Bell(pub(super) Unparker);
@@ -76,9 +78,11 @@ impl Turn<'_> {
             .min(core.notes.due());
         let steady = core.session_deadlines.first().map_or(steady, |(deadline, _)| steady.min(*deadline));
         core.timer_due = Now { wall, steady };
-        let wall_sleep = core.state.follows_the_wall().then(|| (wall - now.wall).min(WALL_INTERVAL_MILLIS));
+        let must_look = core.state.follows_the_wall() && !self.driver.hears_of_steps.load(Ordering::Relaxed);
+        let wall_sleep = (wall != NEVER).then(|| wall - now.wall);
         let steady_sleep = (steady != NEVER).then(|| steady.saturating_sub(now.steady));
-        wall_sleep.into_iter().chain(steady_sleep).min().map(Duration::from_millis)
+        let sleeps = [wall_sleep, steady_sleep, must_look.then_some(WALL_INTERVAL_MILLIS)];
+        sleeps.into_iter().flatten().min().map(Duration::from_millis)
     }
 }
 
@@ -97,6 +101,17 @@ impl Driver {
                 }
             }
         }
+    }
+
+    /// Rings the timer thread after each step of the wall clock.
+    pub(super) fn run_step_watch(&self) {
+        self.hears_of_steps.store(true, Ordering::Relaxed);
+        while self.wall_steps.as_ref().is_some_and(|steps| steps.wait().unwrap_or(false)) {
+            std::thread::sleep(STEP_SETTLES);
+            self.timer.ring();
+        }
+        self.hears_of_steps.store(false, Ordering::Relaxed);
+        self.timer.ring();
     }
 
     /// Answers everybody who waits, once the store has stopped or closed.

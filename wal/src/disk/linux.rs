@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 
 use io_uring::{IoUring, opcode, types};
 use memmap2::{Advice, MmapMut};
@@ -30,6 +30,31 @@ pub(super) fn leave_direct(file: &File) -> io::Result<()> {
     // SAFETY: the descriptor is open for the call, and F_SETFL takes an integer. Of the flags that
     // it can change we only ever set O_DIRECT, so zero clears just that one.
     match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, 0) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    }
+}
+
+/// A timer whose reads fail with ECANCELED once for each time that the wall clock is set (see timerfd_create(2)).
+pub(super) fn timer_until_step() -> io::Result<File> {
+    // SAFETY: the arguments are integers.
+    let timer = match unsafe { libc::timerfd_create(libc::CLOCK_REALTIME, libc::TFD_CLOEXEC) } {
+        -1 => return Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        descriptor => unsafe { File::from_raw_fd(descriptor) },
+    };
+    let never = libc::timespec { tv_sec: libc::time_t::MAX, tv_nsec: 0 };
+    set_timer(&timer, libc::TFD_TIMER_ABSTIME | libc::TFD_TIMER_CANCEL_ON_SET, never).map(|()| timer)
+}
+
+pub(super) fn expire(timer: &File) -> io::Result<()> {
+    set_timer(timer, 0, libc::timespec { tv_sec: 0, tv_nsec: 1 })
+}
+
+fn set_timer(timer: &File, flags: i32, it_value: libc::timespec) -> io::Result<()> {
+    let setting = libc::itimerspec { it_interval: libc::timespec { tv_sec: 0, tv_nsec: 0 }, it_value };
+    // SAFETY: the descriptor is open and the setting alive for the call, and the old setting may be null.
+    match unsafe { libc::timerfd_settime(timer.as_raw_fd(), flags, &setting, std::ptr::null_mut()) } {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
     }

@@ -15,6 +15,7 @@ mod platform;
 #[doc(hidden)]
 pub mod sim;
 mod system;
+mod wall_steps;
 
 use std::fmt::Debug;
 use std::io;
@@ -28,6 +29,7 @@ pub use limited::LimitedDisk;
 #[cfg(feature = "simulation")]
 pub use sim::{Fault, SimulatedDisk};
 pub use system::SystemDisk;
+pub use wall_steps::WallSteps;
 
 /// The unit of all I/O: buffers, offsets and lengths are multiples of it.
 pub const BLOCK_BYTES: usize = 4096;

@@ -17,6 +17,14 @@ pub(super) fn leave_direct(_: &File) -> io::Result<()> {
     Ok(())
 }
 
+pub(super) fn timer_until_step() -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(super) fn expire(_: &File) -> io::Result<()> {
+    Ok(())
+}
+
 pub(super) fn allocate(_: &File, _: u64) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
