@@ -38,7 +38,8 @@ pub fn evict_from_page_cache(folder: &Path) -> Result<()> {
 
 /// The space that a folder takes on the drive. Files that its store removes meanwhile are left out.
 pub fn allocated_bytes(folder: &Path) -> u64 {
-    let files = WalkDir::new(folder).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
+    let files =
+        WalkDir::new(folder).into_iter().filter_map(|entry| fs::symlink_metadata(entry.ok()?.path()).ok());
     files.map(|metadata| metadata.blocks() * STAT_BLOCK_BYTES).sum()
 }
 

@@ -31,7 +31,7 @@ pub(super) type Receivers = Slab<Registration>;
 pub(super) struct Registration {
     pub(super) holder: Holder,
     pub(super) part: Part,
-    pub(super) watched: SmallVec<[QueueRef; 1]>,
+    pub(super) watched: SmallVec<QueueRef, 1>,
     /// The queues that it does not watch and may hold locks in.
     touched: Vec<QueueId>,
     max_locks: Option<u64>,
@@ -279,7 +279,7 @@ impl Turn<'_> {
         self.free_session(number);
         let receiver = &mut self.core.receivers[number as usize];
         receiver.ended = Some(Box::new(error));
-        for queue in receiver.queues().collect::<SmallVec<[_; 4]>>() {
+        for queue in receiver.queues().collect::<SmallVec<_, 4>>() {
             settle::end_locks_of(&mut self.step(), queue, number, ending);
         }
     }

@@ -81,7 +81,7 @@ impl Intake {
 #[derive(Default)]
 pub(crate) struct Draft {
     by: Option<Arc<str>>,
-    targets: SmallVec<[QueueRef; 1]>,
+    targets: SmallVec<QueueRef, 1>,
     /// The number of each target but the first.
     numbers: FxHashMap<QueueId, usize>,
     parcel: Parcel,

@@ -26,7 +26,7 @@ pub(crate) struct Route {
 type RuleId = (QueueId, Arc<str>);
 
 /// Values in a form that is the same just if they are equal.
-type Key = SmallVec<[u8; 32]>;
+type Key = SmallVec<u8, 32>;
 
 /// The rules that demand values of one set of fields, each with its filter if that demands more.
 type Buckets = FxHashMap<Key, BTreeMap<RuleId, Option<Filter>>>;
@@ -101,8 +101,8 @@ impl Router {
 
     /// Each subscription that takes the message or fails on it, once and in order. A rule that matches
     /// outweighs another that fails.
-    pub(crate) fn route(&self, facts: &Facts<'_>) -> SmallVec<[Route; 4]> {
-        let mut routes: SmallVec<_> =
+    pub(crate) fn route(&self, facts: &Facts<'_>) -> SmallVec<Route, 4> {
+        let mut routes: SmallVec<_, _> =
             self.unfiltered.iter().map(|queue| Route { queue: *queue, failure: None }).collect();
         let names =
             facts.metadata.into_iter().flat_map(|metadata| metadata.properties.iter().map(|(name, _)| name));
@@ -170,8 +170,8 @@ fn key_of<'a>(data: impl Iterator<Item = Option<Datum<'a>>>) -> Option<Key> {
     let mut key = Key::new();
     let mut push = |kind: u8, bytes: &[u8]| {
         key.push(kind);
-        key.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
-        key.extend_from_slice(bytes);
+        key.extend(&(bytes.len() as u32).to_le_bytes());
+        key.extend(bytes);
     };
     for datum in data {
         match datum? {

@@ -245,7 +245,7 @@ codec_for_enum!(Cause {
 } never Sent | Refused | Purged | QueueCreated | QueueChanged | QueueDeleted);
 
 /// Each run as its difference from the one before. The count's lowest bit says that it is ordered by id.
-impl Codec for SmallVec<[Run; 1]> {
+impl Codec for SmallVec<Run, 1> {
     #[inline]
     fn encode(&self, out: &mut Vec<u8>) {
         put_varint(out, self.len() as u64);

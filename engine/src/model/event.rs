@@ -74,7 +74,7 @@ pub(crate) struct Store<'a> {
 pub(crate) struct Move {
     pub(crate) queue: QueueId,
     pub(crate) from: Place,
-    pub(crate) runs: SmallVec<[Run; 1]>,
+    pub(crate) runs: SmallVec<Run, 1>,
     pub(crate) fate: Fate,
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Step;
 use crate::model::cause::Cause;
@@ -114,7 +114,7 @@ impl Moves {
 
 /// Moves one entry.
 pub(super) fn move_one(step: &mut Step<'_>, queue: QueueId, from: Place, entry: &Entry, fate: Fate) {
-    step.emit(&Event::Move(Cow::Owned(Move { queue, from, runs: smallvec![Run::of(entry)], fate })));
+    step.emit(&Event::Move(Cow::Owned(Move { queue, from, runs: SmallVec::inline([Run::of(entry)]), fate })));
 }
 
 /// Moves the first `count` entries from `key` on that are `chosen`, however many that is.

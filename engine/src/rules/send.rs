@@ -31,12 +31,12 @@ struct Stretch {
 /// The messages of one send or transaction, without their bodies. Each names its target by number.
 #[derive(Default)]
 pub(crate) struct Consignment {
-    stretches: SmallVec<[Stretch; 1]>,
-    sizes: SmallVec<[u32; 4]>,
+    stretches: SmallVec<Stretch, 1>,
+    sizes: SmallVec<u32, 4>,
     /// By target.
-    influxes: SmallVec<[Influx; 1]>,
+    influxes: SmallVec<Influx, 1>,
     /// Of the messages that have a message id, each with its index.
-    pub(super) digests: SmallVec<[(usize, Digest); 1]>,
+    pub(super) digests: SmallVec<(usize, Digest), 1>,
     bytes: u64,
 }
 

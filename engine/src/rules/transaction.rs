@@ -18,7 +18,7 @@ use crate::table::Totals;
 
 #[derive(Default)]
 pub(crate) struct Dealings {
-    settlements: SmallVec<[(Settlement, SmallVec<[Token; 1]>); 1]>,
+    settlements: SmallVec<(Settlement, SmallVec<Token, 1>), 1>,
     pub(crate) changes: Vec<Change>,
 }
 
@@ -27,7 +27,7 @@ impl Dealings {
     pub(crate) fn settle(&mut self, token: Token, settlement: Settlement) {
         match self.settlements.last_mut() {
             Some((last, tokens)) if *last == settlement => tokens.push(token),
-            _ => self.settlements.push((settlement, SmallVec::from_buf([token]))),
+            _ => self.settlements.push((settlement, SmallVec::inline([token]))),
         }
     }
 

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use smallvec::smallvec;
+use smallvec::SmallVec;
 
 use super::{State, View};
 use crate::format::codec::Decoded;
@@ -248,7 +248,7 @@ impl Mender {
             if let Some(remark) = fate.amendment.as_mut().and_then(|amendment| amendment.remark.as_mut()) {
                 *remark = in_present_session(state, target, remark);
             }
-            let moved = Move { queue: *queue, from, runs: smallvec![Run::of(&entry)], fate };
+            let moved = Move { queue: *queue, from, runs: SmallVec::inline([Run::of(&entry)]), fate };
             self.run(state, Event::Move(Cow::Owned(moved)))?;
         }
         Ok(())
@@ -294,7 +294,7 @@ impl Mender {
             };
             while decided.next_if(&mut joins).is_some() {}
             let is_told = fate.cause != Cause::Crash;
-            let event = Event::Move(Cow::Owned(Move { queue, from, runs: smallvec![run], fate }));
+            let event = Event::Move(Cow::Owned(Move { queue, from, runs: SmallVec::inline([run]), fate }));
             if is_told {
                 self.history.tell(&event, Some("a salvage"), self.time);
             }

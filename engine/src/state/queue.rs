@@ -155,7 +155,7 @@ impl Contents {
             return Ok(());
         }
         let keys = with(Flags::INDEXED).map(|entry| Locator::new(place, entry).key());
-        self.index.remove_each(&mut keys.collect::<SmallVec<[_; 2]>>())
+        self.index.remove_each(&mut keys.collect::<SmallVec<_, 2>>())
     }
 
     /// Adds copies of the entries of the runs to `copies`.
@@ -182,7 +182,7 @@ impl Contents {
             let indexed =
                 entries.iter().filter(|entry| entry.flags.has(Flags::INDEXED) && place != Place::Locked);
             self.index
-                .insert(&indexed.map(|entry| Locator::new(place, entry)).collect::<SmallVec<[_; 2]>>())?;
+                .insert(&indexed.map(|entry| Locator::new(place, entry)).collect::<SmallVec<_, 2>>())?;
         }
         self.places[place as usize].insert(entries)
     }

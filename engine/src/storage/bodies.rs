@@ -53,7 +53,7 @@ struct Bundler {
     bundles: Vec<Bundle>,
     first_id: u64,
     bytes: Vec<u8>,
-    ends: SmallVec<[u32; 4]>,
+    ends: SmallVec<u32, 4>,
 }
 
 impl Bundler {

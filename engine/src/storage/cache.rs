@@ -24,7 +24,7 @@ pub(crate) struct Bundle {
     pub(crate) position: Position,
     bytes: Bytes,
     /// Where each record ends.
-    ends: SmallVec<[u32; 4]>,
+    ends: SmallVec<u32, 4>,
     /// What lies before each record.
     header_bytes: u32,
     /// How many of its messages have not left yet.
@@ -33,7 +33,7 @@ pub(crate) struct Bundle {
 
 impl Bundle {
     #[inline]
-    pub(super) fn of_records(first_id: u64, bytes: Bytes, ends: SmallVec<[u32; 4]>) -> Bundle {
+    pub(super) fn of_records(first_id: u64, bytes: Bytes, ends: SmallVec<u32, 4>) -> Bundle {
         Bundle {
             first_id,
             position: Position::ZERO,
@@ -216,7 +216,7 @@ impl Cache {
             batch.into_bytes()
         };
         let (header_bytes, remaining) = (RECORD_HEADER_BYTES as u32, sizes.len() as u32);
-        let (mut ends, mut end) = (SmallVec::from_slice(sizes), 0);
+        let (mut ends, mut end) = (SmallVec::from(sizes), 0);
         for bytes in ends.iter_mut() {
             end += header_bytes + KIND_BYTES + *bytes;
             *bytes = end;

@@ -1,5 +1,6 @@
 //! Space comes back, whatever is kept, and nothing else comes back with it.
 
+use std::assert_matches;
 use std::time::{Duration, Instant};
 
 use restante::simulation::{self, SimulatedDisk};
@@ -113,7 +114,7 @@ fn a_purge_of_locked_messages_leaves_no_count_and_no_body_behind() {
     (0..30).for_each(|_| drop(rig.send(&queue, 6, 10_000)));
     let deliveries = rig.lock(&queue, 100);
     assert_eq!(queue.purge().wait().unwrap(), 180);
-    assert!(matches!(deliveries[0].complete().wait(), Err(Error::LockLost { still_held: false, .. })));
+    assert_matches!(deliveries[0].complete().wait(), Err(Error::LockLost { still_held: false, .. }));
     rig.compact();
     assert!(rig.space().total() - rig.space().reserve <= 3 * SEGMENT_BYTES, "{:?}", rig.space());
     drop(deliveries);

@@ -1,5 +1,6 @@
 //! A mass of one thing, or a want of space, must not crowd out another.
 
+use std::assert_matches;
 use std::time::{Duration, SystemTime};
 
 use restante::simulation::SimulatedDisk;
@@ -81,7 +82,7 @@ fn a_commit_that_a_full_store_refuses_is_no_failed_delivery() {
         let order = rig.wait(transaction.receive(&receiver, Receive::new())).unwrap().unwrap();
         assert_eq!((order.id(), order.delivery_count()), (1, 1));
         transaction.send(&invoices, Message::new(noise(200_000)));
-        assert!(matches!(rig.wait(transaction.commit()), Err(Error::StoreFull { .. })));
+        assert_matches!(rig.wait(transaction.commit()), Err(Error::StoreFull { .. }));
     }
 }
 

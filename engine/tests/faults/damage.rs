@@ -1,5 +1,7 @@
 //! Bad bytes in a body, or in what leads to it.
 
+use std::assert_matches;
+
 use restante::simulation::{self, Disk, Fault, SimulatedDisk};
 use restante::{Error, Receive};
 
@@ -29,7 +31,7 @@ fn assert_the_head_is_set_aside(rig: Rig, extension: &str, sent: &Contents) {
     let queue = rig.queue("orders");
     assert_eq!(queue.stats().wait().unwrap().held.damaged, 1);
     let by_id = queue.receiver("test").receive_id(&queue, sent[0].0, Receive::new()).wait();
-    assert!(matches!(by_id, Err(Error::MessageDamaged { .. })));
+    assert_matches!(by_id, Err(Error::MessageDamaged { .. }));
 
     let losses = simulation::files(rig.disk.clone()).verify().unwrap().losses;
     assert_eq!(Vec::from_iter(losses.iter().map(ToString::to_string)), ["message 1 of orders"]);

@@ -1,5 +1,6 @@
 //! A write or flush that fails, and a background thread that fails or panics.
 
+use std::assert_matches;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
@@ -168,7 +169,7 @@ fn assert_a_panic_is_reported(thread: &'static str, provoke: impl Fn(&Store)) {
         provoke(&store);
         reports.any(|error| error.to_string().contains("a planted bug"))
     });
-    assert!(matches!(store.stats().wait(), Err(Error::Stopped { .. })));
+    assert_matches!(store.stats().wait(), Err(Error::Stopped { .. }));
     let _ = store.close();
     assert_survives(&disk, &confirmed);
 }

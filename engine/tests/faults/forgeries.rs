@@ -1,5 +1,6 @@
 //! Stored bytes that pass their checksums and still make no sense, as a bug or bad memory could write them.
 
+use std::assert_matches;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -163,7 +164,7 @@ fn a_body_without_its_events_is_damage_to_an_open_and_to_a_check() {
         append(&disk, records);
         let report = simulation::files(disk.clone()).verify().unwrap();
         assert!(matches!(report.damage[..], [Error::Damaged { .. }]), "{report:?}");
-        assert!(matches!(open(&disk), Err(Error::Damaged { .. })));
+        assert_matches!(open(&disk).err(), Some(Error::Damaged { .. }));
     }
 }
 
@@ -178,7 +179,7 @@ fn a_segment_that_was_released_too_soon_is_damage_to_an_open_and_to_a_check() {
     log.publish(&varints(&root), &[2]).unwrap();
     drop(log);
     assert!(!simulation::files(disk.clone()).verify().unwrap().is_sound());
-    assert!(matches!(open(&disk), Err(Error::Damaged { .. })));
+    assert_matches!(open(&disk).err(), Some(Error::Damaged { .. }));
 }
 
 #[test]
@@ -210,7 +211,7 @@ fn a_check_gets_past_events_with_impossible_ids_and_counts() {
         append(&disk, records);
         let report = simulation::files(disk.clone()).verify().unwrap();
         assert!(format!("{:?}", report.damage).contains(problem), "{report:?}");
-        assert!(matches!(open(&disk), Err(Error::Damaged { .. })));
+        assert_matches!(open(&disk).err(), Some(Error::Damaged { .. }));
     }
 }
 

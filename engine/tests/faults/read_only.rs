@@ -1,5 +1,6 @@
 //! Looking into a real directory that another handle may be writing to.
 
+use std::assert_matches;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
@@ -64,7 +65,7 @@ fn it_refuses_every_change_and_alters_no_byte() {
     queue.send_batch([Message::new("a"), Message::new("b").ttl(Duration::from_secs(3600))]).wait().unwrap();
     let delivery = queue.receiver("billing").receive(Receive::new()).wait().unwrap().unwrap();
     store.close().unwrap();
-    assert!(matches!(look(&empty.path().join("absent")), Err(Error::StoreNotFound { .. })));
+    assert_matches!(look(&empty.path().join("absent")), Err(Error::StoreNotFound { .. }));
     assert!(files_at(empty.path()).is_empty());
 
     let before = files_at(folder.path());

@@ -1,5 +1,7 @@
 //! Every old message can be read, whatever its size and whatever the settings are now.
 
+use std::assert_matches;
+
 use restante::simulation::SimulatedDisk;
 use restante::{Delivery, Error, QueueOptions, Settlement};
 
@@ -29,11 +31,11 @@ fn a_lower_quota_size_limit_or_disk_limit_binds_only_new_sends() {
     let options = small().max_message_bytes(1000).max_disk_bytes(2 << 20);
     let rig = Rig::open(rig.close(), options, Threads::Without).unwrap();
     let queue = rig.queue("orders");
-    assert!(matches!(rig.try_send(&queue, 1, 1001), Err(Error::LimitExceeded { .. })));
-    assert!(matches!(rig.try_send(&queue, 1, 10), Err(Error::StoreFull { .. })));
+    assert_matches!(rig.try_send(&queue, 1, 1001), Err(Error::LimitExceeded { .. }));
+    assert_matches!(rig.try_send(&queue, 1, 10), Err(Error::StoreFull { .. }));
     assert_same(&rig.drain(&queue, 3), &sent);
     rig.compact();
-    assert!(matches!(rig.try_send(&queue, 3, 10), Err(Error::QueueFull { .. })));
+    assert_matches!(rig.try_send(&queue, 3, 10), Err(Error::QueueFull { .. }));
     rig.send(&queue, 2, 1000);
 }
 
@@ -44,7 +46,7 @@ fn bodies_of_every_size_make_the_round_trip_and_again_as_dead_letters() {
     let queue = rig.queue("orders");
     let sizes = [0, 1, 4095, 4096, 4097, 32_768, 65_536, 200_000, limit];
     let sent = Vec::from_iter(sizes.into_iter().flat_map(|bytes| rig.send(&queue, 1, bytes)));
-    assert!(matches!(rig.try_send(&queue, 1, limit + 1), Err(Error::LimitExceeded { .. })));
+    assert_matches!(rig.try_send(&queue, 1, limit + 1), Err(Error::LimitExceeded { .. }));
 
     let rig = rig.crash();
     assert_same(&contents(&rig.queue("orders")), &sent);

@@ -1,5 +1,6 @@
 //! What a salvage makes of each kind of loss.
 
+use std::assert_matches;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -64,7 +65,7 @@ fn a_lost_completion_brings_its_message_back_and_later_ones_hold() {
     rig.lock(&rig.queue("orders"), 3).iter().for_each(|delivery| delivery.complete().wait().unwrap());
     let disk = rig.close();
     damage_event(&disk, "1 in \"orders\", locked -> gone");
-    assert!(matches!(simulation::open(&small(), &disk), Err(Error::Damaged { .. })));
+    assert_matches!(simulation::open(&small(), &disk), Err(Error::Damaged { .. }));
 
     let (report, rig) = salvage(&disk);
     assert!(
@@ -89,10 +90,10 @@ fn bodies_whose_send_is_lost_become_dead_letters_that_can_be_redriven() {
     );
     let first = rig.store.dead_letters().peek().wait().unwrap().unwrap();
     assert_eq!(first.dead_lettered().unwrap().reason, &DeadLetterReason::Salvaged);
-    assert!(matches!(
+    assert_matches!(
         rig.wait(rig.store.dead_letters().redrive(Redrive::all())),
         Err(Error::NotAllowed { .. })
-    ));
+    );
     assert_eq!(rig.wait(rig.store.dead_letters().redrive(Redrive::all().to("orders"))).unwrap(), 2);
     let bodies = |contents: Contents| Vec::from_iter(contents.into_iter().map(|(_, body)| body));
     assert!(bodies(rig.drain(&rig.queue("orders"), 9)) == bodies([later, lost].concat()));
@@ -194,7 +195,7 @@ fn without_an_id_table_or_without_any_checkpoint_no_body_is_lost() {
 fn a_store_in_use_and_a_directory_with_a_store_are_refused() {
     let (rig, other) = (Rig::new(), Rig::new().close());
     let (original, before) = (simulation::files(rig.disk.clone()), files(&other));
-    assert!(matches!(simulation::salvage(&original, &SimulatedDisk::new(0)), Err(Error::InUse { .. })));
-    assert!(matches!(simulation::backup(&original, &other), Err(Error::StoreExists { .. })));
+    assert_matches!(simulation::salvage(&original, &SimulatedDisk::new(0)), Err(Error::InUse { .. }));
+    assert_matches!(simulation::backup(&original, &other), Err(Error::StoreExists { .. }));
     assert!(files(&other) == before);
 }

@@ -1,5 +1,6 @@
 //! A store that has met trouble: compaction has given up a body, and a trigger has left a message unfinished.
 
+use std::assert_matches;
 use std::sync::mpsc;
 
 use restante::simulation::{self, SimulatedDisk};
@@ -53,10 +54,10 @@ fn a_body_that_was_given_up_stays_damaged_and_its_neighbour_whole() {
     let store = soon_after().open(&folder).unwrap();
     let harmed = store.queue("harmed").unwrap();
     let receiver = harmed.receiver("test");
-    assert!(matches!(
+    assert_matches!(
         receiver.receive_id(&harmed, 1, Receive::new()).wait(),
         Err(Error::MessageDamaged { .. })
-    ));
+    );
     assert_eq!(receiver.receive(NOW).done().unwrap().body(), "whole");
 }
 

@@ -69,7 +69,7 @@ fn command(chance: &mut Rng, tokens: &[Token]) -> Command {
             operations.send(queue, message(chance));
             operations.compare_and_set(
                 b"key",
-                Some(&[chance.u8(..2)][..]).filter(|_| chance.bool()),
+                chance.bool().then_some(&[chance.u8(..2)][..]),
                 Some(&[chance.u8(..2)]),
             );
             Command::commit(operations)

@@ -1,5 +1,7 @@
 //! From the outgoing queue into the destination, over a network that cannot be trusted.
 
+use std::assert_matches;
+
 use restante::Verdict::{Accepted, Later};
 use restante::simulation;
 
@@ -157,7 +159,7 @@ fn two_senders_are_kept_apart_and_take_only_their_own_receipts() {
     send(&outgoing.to("orders").unwrap(), message("other"));
     pair.send("orders", message("shop"));
     let receipts = pair.accept(&outgoing.take(1, NOW).wait().unwrap());
-    assert!(matches!(pair.shop.store.acknowledge(receipts).wait(), Err(Error::Invalid { .. })));
+    assert_matches!(pair.shop.store.acknowledge(receipts).wait(), Err(Error::Invalid { .. }));
     assert_eq!(pair.carry(), [Accepted]);
     assert_eq!(bodies(&pair.orders()), ["other", "shop"]);
 }

@@ -1,5 +1,7 @@
 //! Confirmed bytes that change or vanish. Each case is reported, and leaves the directory as it was.
 
+use std::assert_matches;
+
 use restante_wal::disk::{BLOCK_BYTES, Disk, Fault, SimulatedDisk};
 use restante_wal::{Error, Finding, Inspection, Log, Position, RECORD_HEADER_BYTES};
 
@@ -116,7 +118,7 @@ fn a_deleted_segment_is_reported_be_it_the_oldest_a_middle_one_or_the_newest() {
     for name in log.segments().iter().map(|segment| segment.file.to_string()) {
         let disk = disk.duplicate(0);
         disk.remove(&name).unwrap();
-        assert!(matches!(refusal(&disk), Error::Missing { path, .. } if path.ends_with(&name)));
+        assert_matches!(refusal(&disk), Error::Missing { path, .. } if path.ends_with(&name));
     }
 }
 

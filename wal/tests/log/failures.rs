@@ -1,5 +1,6 @@
 //! Calls that fail while the machine stays up: a write, a flush, a full disk.
 
+use std::assert_matches;
 use std::io::ErrorKind;
 
 use restante_wal::disk::{Fault, SimulatedDisk};
@@ -10,8 +11,8 @@ use crate::support::*;
 #[track_caller]
 fn assert_stopped(disk: &SimulatedDisk, log: &Log, records: &[Record]) {
     let before = disk.operations();
-    assert!(matches!(log.append(&Batch::new()), Err(Error::Stopped { .. })));
-    assert!(matches!(log.publish(b"later", &[]), Err(Error::Stopped { .. })));
+    assert_matches!(log.append(&Batch::new()), Err(Error::Stopped { .. }));
+    assert_matches!(log.publish(b"later", &[]), Err(Error::Stopped { .. }));
     assert!(log.maintain().is_err());
     assert_eq!(disk.operations(), before, "a stopped log did I/O");
     assert_readable(log, records);
@@ -34,7 +35,7 @@ fn one_failed_write_or_flush_of_a_commit_stops_the_log_and_every_ok_survives() {
             assert!(disk.fault_is_planned(), "the failure at I/O {at} was passed over");
         };
         assert!(matches!(error, Error::Unconfirmed { cause, .. } if cause.is_disk_full()), "at I/O {at}");
-        assert!(matches!(log.check(), Err(Error::Stopped { cause, .. }) if cause.is_disk_full()));
+        assert_matches!(log.check(), Err(Error::Stopped { cause, .. }) if cause.is_disk_full());
         log.commit(log.durable()).wait().unwrap();
         assert_stopped(&disk, &log, &records);
 
@@ -50,7 +51,7 @@ fn a_failed_write_of_either_copy_of_the_manifest_stops_the_log() {
         let (disk, log) = create(&small());
         let records = confirm_blocks(&log, 2);
         disk.plan(at, Fault::Error(ErrorKind::Other));
-        assert!(matches!(log.publish(b"root", &[]), Err(Error::Unconfirmed { .. })));
+        assert_matches!(log.publish(b"root", &[]), Err(Error::Unconfirmed { .. }));
         assert_stopped(&disk, &log, &records);
         assert_same(&open(&disk).1, &records);
     }
@@ -75,7 +76,7 @@ fn a_failed_read_is_not_damage_and_stops_nothing() {
     let mut records = confirm_blocks(&log, 1);
     for at in [0, 1] {
         disk.plan(at, Fault::Error(ErrorKind::Other));
-        assert!(matches!(log.reader().read(records[0].0), Err(Error::Io { .. })));
+        assert_matches!(log.reader().read(records[0].0), Err(Error::Io { .. }));
     }
     records.extend(confirm_blocks(&log, 1));
     assert_readable(&log, &records);

@@ -1,5 +1,6 @@
 //! Locks, descriptors and threads. A test that counts or limits them runs itself again in a child.
 
+use std::assert_matches;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -45,7 +46,7 @@ fn count(path: &str) -> usize {
 
 #[test]
 fn a_second_open_is_refused_in_this_process_in_another_and_through_a_symlink() {
-    let assert_in_use = |path: &Path| assert!(matches!(small().recover(path), Err(Error::InUse { .. })));
+    let assert_in_use = |path: &Path| assert_matches!(small().recover(path), Err(Error::InUse { .. }));
     if let Some(path) = given_folder() {
         return assert_in_use(&path);
     }
@@ -101,7 +102,7 @@ fn running_out_of_descriptors_is_not_taken_for_damage() {
         assert!(refusals > 1);
         assert_same(&replayed, &records);
         hoard.extend(std::iter::from_fn(|| fs::File::open(path).ok()));
-        assert!(matches!(log.reader().read(records[0].0), Err(Error::Io { .. })));
+        assert_matches!(log.reader().read(records[0].0), Err(Error::Io { .. }));
         drop(hoard);
         assert_readable(&log, &records);
     });
@@ -140,7 +141,7 @@ fn after_a_sigkill_under_load_the_log_opens_at_once_with_all_that_was_confirmed(
     if let Some(path) = given_folder() {
         let (log, records) = open_at(&path, &options);
         // Printing fails once the parent is gone, so this cannot outlive it.
-        for index in records.len().. {
+        for index in records.len()..usize::MAX {
             confirm(&log, body(index));
             println!("confirmed {index}");
         }

@@ -1,5 +1,6 @@
 //! Looking at a log that somebody else may own.
 
+use std::assert_matches;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
@@ -20,8 +21,8 @@ fn it_shows_what_was_confirmed_beside_the_owner_and_takes_no_changes() {
     let (view, replayed) = try_open(&disk, &looking()).unwrap();
     assert_same(&replayed, &records);
     assert_readable(&view, &records);
-    assert!(matches!(append(&view, vec![payload(1, 10)]), Err(Error::Closed)));
-    assert!(matches!(view.publish(b"root", &[]), Err(Error::Closed)));
+    assert_matches!(append(&view, vec![payload(1, 10)]), Err(Error::Closed));
+    assert_matches!(view.publish(b"root", &[]), Err(Error::Closed));
     assert!(!view.is_outdated());
     view.close().unwrap();
     assert!(files(&disk) == before);
@@ -47,7 +48,7 @@ fn what_it_shows_of_a_killed_owners_last_write_survives_a_power_cut() {
 #[test]
 fn it_makes_no_log_where_there_is_none() {
     let disk = SimulatedDisk::new(0);
-    assert!(matches!(try_open(&disk, &looking()), Err(Error::NotFound { .. })));
+    assert_matches!(try_open(&disk, &looking()), Err(Error::NotFound { .. }));
     assert!(disk.names().is_empty());
 }
 

@@ -1,5 +1,6 @@
 //! The reserve of spare files, and a limit on the size of the directory.
 
+use std::assert_matches;
 use std::sync::Arc;
 
 use restante_wal::disk::{Disk, LimitedDisk, SimulatedDisk};
@@ -85,8 +86,8 @@ fn room_for_more_than_a_segment_is_set_aside_or_refused() {
     eventually(|| matches!(log.room(100_100, RESERVE), Room::Enough));
     disk.set_capacity(disk.used_bytes());
     confirm(&log, payload(0, 100_000));
-    assert!(matches!(log.room(100_100, RESERVE), Room::None(cause) if cause.is_disk_full()));
-    assert!(matches!(log.room(1000, 0), Room::Enough));
+    assert_matches!(log.room(100_100, RESERVE), Room::None(cause) if cause.is_disk_full());
+    assert_matches!(log.room(1000, 0), Room::Enough);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Appending, reading by position and replaying, where nothing goes wrong.
 
+use std::assert_matches;
+
 use restante_wal::disk::Fault;
 use restante_wal::{Batch, Error, Options, Position, RECORD_HEADER_BYTES};
 
@@ -58,7 +60,7 @@ fn a_batch_over_the_limit_is_refused_and_the_log_goes_on() {
     let (_disk, log) = create(&small());
     let mut batch = Batch::new();
     batch.push(&vec![0; 1 << 20]);
-    assert!(matches!(log.append_all(&[&batch; 1024]), Err(Error::TooLarge { .. })));
+    assert_matches!(log.append_all(&[&batch; 1024]), Err(Error::TooLarge { .. }));
     assert_readable(&log, &confirm_blocks(&log, 1));
 }
 
@@ -77,7 +79,7 @@ fn what_is_not_durable_yet_is_out_of_range() {
     let confirmed = confirm(&log, payload(1, 10));
     let (waiting, end) = append(&log, vec![payload(2, 10)]).unwrap();
     assert!(!log.commit(end).is_durable());
-    assert!(matches!(log.commit(end.advanced(1)).wait(), Err(Error::OutOfRange { .. })));
+    assert_matches!(log.commit(end.advanced(1)).wait(), Err(Error::OutOfRange { .. }));
     let wanted =
         [waiting[0].0, confirmed.0, Position::ZERO, Position::new(1, u32::MAX), Position::new(9, 44)];
     let mut visits = 0;
@@ -170,7 +172,7 @@ fn a_replay_that_is_skipped_or_given_up_loses_nothing() {
     let mut records = confirm_blocks(&log, 6);
     let disk = cut_power(&disk);
     let mut recovery = recover(&disk, &small()).unwrap();
-    assert!(matches!(recovery.replay(Position::ZERO, |_, _| Err(Error::Closed)), Err(Error::Closed)));
+    assert_matches!(recovery.replay(Position::ZERO, |_, _| Err(Error::Closed)), Err(Error::Closed));
     let log = recovery.finish().unwrap();
     records.extend(confirm_blocks(&log, 1));
     assert_same(&open(&cut_power(&disk)).1, &records);
@@ -181,9 +183,9 @@ fn a_closed_log_refuses_changes() {
     let (_disk, log) = create(&small());
     log.close().unwrap();
     log.close().unwrap();
-    assert!(matches!(log.append(&Batch::new()), Err(Error::Closed)));
-    assert!(matches!(log.publish(b"root", &[]), Err(Error::Closed)));
-    assert!(matches!(log.maintain(), Err(Error::Closed)));
+    assert_matches!(log.append(&Batch::new()), Err(Error::Closed));
+    assert_matches!(log.publish(b"root", &[]), Err(Error::Closed));
+    assert_matches!(log.maintain(), Err(Error::Closed));
 }
 
 #[test]
@@ -191,7 +193,7 @@ fn a_log_is_made_only_where_the_options_allow_it() {
     let (folder, existing) = (folder(), small().create(false));
     let path = folder.path().join("deep/below");
     for path in [folder.path(), &path] {
-        assert!(matches!(existing.recover(path), Err(Error::NotFound { .. })));
+        assert_matches!(existing.recover(path), Err(Error::NotFound { .. }));
     }
     assert!(files_at(folder.path()).is_empty());
     let uuid = open_at(&path, &small()).0.uuid();

@@ -1,5 +1,6 @@
 //! Releasing and recycling segments, the root, and what else is in the directory.
 
+use std::assert_matches;
 use std::fs;
 
 use restante_wal::{Error, Position};
@@ -16,7 +17,7 @@ fn segments_are_released_in_any_order() {
         for number in order {
             log.publish(&[], &[number]).unwrap();
             for (position, _) in records.extract_if(.., |(position, _)| position.segment() == number) {
-                assert!(matches!(log.reader().read(position), Err(Error::OutOfRange { .. })));
+                assert_matches!(log.reader().read(position), Err(Error::OutOfRange { .. }));
             }
             records.extend(confirm_blocks(&log, 2));
             assert_readable(&log, &records);

@@ -49,7 +49,7 @@ impl Link {
     }
 
     async fn call<T: DeserializeOwned>(&mut self, request: NodeRequest) -> Result<T, RPCError<TypeConfig>> {
-        let bytes = postcard::experimental::serialized_size(&request).unwrap_or_default();
+        let bytes = postcard::serialized_size(&request).unwrap_or_default();
         let exchange = async {
             let mut connection = self.send(&request).await?;
             let answer = connection.read().await?;

@@ -44,7 +44,7 @@ pub(super) fn encode(kind: u8, fields: &impl Serialize) -> io::Result<Vec<u8>> {
 
 pub(super) fn encode_into(out: &mut Vec<u8>, kind: u8, fields: &impl Serialize) -> io::Result<()> {
     out.push(kind);
-    postcard::to_io(fields, out).map(drop).map_err(io::Error::other)
+    postcard::to_extend(fields, out).map_err(io::Error::other)
 }
 
 /// All of its fields. Bytes beyond them would be a later release's, or of another kind of log.

@@ -66,7 +66,9 @@ impl StateMachine {
 
     async fn record_progress(&self, store: &Driven) -> io::Result<()> {
         let fields = (&self.progress.last_log_id, &self.progress.last_membership);
-        let memo = Bytes::from(postcard::to_extend(&fields, vec![MEMO_VERSION]).map_err(io::Error::other)?);
+        let mut memo = vec![MEMO_VERSION];
+        postcard::to_extend(&fields, &mut memo).map_err(io::Error::other)?;
+        let memo = Bytes::from(memo);
         once_there_is_room(ROOM_PATIENCE, || store.set_memo(memo.clone())).await
     }
 

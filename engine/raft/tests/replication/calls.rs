@@ -1,5 +1,6 @@
 //! The operations of a group whose nodes are all well.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use restante::MessageState::{Locked, Ready};
@@ -31,7 +32,7 @@ async fn a_follower_says_who_leads() {
     let error = group.nodes[&2].queue(QUEUE).send(Message::new("")).await.unwrap_err();
     assert_eq!(error.to_string(), "this node does not lead; call node 1 at node-1");
     assert!(!error.may_have_happened());
-    assert!(matches!(group.nodes[&2].view().await, Err(Error::NotLeader { leader: Some(_), .. })));
+    assert_matches!(group.nodes[&2].view().await, Err(Error::NotLeader { leader: Some(_), .. }));
     assert_eq!(group.nodes[&3].leader().unwrap().id, 1);
     assert_eq!(group.agreed().await, []);
 }
@@ -51,7 +52,7 @@ async fn calls_that_come_together_share_entries_and_keep_their_order() {
 async fn a_refusal_spares_the_other_calls_of_its_entry() {
     let (group, leader, queue) = Group::found().await;
     let (refused, sent) = (leader.queue("nowhere").send(Message::new("a")), queue.send(Message::new("b")));
-    assert!(matches!(refused.await, Err(Error::Store(restante::Error::QueueNotFound { .. }))));
+    assert_matches!(refused.await, Err(Error::Store(restante::Error::QueueNotFound { .. })));
     sent.await.unwrap();
     assert_eq!(group.bodies().await, ["b"]);
 }
@@ -82,7 +83,7 @@ async fn the_leader_ticks_the_timers() {
     let first = eventually(async || receiver.receive(LONG).await.unwrap()).await;
     let second = eventually(async || receiver.receive(LONG).await.unwrap()).await;
     assert!(second.delivery_count() > first.delivery_count());
-    assert!(matches!(first.complete().await, Err(Error::Store(restante::Error::LockLost { .. }))));
+    assert_matches!(first.complete().await, Err(Error::Store(restante::Error::LockLost { .. })));
     eventually(async || (group.agreed().await[0].1 == Ready).then_some(())).await;
 }
 
@@ -92,9 +93,9 @@ async fn a_wait_ends_when_its_receiver_is_closed_or_its_queue_deleted() {
     let (closed, open) = (queue.receiver("a"), queue.receiver("b"));
     let (first, second) = (closed.receive(LONG), open.receive(LONG));
     closed.close().await.unwrap();
-    assert!(matches!(first.await, Err(Error::Store(restante::Error::ReceiverClosed))));
+    assert_matches!(first.await, Err(Error::Store(restante::Error::ReceiverClosed)));
     queue.delete().await.unwrap();
-    assert!(matches!(second.await, Err(Error::Store(restante::Error::QueueNotFound { .. }))));
+    assert_matches!(second.await, Err(Error::Store(restante::Error::QueueNotFound { .. })));
 }
 
 #[tokio::test]
@@ -123,7 +124,7 @@ async fn a_call_that_is_made_again_takes_effect_once() {
     for _ in 0..2 {
         leader.once(call(3)).complete(token).await.unwrap();
     }
-    assert!(matches!(send().await, Err(Error::Store(restante::Error::Invalid { .. }))));
+    assert_matches!(send().await, Err(Error::Store(restante::Error::Invalid { .. })));
     assert_eq!(group.bodies().await, ["b"]);
 }
 
@@ -208,11 +209,11 @@ async fn what_cannot_be_replicated_is_refused_before_it_does_harm() {
     send_all(&queue, &["a"]).await;
     let mut transaction = leader.transaction();
     (0..5).for_each(|key| transaction.put([key], vec![0; 1 << 20]));
-    assert!(matches!(transaction.commit().await, Err(Error::TooLarge { .. })));
+    assert_matches!(transaction.commit().await, Err(Error::TooLarge { .. }));
     let sessions = leader.create_queue("talks", QueueOptions::new().sessions(true)).await;
-    assert!(matches!(sessions, Err(Error::Store(restante::Error::Invalid { .. }))));
+    assert_matches!(sessions, Err(Error::Store(restante::Error::Invalid { .. })));
     let deleted = queue.receiver("billing").receive(Receive::new().delete()).await;
-    assert!(matches!(deleted, Err(Error::DeleteNotOffered)));
+    assert_matches!(deleted, Err(Error::DeleteNotOffered));
     assert_eq!(group.agreed().await, [("a".to_owned(), Ready, 0)]);
 }
 
@@ -227,7 +228,7 @@ async fn a_flood_of_sends_is_told_to_wait_and_what_makes_room_is_not() {
     let taken = receiver.receive(NOW);
     assert!(busy.await.is_err_and(|error| matches!(error, Error::Busy) && !error.may_have_happened()));
     for sent in flood {
-        assert!(matches!(sent.await, Err(Error::Store(restante::Error::QueueFull { .. }))));
+        assert_matches!(sent.await, Err(Error::Store(restante::Error::QueueFull { .. })));
     }
     taken.await.unwrap().unwrap().complete().await.unwrap();
     send_all(&queue, &["c"]).await;
@@ -248,7 +249,7 @@ async fn a_close_ends_a_wait_that_has_just_been_woken() {
     let (taken, close) = (other.receive(LONG), closed.close());
     sent.await.and(close.await).unwrap();
     let ended = tokio::time::timeout(LONG, waiting).await.unwrap();
-    assert!(matches!(ended, Err(Error::Store(restante::Error::ReceiverClosed))));
+    assert_matches!(ended, Err(Error::Store(restante::Error::ReceiverClosed)));
     taken.await.unwrap().unwrap().complete().await.unwrap();
     assert_eq!(group.agreed().await, []);
 }

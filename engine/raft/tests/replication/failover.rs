@@ -1,5 +1,7 @@
 //! A group that loses its leader.
 
+use std::assert_matches;
+
 use restante::Message;
 use restante::MessageState::Locked;
 use restante_raft::Error;
@@ -58,7 +60,7 @@ async fn a_leader_that_is_cut_off_confirms_nothing_and_its_entries_are_cut() {
     assert!(old.view().await.is_err());
     group.switch().cut_off.clear();
     assert!(lost.await.is_err());
-    assert!(matches!(waiting.await, Err(Error::NotLeader { .. })));
+    assert_matches!(waiting.await, Err(Error::NotLeader { .. }));
     send_all(&leader.queue(QUEUE), &["kept"]).await;
     assert_eq!(group.bodies().await, ["kept"]);
 }
@@ -137,7 +139,7 @@ async fn the_limits_of_a_node_bind_only_new_calls_while_it_leads() {
     let filler = group.elect(2).await.queue("filler");
     assert_eq!(filler.once(call(1)).send(large()).await.unwrap(), sent);
     let refused = filler.once(call(2)).send(large()).await;
-    assert!(matches!(refused, Err(Error::Store(restante::Error::LimitExceeded { .. }))));
+    assert_matches!(refused, Err(Error::Store(restante::Error::LimitExceeded { .. })));
     assert_eq!(filler.purge().await.unwrap(), 3);
 }
 

@@ -1,6 +1,7 @@
 //! The log's records and the store's memo, written out by `docs/format.md`. Most of their bytes follow
 //! from openraft's types, so a release of that which changed them would fail here.
 
+use std::assert_matches;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
@@ -48,8 +49,8 @@ async fn each_kind_of_record_reads_as_it_did() {
     let mut log = log_with(folder.path(), &records).unwrap();
     let entries = log.try_get_log_entries(..).await.unwrap();
     assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.log_id)), [5, 6, 7].map(id));
-    assert!(matches!(entries[0].payload, EntryPayload::Blank));
-    assert!(matches!(&entries[1].payload, EntryPayload::Membership(found) if *found == members()));
+    assert_matches!(entries[0].payload, EntryPayload::Blank);
+    assert_matches!(&entries[1].payload, EntryPayload::Membership(found) if *found == members());
     assert!(
         matches!(&entries[2].payload, EntryPayload::Normal(found) if found.to_string() == "1 commands at 99")
     );

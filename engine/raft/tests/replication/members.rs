@@ -1,5 +1,7 @@
 //! Nodes that come, go, and catch up.
 
+use std::assert_matches;
+
 use restante::{Message, QueueOptions};
 use restante_raft::openraft::async_runtime::WatchReceiver;
 use restante_raft::{Error, Options, Store};
@@ -64,7 +66,7 @@ async fn await_listed(leader: &Store, id: u64) {
 async fn only_the_leader_changes_the_group_and_only_a_founder_founds_one() {
     let (mut group, leader, _) = Group::found().await;
     for refused in [group.nodes[&2].add_node(4, "node-4"), group.nodes[&2].remove_node(3)] {
-        assert!(matches!(refused.await, Err(Error::NotLeader { leader: Some(node), .. }) if node.id == 1));
+        assert_matches!(refused.await, Err(Error::NotLeader { leader: Some(node), .. }) if node.id == 1);
     }
     let new = group.start(4).await;
     assert_bad(new.initialize([(5, "node-5".to_owned())]).await, "not among those");
@@ -108,7 +110,7 @@ async fn a_change_of_the_group_waits_for_the_one_before() {
     group.switch().cut_off.insert(1);
     let added = leader.add_node(4, "node-4");
     await_listed(&leader, 4).await;
-    assert!(matches!(leader.remove_node(3).await, Err(Error::MembershipChanging)));
+    assert_matches!(leader.remove_node(3).await, Err(Error::MembershipChanging));
     group.switch().cut_off.clear();
     added.await.unwrap();
     eventually(async || (voters(&leader) == [1, 2, 3, 4]).then_some(())).await;
@@ -118,7 +120,7 @@ async fn a_change_of_the_group_waits_for_the_one_before() {
 async fn a_directory_that_is_in_use_is_refused_as_for_a_local_store() {
     let (group, ..) = Group::found().await;
     let again = group.open(2, restante::Options::new()).await;
-    assert!(matches!(again, Err(Error::Store(restante::Error::InUse { .. }))));
+    assert_matches!(again, Err(Error::Store(restante::Error::InUse { .. })));
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! A group that runs out of space.
 
+use std::assert_matches;
 use std::io::Write;
 
 use restante::{Bytes, Message, QueueOptions};
@@ -81,7 +82,7 @@ async fn a_group_on_a_disk_with_no_byte_free_restarts_drains_and_takes_sends_aga
     for _ in 0..1200 {
         while ballast.write_all(&[1; 4096]).is_ok() {}
         for refused in Vec::from_iter((0..400).map(|_| leader.queue(&absent).purge())) {
-            assert!(matches!(refused.await, Err(Error::Store(restante::Error::QueueNotFound { .. }))));
+            assert_matches!(refused.await, Err(Error::Store(restante::Error::QueueNotFound { .. })));
         }
     }
     assert_eq!(drain(&queue).await, held);

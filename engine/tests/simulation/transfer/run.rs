@@ -202,7 +202,7 @@ impl Run {
                 let (settlement, exit) = match way {
                     0 => (Settlement::abandon(), None),
                     1 => (Settlement::dead_letter("bad", ""), Some(Exit::Lost(Refusal::Rejected))),
-                    _ => (Settlement::complete(), Some(Exit::Received).filter(|_| way != 2)),
+                    _ => (Settlement::complete(), (way != 2).then_some(Exit::Received)),
                 };
                 tried.extend(exit.map(|exit| (number_of(&delivery), exit)));
                 match way {
