@@ -138,6 +138,10 @@ impl<'a> Turn<'a> {
 
     /// Answers with what depends on one key's value alone, once that is durable.
     pub(crate) fn reply_about<T>(&self, key: &[u8], answer: T) -> Reply<T> {
+        // An earlier call of this turn may have changed the value, and then failed to reach the log.
+        if let Some(failure) = self.driver.failure.get() {
+            return Reply::at_once(Err(Error::Stopped { cause: Arc::clone(failure) }));
+        }
         Reply::after(Ok(answer), &self.driver.log, self.core.keys_changed[key_group(key)])
     }
 

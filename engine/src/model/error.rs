@@ -55,7 +55,10 @@ pub enum Error {
         messages: u64,
     },
     /// The send would take the queue past its quota.
-    #[error("queue {queue:?} is full: its quota is {quota} {unit}; receive from it, or raise the quota")]
+    #[error(
+        "queue {queue:?} is full: its quota is {quota} {unit}; {}, or raise the quota",
+        if *.can_fit { "receive from it" } else { "send less at once" }
+    )]
     #[non_exhaustive]
     QueueFull {
         /// The queue.
@@ -64,6 +67,8 @@ pub enum Error {
         quota: u64,
         /// What it counts.
         unit: QuotaUnit,
+        /// Whether the queue would take the send if it were empty. If not, waiting does not help.
+        can_fit: bool,
     },
     /// The queue's sends or deliveries are paused.
     #[error("{what} are paused on queue {queue:?}; resume them, or wait")]
@@ -395,7 +400,7 @@ impl Error {
         matches!(
             self,
             Error::StoreFull { .. }
-                | Error::QueueFull { .. }
+                | Error::QueueFull { can_fit: true, .. }
                 | Error::Paused { .. }
                 | Error::LimitExceeded { what: STATE_BYTES, .. }
                 | Error::Io { .. }

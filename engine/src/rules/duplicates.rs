@@ -109,7 +109,7 @@ fn sift_each(held: &Snapshot, targets: &[QueueRef], consignment: &Consignment, n
 }
 
 pub(super) fn forget_lapsed(step: &mut Step<'_>, queue: QueueId, budget: &mut usize) {
-    // Each that goes costs a scan of its page.
+    // One that goes may cost a scan of its page.
     let mut share = *budget / 4 + 1;
     let lapsed = step.state.lapsed_claims(queue, step.now, &mut share);
     *budget = (*budget).min(4 * share);

@@ -112,19 +112,15 @@ pub(super) fn admit(
     } else if (options.max_messages.is_none() && options.max_bytes.is_none()) || influx.messages == 0 {
         return Ok(());
     }
-    let (messages, bytes) = match options.when_full {
-        WhenFull::Refuse => {
-            let held = view.contents().totals() - leaving();
-            (held.rows + influx.messages, held.weight + influx.bytes)
-        }
+    let (staying, messages, bytes) = match options.when_full {
+        WhenFull::Refuse => (view.contents().totals() - leaving(), influx.messages, influx.bytes),
         // Locked messages cannot give way, so each new one must fit beside them.
-        WhenFull::DiscardOldest => {
-            let locked = view.place(Place::Locked).totals() - leaving();
-            (locked.rows + 1, locked.weight + influx.largest_bytes)
-        }
+        WhenFull::DiscardOldest => (view.place(Place::Locked).totals() - leaving(), 1, influx.largest_bytes),
     };
-    excess(view, messages, bytes).map_or(Ok(()), |(quota, unit)| {
-        Err(Error::QueueFull { queue: view.definition.name.to_string(), quota, unit })
+    excess(view, staying.rows + messages, staying.weight + bytes).map_or(Ok(()), |reached| {
+        let alone = excess(view, messages, bytes);
+        let (queue, (quota, unit)) = (view.definition.name.to_string(), alone.unwrap_or(reached));
+        Err(Error::QueueFull { queue, quota, unit, can_fit: alone.is_none() })
     })
 }
 

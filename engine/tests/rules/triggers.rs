@@ -1,5 +1,6 @@
 //! Triggers. A last message that comes behind all others shows that nothing else was handled.
 
+use std::assert_matches;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
@@ -423,6 +424,20 @@ fn a_full_or_paused_target_is_no_failure_and_a_serialized_trigger_keeps_its_orde
             assert_eq!(stats(&orders).failed_deliveries, 0);
             assert!(world.take_reports().iter().all(|report| report.contains("queue \"out\"")));
         });
+    }
+}
+
+#[test]
+fn a_send_that_is_larger_than_its_targets_quota_is_a_failure_and_holds_up_nothing() {
+    for options in [peek(), retrieve()] {
+        let world = World::new(Way::Plain);
+        let (orders, _) = world.filled(defaults().max_deliveries(1), ["far too long", "two"]);
+        let out = world.create_named("out", defaults().max_bytes(5));
+        let watch = copying(&orders, options, &out);
+        await_held(&out, 1);
+        assert_eq!(watch.calls(2), ["far too long", "two"]);
+        drop(watch);
+        assert_matches!(&world.take_reports()[..], [report] if report.contains("send less at once"));
     }
 }
 

@@ -75,3 +75,20 @@ fn the_receipts_for_an_earlier_message_do_not_settle_a_new_one_with_its_numbers(
         assert_eq!(pair.transactional_dead_letters(), [refused("new", Refusal::NumberReused)]);
     });
 }
+
+#[test]
+fn fingerprints_do_not_pile_up_under_large_batches() {
+    const BATCH: usize = 20_000;
+    let pair = Pair::new(Way::Plain);
+    let outgoing = &pair.outgoing;
+    let round = || {
+        outgoing.to("orders").unwrap().send_batch((0..BATCH).map(|_| message(""))).wait().unwrap();
+        let receipts = pair.accept(&outgoing.take(BATCH, NOW).wait().unwrap());
+        assert_eq!(verdicts(&receipts), [Accepted; BATCH]);
+        pair.acknowledge(&receipts);
+        pair.orders().purge().wait().unwrap();
+        pair.depot.store.stats().wait().unwrap().state_bytes
+    };
+    let (first, _, third) = (round(), round(), round());
+    assert!(third < first + first / 4, "{first} bytes have become {third}");
+}

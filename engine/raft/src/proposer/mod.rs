@@ -32,6 +32,7 @@ const ENTRIES_IN_FLIGHT_MAX: usize = 2;
 const ENTRY_BYTES: usize = 1 << 20;
 /// More than the log adds to the commands of an entry.
 const FRAMING_BYTES: usize = 8 * COMMANDS_PER_ENTRY_MAX;
+const SHORTAGE_PAUSE: Duration = Duration::from_secs(60);
 /// While a timer is set: how soon a step of the wall clock is noticed.
 const CLOCK_INTERVAL: Duration = Duration::from_millis(500);
 /// While entries are applied: how soon a log that is too long is noticed, and timers that no answer has told of.
@@ -67,8 +68,8 @@ pub(crate) struct Proposer {
     no_tick_before: Instant,
     /// The last term in which this node has led, and applied all that came before.
     caught_up_in: Option<u64>,
-    /// Since when the log has had no room for an entry.
-    short_since: Option<Instant>,
+    /// The first and the last of a series of entries that the log had no room for.
+    shortage: Option<(Instant, Instant)>,
 }
 
 /// Returns once this node is sure that it leads, and has applied all that was committed.
@@ -99,7 +100,7 @@ impl Proposer {
             next_look: Some(now),
             no_tick_before: now,
             caught_up_in: None,
-            short_since: None,
+            shortage: None,
         };
         (proposer, desk)
     }
@@ -211,11 +212,16 @@ impl Proposer {
     async fn prepare(&mut self, entry_bytes: usize) -> Result<(), Error> {
         self.catch_up().await?;
         let Err(cause) = self.space.await_log_room(entry_bytes + FRAMING_BYTES).await else {
-            self.short_since = None;
+            self.shortage = None;
             return Ok(());
         };
         self.home.changed.notify_one();
-        let is_hopeless = self.short_since.get_or_insert_with(Instant::now).elapsed() >= ROOM_PATIENCE;
+        // After a long pause this is another shortage, and the trim gets its time again.
+        let (now, series) =
+            (Instant::now(), self.shortage.filter(|(_, last)| last.elapsed() < SHORTAGE_PAUSE));
+        let first = series.map_or(now, |(first, _)| first);
+        self.shortage = Some((first, now));
+        let is_hopeless = now - first >= ROOM_PATIENCE;
         if is_hopeless { Ok(()) } else { Err(restante::Error::from(cause).into()) }
     }
 

@@ -36,6 +36,10 @@ impl Fingerprint {
         self.sheet(held).as_chunks().0.contains(&self.line)
     }
 
+    pub(super) fn begins_a_sheet(&self) -> bool {
+        self.line[0] == 0
+    }
+
     /// Leaves out of its sheet the numbers below `unsettled`.
     pub(super) fn remember(&self, step: &mut Step<'_>, unsettled: u64) {
         let (sheet, settled) = (self.sheet(&step.state.held), unsettled.saturating_sub(self.first_of_sheet));

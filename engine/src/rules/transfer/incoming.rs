@@ -111,7 +111,8 @@ impl Arrival {
         let window = Some(self.window.to_bytes().into());
         step.emit(&Event::Set(self.incoming, Setting::Value(key_of(self.postmark), window)));
         self.fingerprint.remember(step, self.window.unsettled);
-        if self.settles {
+        // A large batch brings that news once, and may leave more than goes at once.
+        if self.settles || self.fingerprint.begins_a_sheet() {
             self.fingerprint.forget_below(step, self.window.unsettled);
         }
     }
