@@ -83,9 +83,12 @@ fn fingerprints_do_not_pile_up_under_large_batches() {
     let outgoing = &pair.outgoing;
     let round = || {
         outgoing.to("orders").unwrap().send_batch((0..BATCH).map(|_| message(""))).wait().unwrap();
-        let receipts = pair.accept(&outgoing.take(BATCH, NOW).wait().unwrap());
-        assert_eq!(verdicts(&receipts), [Accepted; BATCH]);
-        pair.acknowledge(&receipts);
+        // These stores have no thread to go on with a long call.
+        for envelopes in outgoing.take(BATCH, NOW).wait().unwrap().chunks(100) {
+            let receipts = pair.accept(envelopes);
+            assert_eq!(verdicts(&receipts), [Accepted; 100]);
+            pair.acknowledge(&receipts);
+        }
         pair.orders().purge().wait().unwrap();
         pair.depot.store.stats().wait().unwrap().state_bytes
     };

@@ -123,7 +123,8 @@ impl Connection {
     pub async fn write(&mut self, value: &(impl Serialize + Sync)) -> io::Result<()> {
         self.buffer.clear();
         self.buffer.extend([0; 4]);
-        postcard::to_extend(value, &mut self.buffer).map_err(io::Error::other)?;
+        self.buffer = postcard::serialize_with_flavor(value, std::mem::take(&mut self.buffer))
+            .map_err(io::Error::other)?;
         let length = self.buffer.len() as u32 - 4;
         self.buffer[..4].copy_from_slice(&length.to_le_bytes());
         self.stream.write_all(&self.buffer).await

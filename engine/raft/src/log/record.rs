@@ -44,7 +44,8 @@ pub(super) fn encode(kind: u8, fields: &impl Serialize) -> io::Result<Vec<u8>> {
 
 pub(super) fn encode_into(out: &mut Vec<u8>, kind: u8, fields: &impl Serialize) -> io::Result<()> {
     out.push(kind);
-    postcard::to_extend(fields, out).map_err(io::Error::other)
+    *out = postcard::serialize_with_flavor(fields, std::mem::take(out)).map_err(io::Error::other)?;
+    Ok(())
 }
 
 /// All of its fields. Bytes beyond them would be a later release's, or of another kind of log.
