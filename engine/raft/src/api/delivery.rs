@@ -23,7 +23,7 @@ impl Delivery {
         Delivery { seat: Arc::clone(seat), token, message }
     }
 
-    /// Settles this delivery through the [`Store`] of whichever node leads.
+    /// Settles this delivery through the [`Store`](crate::Store) of whichever node leads.
     pub fn token(&self) -> Token {
         self.token
     }
