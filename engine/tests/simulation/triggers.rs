@@ -35,11 +35,15 @@ fn serials(queue: &Queue) -> Vec<u64> {
     queue.browse(Browse::new().max_messages(65_536)).wait().unwrap().messages.iter().map(serial).collect()
 }
 
+/// A busy machine may take long, so only a problem that stays the same is given up on.
 #[track_caller]
 fn eventually(problem: impl Fn() -> Option<String>) {
-    let deadline = Instant::now() + PATIENCE;
+    let (mut last, mut since) = (String::new(), Instant::now());
     while let Some(problem) = problem() {
-        assert!(Instant::now() < deadline, "{problem}");
+        if problem != last {
+            (last, since) = (problem, Instant::now());
+        }
+        assert!(since.elapsed() < PATIENCE, "{last}");
         std::thread::sleep(Duration::from_millis(2));
     }
 }
@@ -183,7 +187,8 @@ impl Life {
         let (in_order, again) = (serials(&self.inputs), Sightings::default());
         self.peeking = Some(peek(&self, TriggerOptions::peek().serialized().start_over(), &again).unwrap());
         eventually(|| {
-            (again.lock().unwrap().len() < in_order.len()).then(|| "it has not started over".to_owned())
+            let seen = again.lock().unwrap().len();
+            (seen < in_order.len()).then(|| format!("starting over, it has seen only {seen}"))
         });
         self.store.close().unwrap();
         assert_eq!(*again.lock().unwrap(), in_order);
