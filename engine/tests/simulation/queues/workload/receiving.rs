@@ -72,7 +72,8 @@ fn deliver(
     }
     let taken_at = run.history.model().step;
     let end = |run: &mut Run, cause| run.history.step(|model| model.settle(&numbers, &Ending::by(cause)));
-    run.serve_line()?;
+    // A failure drops the receive, which gives back what it has locked by then.
+    run.serve_line().inspect_err(|_| drop(end(run, Cause::NotHandedOver)))?;
     if run.machine.reported().iter().any(|error| matches!(error, Error::MessageDamaged { .. })) {
         let compared = check_set_aside(run, queue, hand_over, delete);
         compared.unwrap_or_else(|struck| run.machine.explain(&struck));
