@@ -20,7 +20,7 @@ mod salvage;
 mod support;
 mod time;
 mod transactions;
-#[path = "../shared/waiting.rs"]
+#[path = "../common/waiting.rs"]
 mod waiting;
-#[path = "../shared/watched.rs"]
+#[path = "../common/watched.rs"]
 mod watched;

@@ -35,7 +35,7 @@ mod topic_options;
 mod topics;
 mod transactions;
 mod triggers;
-#[path = "../shared/waiting.rs"]
+#[path = "../common/waiting.rs"]
 mod waiting;
-#[path = "../shared/watched.rs"]
+#[path = "../common/watched.rs"]
 mod watched;
