@@ -4,7 +4,7 @@ pub(crate) use std::sync::atomic::Ordering;
 use std::sync::{LockResult, PoisonError};
 #[cfg(not(test))]
 pub(crate) use std::{
-    sync::atomic::{AtomicBool, AtomicI64, AtomicU64},
+    sync::atomic::{AtomicBool, AtomicU64},
     sync::{Condvar, Mutex, MutexGuard},
     thread::yield_now,
 };
@@ -12,7 +12,7 @@ pub(crate) use std::{
 #[cfg(test)]
 pub(crate) use {
     crate::write::models::{now, yield_now},
-    loom::sync::atomic::{AtomicBool, AtomicI64, AtomicU64},
+    loom::sync::atomic::{AtomicBool, AtomicU64},
     loom::sync::{Condvar, Mutex, MutexGuard},
 };
 

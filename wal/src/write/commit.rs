@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::Group;
+use crate::sync::Ordering;
 use crate::{Position, Result};
 
 /// The moment when the log is durable up to a position. Wait for it, or await it on any runtime.
@@ -36,17 +37,32 @@ impl Commit {
     pub fn is_durable(&self) -> bool {
         self.group.durable() >= self.position
     }
+
+    #[inline]
+    fn end_poll(&mut self) {
+        if std::mem::take(&mut self.polled) {
+            self.group.polls_ended.fetch_add(1, Ordering::Relaxed);
+        }
+    }
 }
 
 impl Future for Commit {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        let outcome = self.group.poll(self.position, context.waker());
-        if std::mem::replace(&mut self.polled, outcome.is_pending()) && outcome.is_ready() {
-            self.group.note_task_resumed();
+        let outcome = self.group.poll(self.position, context.waker(), !self.polled);
+        match outcome {
+            Poll::Pending => self.polled = true,
+            Poll::Ready(_) => self.end_poll(),
         }
         outcome
+    }
+}
+
+impl Drop for Commit {
+    #[inline]
+    fn drop(&mut self) {
+        self.end_poll();
     }
 }
 

@@ -7,15 +7,12 @@ use std::time::Duration;
 
 use super::Group;
 use super::group::EAGER_BYTES;
+use super::run_queue::RunQueue;
 use crate::sync::{Ordering, unpoisoned};
 use crate::{Position, Result};
 
 /// An append that nobody waits for is written after one or two of these.
 const TICK: Duration = Duration::from_millis(2);
-/// So many woken tasks keep a runtime busy for longer than a write takes.
-const RUNNABLE_TASKS_PLENTY: i64 = 128;
-const NAP: Duration = Duration::from_micros(100);
-const NAPS_MAX: u32 = 10;
 const IDLE_BEFORE_MARK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,6 +29,7 @@ impl Group {
     pub(crate) fn run_flusher(&self) {
         let mut marked = self.durable();
         let (mut overdue, mut seen) = (Position::ZERO, Position::ZERO);
+        let mut run_queue = RunQueue::default();
         let mut state = self.state();
         while !state.closed {
             state.flusher = Flusher::Busy;
@@ -40,11 +38,11 @@ impl Group {
                 && !state.tail.is_empty()
                 && (state.needs_flusher() || overdue > durable)
             {
-                if self.tasks_runnable.load(Ordering::Relaxed) >= RUNNABLE_TASKS_PLENTY
-                    && !state.tail.holds(EAGER_BYTES)
-                {
+                let woken = state.polls_woken();
+                let runnable = || woken.saturating_sub(self.polls_ended.load(Ordering::Relaxed));
+                if run_queue.is_long(runnable()) && !state.tail.holds(EAGER_BYTES) {
                     drop(state);
-                    self.let_tasks_run();
+                    run_queue.let_run(runnable);
                     state = self.state();
                     if state.writer.is_none() || state.tail.is_empty() {
                         continue;
@@ -71,21 +69,6 @@ impl Group {
                 state.flusher = Flusher::Asleep;
                 state = unpoisoned(self.flusher_bell.wait(state));
             }
-        }
-    }
-
-    /// While the runtime has a long queue of tasks that the last writes woke, another write would
-    /// hurry nobody, and take the processor from them. So the frame fills until that queue runs low.
-    fn let_tasks_run(&self) {
-        let mut before = i64::MAX;
-        for _ in 0..NAPS_MAX {
-            match self.tasks_runnable.load(Ordering::Relaxed) {
-                runnable if runnable < RUNNABLE_TASKS_PLENTY => return,
-                // They are not coming: they were dropped, or their runtime is busy with other work.
-                runnable if runnable >= before => return self.tasks_runnable.store(0, Ordering::Relaxed),
-                runnable => before = runnable,
-            }
-            std::thread::sleep(NAP);
         }
     }
 

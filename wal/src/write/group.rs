@@ -12,9 +12,7 @@ use super::flusher::Flusher;
 use super::hold::Hold;
 use super::patience::Patience;
 use super::{FlushStats, Tail, Writer};
-use crate::sync::{
-    AtomicBool, AtomicI64, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, now, unpoisoned,
-};
+use crate::sync::{AtomicBool, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, lock, now, unpoisoned};
 use crate::{BATCH_BYTES_MAX, Batch, Error, Position, Result};
 
 /// A waiter that is still runnable when its frame lands costs the leader no wake-up. In a model, more
@@ -39,6 +37,8 @@ pub(super) struct State {
     callers: [u32; 2],
     sleepers: [u32; 2],
     wakers: Vec<(Position, Waker)>,
+    /// How many commits have ever told a task to come back.
+    polls_begun: u64,
     hold: Hold,
     flushes: FlushStats,
 }
@@ -51,6 +51,10 @@ impl State {
 
     fn has_much_unawaited(&self) -> bool {
         self.tail.holds(EAGER_BYTES) && self.callers[self.turn] == 0
+    }
+
+    pub(super) fn polls_woken(&self) -> u64 {
+        self.polls_begun.saturating_sub(self.wakers.len() as u64)
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -73,8 +77,8 @@ pub(crate) struct Group {
     unwritten_bytes: AtomicU64,
     free_bytes: AtomicU64,
     writing: AtomicBool,
-    /// Tasks that were woken and have not run yet. It is an estimate: a task may be dropped instead.
-    pub(super) tasks_runnable: AtomicI64,
+    /// How many of the commits that told a task to come back have since been answered or dropped.
+    pub(super) polls_ended: AtomicU64,
 }
 
 impl Group {
@@ -92,6 +96,7 @@ impl Group {
             callers: [0; 2],
             sleepers: [0; 2],
             wakers: Vec::new(),
+            polls_begun: 0,
             hold: Hold::default(),
             flushes: FlushStats::default(),
         };
@@ -105,7 +110,7 @@ impl Group {
             unwritten_bytes: AtomicU64::new(0),
             free_bytes: AtomicU64::new(free_bytes),
             writing: AtomicBool::new(false),
-            tasks_runnable: AtomicI64::new(0),
+            polls_ended: AtomicU64::new(0),
         }
     }
 
@@ -234,7 +239,7 @@ impl Group {
         }
     }
 
-    pub(crate) fn poll(&self, position: Position, waker: &Waker) -> Poll<Result<()>> {
+    pub(crate) fn poll(&self, position: Position, waker: &Waker, is_first: bool) -> Poll<Result<()>> {
         if self.durable() >= position {
             return Poll::Ready(Ok(()));
         }
@@ -243,6 +248,7 @@ impl Group {
         if let Some(outcome) = self.outcome(&state, position) {
             return Poll::Ready(outcome);
         }
+        state.polls_begun += u64::from(is_first);
         if !state.wakers.last().is_some_and(|(last, known)| *last == position && known.will_wake(&waker)) {
             let group = state.group_of(position);
             state.callers[group] += 1;
@@ -252,11 +258,6 @@ impl Group {
             self.ring_flusher(state);
         }
         Poll::Pending
-    }
-
-    #[inline]
-    pub(crate) fn note_task_resumed(&self) {
-        self.tasks_runnable.fetch_sub(1, Ordering::Relaxed);
     }
 
     /// Writes the oldest frame, and wakes those who waited for it. The writer must be free.
@@ -323,9 +324,6 @@ impl Group {
         }
         if sleepers[done] > 0 {
             self.groups[done].notify_all();
-        }
-        if !wakers.is_empty() {
-            self.tasks_runnable.fetch_add(wakers.len() as i64, Ordering::Relaxed);
         }
         wakers.into_iter().for_each(|(_, waker)| waker.wake());
     }

@@ -9,6 +9,7 @@ mod hold;
 #[cfg(test)]
 pub(crate) mod models;
 mod patience;
+mod run_queue;
 mod tail;
 mod writer;
 

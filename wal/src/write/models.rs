@@ -4,7 +4,9 @@
 
 use std::cell::RefCell;
 use std::io::ErrorKind;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 use loom::future::block_on;
@@ -130,6 +132,29 @@ fn threads_take_turns_to_lead() {
 #[test]
 fn the_flusher_writes_for_tasks() {
     explore(|rig| assert_all_confirmed(rig.with_flusher(|| rig.race(&[TASK; 2]))));
+}
+
+#[test]
+fn a_task_counts_as_woken_from_its_write_until_it_runs_or_is_dropped() {
+    explore(|rig| {
+        let poll = |commit: &mut Commit| Pin::new(commit).poll(&mut Context::from_waker(Waker::noop()));
+        let group = &rig.log.group;
+        let woken = || group.state().polls_woken() - group.polls_ended.load(Ordering::Relaxed);
+        let mut batch = Batch::new();
+        batch.push(b"record");
+        let mut commits = [(); 3].map(|()| {
+            let mut commit = rig.log.commit(rig.log.append(&batch).unwrap().end);
+            assert!(poll(&mut commit).is_pending() && poll(&mut commit).is_pending());
+            commit
+        });
+        assert_eq!(woken(), 0);
+        commits[2].wait().unwrap();
+        assert_eq!(woken(), 3);
+        assert!(poll(&mut commits[0]).is_ready());
+        assert_eq!(woken(), 2);
+        drop(commits);
+        assert_eq!(woken(), 0);
+    });
 }
 
 #[test]
