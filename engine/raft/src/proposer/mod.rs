@@ -5,6 +5,7 @@
 
 mod call;
 mod parked;
+mod shortage;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -23,8 +24,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 use self::call::Call;
 pub(crate) use self::call::{Desk, Kind, Reply, Wait};
 use self::parked::{Parked, caller_of, wait_of};
+use self::shortage::Shortage;
 use crate::machine::{COMMANDS_PER_ENTRY_MAX, Home};
-use crate::space::{ROOM_PATIENCE, Space};
+use crate::space::Space;
 use crate::{Error, Outcome, Proposal, Raft, TypeConfig};
 
 /// One is being committed while the next is on its way. More would only make each smaller.
@@ -32,7 +34,6 @@ const ENTRIES_IN_FLIGHT_MAX: usize = 2;
 const ENTRY_BYTES: usize = 1 << 20;
 /// More than the log adds to the commands of an entry.
 const FRAMING_BYTES: usize = 8 * COMMANDS_PER_ENTRY_MAX;
-const SHORTAGE_PAUSE: Duration = Duration::from_secs(60);
 /// While a timer is set: how soon a step of the wall clock is noticed.
 const CLOCK_INTERVAL: Duration = Duration::from_millis(500);
 /// While entries are applied: how soon a log that is too long is noticed, and timers that no answer has told of.
@@ -68,8 +69,7 @@ pub(crate) struct Proposer {
     no_tick_before: Instant,
     /// The last term in which this node has led, and applied all that came before.
     caught_up_in: Option<u64>,
-    /// The first and the last of a series of entries that the log had no room for.
-    shortage: Option<(Instant, Instant)>,
+    shortage: Shortage,
 }
 
 /// Returns once this node is sure that it leads, and has applied all that was committed.
@@ -100,7 +100,7 @@ impl Proposer {
             next_look: Some(now),
             no_tick_before: now,
             caught_up_in: None,
-            shortage: None,
+            shortage: Shortage::default(),
         };
         (proposer, desk)
     }
@@ -212,17 +212,15 @@ impl Proposer {
     async fn prepare(&mut self, entry_bytes: usize) -> Result<(), Error> {
         self.catch_up().await?;
         let Err(cause) = self.space.await_log_room(entry_bytes + FRAMING_BYTES).await else {
-            self.shortage = None;
+            self.shortage = Shortage::default();
             return Ok(());
         };
         self.home.changed.notify_one();
-        // After a long pause this is another shortage, and the trim gets its time again.
-        let (now, series) =
-            (Instant::now(), self.shortage.filter(|(_, last)| last.elapsed() < SHORTAGE_PAUSE));
-        let first = series.map_or(now, |(first, _)| first);
-        self.shortage = Some((first, now));
-        let is_hopeless = now - first >= ROOM_PATIENCE;
-        if is_hopeless { Ok(()) } else { Err(restante::Error::from(cause).into()) }
+        if self.shortage.is_hopeless(Instant::now()) {
+            Ok(())
+        } else {
+            Err(restante::Error::from(cause).into())
+        }
     }
 
     /// A leader's clock goes on from the last leader's entries, so it stamps none before it has applied those.

@@ -8,6 +8,13 @@ use restante_raft::{Error, Options, Queue};
 
 use crate::group::*;
 
+/// The tests that fill it take turns.
+static SMALL_DISK: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+async fn small_disk() -> (tokio::sync::MutexGuard<'static, ()>, tempfile::TempDir) {
+    (SMALL_DISK.lock().await, tempfile::tempdir_in(std::env::var("RESTANTE_SMALL_DISK").unwrap()).unwrap())
+}
+
 fn is_full<T>(outcome: &restante_raft::Result<T>) -> bool {
     matches!(outcome, Err(Error::Store(restante::Error::StoreFull { .. })))
 }
@@ -61,7 +68,7 @@ async fn a_leader_whose_disk_is_nearly_full_refuses_sends_and_still_drains() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "it fills the filesystem of RESTANTE_SMALL_DISK, which should have 1 GiB"]
 async fn a_group_on_a_disk_with_no_byte_free_restarts_drains_and_takes_sends_again() {
-    let folder = tempfile::tempdir_in(std::env::var("RESTANTE_SMALL_DISK").unwrap()).unwrap();
+    let (_turn, folder) = small_disk().await;
     let (mut group, _, queue) = Group::found_in(folder, Options::new(), QueueOptions::new()).await;
     let mut held = 0;
     while let taken @ 1.. = burst(&queue).await {
@@ -89,4 +96,25 @@ async fn a_group_on_a_disk_with_no_byte_free_restarts_drains_and_takes_sends_aga
     drop(ballast);
     eventually(async || queue.send(Message::new("a")).await.ok()).await;
     assert_eq!(group.bodies().await, ["a"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "it fills the filesystem of RESTANTE_SMALL_DISK, which should have 1 GiB"]
+async fn a_node_whose_disk_fills_stops_and_can_lead_once_it_has_room_again() {
+    let ((_turn, small), folder) = (small_disk().await, folder());
+    std::os::unix::fs::symlink(small.path(), folder.path().join("3")).unwrap();
+    let (mut group, _, queue) = Group::found_in(folder, Options::new(), QueueOptions::new()).await;
+    let (mut ballast, mut held) = (tempfile::tempfile_in(&small).unwrap(), 0);
+    while !matches!(group.nodes[&3].view().await, Err(Error::Stopped { .. })) {
+        assert!(held < 1000, "the node outlasts its reserves");
+        while ballast.write_all(&[1; 4096]).is_ok() {}
+        assert_eq!(burst(&queue).await, 64);
+        held += 64;
+    }
+    drop(group.nodes.remove(&3).unwrap().close().await);
+    drop(ballast);
+    group.start(3).await;
+    group.agreed().await;
+    group.stop(1).await;
+    assert_eq!(drain(&group.elect(3).await.queue(QUEUE)).await, held);
 }
