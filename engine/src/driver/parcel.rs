@@ -19,7 +19,8 @@ const RECORD_OVERHEAD_BYTES: usize = RECORD_HEADER_BYTES + KIND_BYTES as usize;
 /// More than the events of a send take: for each message, and once.
 const EVENT_BYTES_PER_MESSAGE: usize = 100;
 const EVENT_BYTES: usize = 400;
-const METADATA_BYTES_GUESS: usize = 128;
+const METADATA_BYTES_GUESS: usize = 96;
+const PROPERTY_BYTES_GUESS: usize = 24;
 
 #[derive(Default)]
 pub(crate) struct Parcel {
@@ -49,8 +50,10 @@ impl Parcel {
         for message in messages {
             (body_bytes, largest_bytes) =
                 (body_bytes + message.body.len(), message.body.len().max(largest_bytes));
-            other_bytes +=
-                RECORD_OVERHEAD_BYTES + message.metadata.as_ref().map_or(0, |_| METADATA_BYTES_GUESS);
+            other_bytes += RECORD_OVERHEAD_BYTES
+                + message.metadata.as_ref().map_or(0, |metadata| {
+                    METADATA_BYTES_GUESS + metadata.properties.len() * PROPERTY_BYTES_GUESS
+                });
         }
         let mut parcel = Parcel::default();
         parcel.require(limits::check("messages in a batch", messages.len(), BATCH_OPERATIONS_MAX));

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use super::{Expression, Field, Header, Operator, Wild};
 use crate::model::message::{Metadata, Value};
+use crate::model::properties::Lent;
 
 /// Why a filter has no answer.
 pub(crate) type Failure = &'static str;
@@ -59,7 +60,12 @@ impl<'a> Facts<'a> {
         let text = match field {
             Field::Header(Header::Priority) => return Some(Datum::Integer(self.priority.into())),
             Field::Header(Header::Body) => return self.body.map(Datum::Text),
-            Field::Property(name) => return self.metadata?.properties.get(name).map(Datum::of),
+            Field::Property(name) => {
+                return Some(match self.metadata?.properties.lend(name)? {
+                    Lent::Whole(value) => Datum::of(value),
+                    Lent::Text(text) => Datum::Text(text),
+                });
+            }
             Field::Header(Header::Label) => &self.metadata?.label,
             Field::Header(Header::MessageId) => &self.metadata?.message_id,
             Field::Header(Header::CorrelationId) => &self.metadata?.correlation_id,
@@ -75,10 +81,19 @@ pub(super) fn truth(expression: &Expression, facts: &Facts<'_>) -> Result<Option
     Ok(if let Some(Datum::Boolean(boolean)) = value(expression, facts)? { Some(boolean) } else { None })
 }
 
+/// The same as [`value`]. Most are literals and fields, for which a call would cost more than they do.
+#[inline(always)]
+fn operand<'a>(expression: &'a Expression, facts: &Facts<'a>) -> Result<Option<Datum<'a>>, Failure> {
+    match expression {
+        Expression::Literal(literal) => Ok(literal.as_ref().map(Datum::of)),
+        Expression::Field(field) => Ok(facts.get(field)),
+        _ => value(expression, facts),
+    }
+}
+
 fn value<'a>(expression: &'a Expression, facts: &Facts<'a>) -> Result<Option<Datum<'a>>, Failure> {
     let truth = match expression {
-        Expression::Literal(literal) => return Ok(literal.as_ref().map(Datum::of)),
-        Expression::Field(field) => return Ok(facts.get(field)),
+        Expression::Literal(_) | Expression::Field(_) => return operand(expression, facts),
         Expression::Negative(part) => {
             return calculate(Some(Datum::Integer(0)), Operator::Subtract, value(part, facts)?);
         }
@@ -89,14 +104,14 @@ fn value<'a>(expression: &'a Expression, facts: &Facts<'a>) -> Result<Option<Dat
             return rest.iter().try_fold(value(first, facts)?, step);
         }
         Expression::Comparison(sides, comparison) => {
-            let order = compare(value(&sides[0], facts)?, value(&sides[1], facts)?);
+            let order = compare(operand(&sides[0], facts)?, operand(&sides[1], facts)?);
             order.map(|order| comparison.0[(order as isize + 1) as usize])
         }
         Expression::In(sought, list) => {
             let sought = value(sought, facts)?;
             until(
                 true,
-                list.iter().map(|item| Ok(compare(sought, value(item, facts)?).map(Ordering::is_eq))),
+                list.iter().map(|item| Ok(compare(sought, operand(item, facts)?).map(Ordering::is_eq))),
             )?
         }
         Expression::Like(text, pattern) => match value(text, facts)? {

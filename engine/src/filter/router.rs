@@ -105,7 +105,7 @@ impl Router {
         let mut routes: SmallVec<_, _> =
             self.unfiltered.iter().map(|queue| Route { queue: *queue, failure: None }).collect();
         let names =
-            facts.metadata.into_iter().flat_map(|metadata| metadata.properties.iter().map(|(name, _)| name));
+            facts.metadata.into_iter().flat_map(|metadata| metadata.properties.lent().map(|(name, _)| name));
         let shelves = names.chain([""]).filter_map(|name| self.filed.get(name));
         for (fields, buckets) in shelves.flatten() {
             let rules = key_of(fields.iter().map(|field| facts.get(field))).and_then(|key| buckets.get(&key));

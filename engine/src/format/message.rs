@@ -11,7 +11,7 @@ use super::codec::{
 use super::kind;
 use crate::model::message::{Metadata, Value};
 use crate::model::note::{self, Tags};
-use crate::model::properties::Properties;
+use crate::model::properties::{Lent, Properties};
 
 /// What a record takes beyond the size that its entry shows.
 pub(crate) const KIND_BYTES: u32 = 1;
@@ -83,27 +83,39 @@ codec_for_struct!(Metadata {
 });
 impl Codec for Properties {
     fn encode(&self, out: &mut Vec<u8>) {
-        put_varint(out, self.iter().len() as u64);
-        for (name, value) in self.iter() {
+        put_varint(out, self.len() as u64);
+        for (name, value) in self.lent() {
             put_bytes(out, name.as_bytes());
-            value.encode(out);
+            match value {
+                Lent::Text(text) => {
+                    out.push(TEXT);
+                    put_bytes(out, text.as_bytes());
+                }
+                Lent::Whole(value) => value.encode(out),
+            }
         }
     }
 
     fn decode(input: &mut Input<'_>) -> Decoded<Properties> {
         let count = input.count()?;
-        let (mut properties, mut before) =
-            (Properties::with_capacity(count.min(PROPERTIES_RESERVED_MAX)), None);
+        let mut properties = Properties::with_capacity(count.min(PROPERTIES_RESERVED_MAX));
         for _ in 0..count {
             let name = input.text()?;
-            if before.replace(name).is_some_and(|before| before >= name) {
+            if !properties.is_past_all(name) {
                 return Err(Malformed("properties are out of order"));
+            } else if let [TEXT, rest @ ..] = input.0 {
+                input.0 = rest;
+                properties.push_text(name, input.text()?);
+            } else {
+                properties.push(name, input.get()?);
             }
-            properties.set(name, input.get()?);
         }
         Ok(properties)
     }
 }
+
+/// The tag that [`Value::Text`] has below.
+const TEXT: u8 = 0;
 
 codec_for_enum!(Value {
     0 => Text(text),
