@@ -11,6 +11,7 @@ pub(crate) struct Malformed(pub(crate) &'static str);
 
 pub(crate) type Decoded<T> = Result<T, Malformed>;
 
+const VARINT_BYTES_MAX: usize = 10;
 const TRUNCATED: Malformed = Malformed("a value is cut short");
 pub(crate) const OUT_OF_RANGE: Malformed = Malformed("a value is out of range");
 
@@ -47,6 +48,34 @@ fn put_long_varint(out: &mut Vec<u8>, mut value: u64) {
     }
 }
 
+/// The value at the start of `bytes` and its length, which is zero if there is none. Both come back in
+/// registers, so a caller's [`Input`] can stay in them too.
+#[inline]
+fn long_varint(bytes: &[u8]) -> (u64, usize) {
+    // Eight bytes at once, since a loop over bytes mispredicts the end of each random number.
+    let word = bytes.first_chunk().map_or(u64::MAX, |bytes| u64::from_le_bytes(*bytes));
+    let ends = !word & 0x8080_8080_8080_8080;
+    if ends == 0 {
+        return varint_by_bytes(bytes);
+    }
+    let word = word & (ends ^ (ends - 1));
+    let word = word & 0x007F_007F_007F_007F | (word & 0x7F00_7F00_7F00_7F00) >> 1;
+    let word = word & 0x0000_3FFF_0000_3FFF | (word & 0x3FFF_0000_3FFF_0000) >> 2;
+    (word & 0x0FFF_FFFF | word >> 32 << 28, ends.trailing_zeros() as usize / 8 + 1)
+}
+
+#[inline(never)]
+fn varint_by_bytes(bytes: &[u8]) -> (u64, usize) {
+    let mut value = 0;
+    for (index, &byte) in bytes.iter().take(VARINT_BYTES_MAX).enumerate() {
+        value |= u64::from(byte & 0x7F) << (7 * index);
+        if byte < 0x80 {
+            return (value, if value >> (7 * index) == u64::from(byte) { index + 1 } else { 0 });
+        }
+    }
+    (0, 0)
+}
+
 /// The wrapping difference between two values, folded so that a small one of either sign is short.
 #[inline]
 pub(crate) fn put_delta(out: &mut Vec<u8>, from: u64, to: u64) {
@@ -54,6 +83,7 @@ pub(crate) fn put_delta(out: &mut Vec<u8>, from: u64, to: u64) {
     put_varint(out, ((delta << 1) ^ (delta >> 63)) as u64);
 }
 
+#[inline]
 pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put_varint(out, bytes.len() as u64);
     out.extend_from_slice(bytes);
@@ -79,36 +109,22 @@ impl<'a> Input<'a> {
 
     #[inline]
     pub(crate) fn byte(&mut self) -> Decoded<u8> {
-        self.0.split_off_first().copied().ok_or(TRUNCATED)
+        let [byte, rest @ ..] = self.0 else { return Err(TRUNCATED) };
+        self.0 = rest;
+        Ok(*byte)
     }
 
     #[inline]
     pub(crate) fn varint(&mut self) -> Decoded<u64> {
-        match self.byte()? {
-            byte @ ..0x80 => Ok(byte.into()),
-            byte => self.rest_of_varint((byte & 0x7F).into()),
+        let (value, length) = match self.0 {
+            [byte @ ..0x80, ..] => ((*byte).into(), 1),
+            bytes => long_varint(bytes),
+        };
+        if length == 0 {
+            return Err(if self.0.len() < VARINT_BYTES_MAX { TRUNCATED } else { OUT_OF_RANGE });
         }
-    }
-
-    fn rest_of_varint(&mut self, mut value: u64) -> Decoded<u64> {
-        // Eight bytes at once, since a loop over bytes mispredicts the end of each random number.
-        let word = self.0.first_chunk().map_or(u64::MAX, |bytes| u64::from_le_bytes(*bytes));
-        let ends = !word & 0x8080_8080_8080_8080;
-        if ends != 0 {
-            self.0 = &self.0[ends.trailing_zeros() as usize / 8 + 1..];
-            let word = word & (ends ^ (ends - 1));
-            let word = word & 0x007F_007F_007F_007F | (word & 0x7F00_7F00_7F00_7F00) >> 1;
-            let word = word & 0x0000_3FFF_0000_3FFF | (word & 0x3FFF_0000_3FFF_0000) >> 2;
-            return Ok(value | (word & 0x0FFF_FFFF | word >> 32 << 28) << 7);
-        }
-        for shift in (7..u64::BITS).step_by(7) {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7F) << shift;
-            if byte < 0x80 {
-                return if value >> shift == u64::from(byte) { Ok(value) } else { Err(OUT_OF_RANGE) };
-            }
-        }
-        Err(OUT_OF_RANGE)
+        self.0 = &self.0[length..];
+        Ok(value)
     }
 
     #[inline]
@@ -118,11 +134,13 @@ impl<'a> Input<'a> {
     }
 
     /// A number of items that each take at least a byte, so that no allocation outgrows the input.
+    #[inline]
     pub(crate) fn count(&mut self) -> Decoded<usize> {
         let count = self.varint()?;
         if count <= self.0.len() as u64 { Ok(count as usize) } else { Err(TRUNCATED) }
     }
 
+    #[inline]
     pub(crate) fn bytes(&mut self) -> Decoded<&'a [u8]> {
         let length = self.count()?;
         self.0.split_off(..length).ok_or(TRUNCATED)

@@ -48,7 +48,7 @@ impl Sifting {
         let found = self
             .index_of(view.id, digest)
             .map(|at| self.claims[at].1)
-            .or_else(|| view.queue.extras.claims.get(digest));
+            .or_else(|| view.queue.extras.claims.get(&digest));
         // An express message is gone after a restart, so it can stand only for another, and only until then.
         let suppresses = |claim: &Claim| {
             claim.until > now.steady && (!claim.express || (express && claim.id >= held.opened_id))

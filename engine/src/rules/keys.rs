@@ -36,7 +36,7 @@ pub(crate) fn values(held: &Snapshot, queue: QueueId) -> Table<Pair> {
 }
 
 pub(crate) fn get(held: &Snapshot, queue: QueueId, key: Bytes) -> Option<Bytes> {
-    held.families.view(queue)?.queue.extras.values.get(key).map(|pair| pair.value)
+    held.families.view(queue)?.queue.extras.values.get(&key).map(|pair| pair.value)
 }
 
 /// Each condition sees the changes before it.

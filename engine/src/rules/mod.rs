@@ -32,7 +32,7 @@ pub(crate) mod watch;
 use std::sync::Arc;
 
 use crate::format;
-use crate::format::codec::Malformed;
+use crate::format::codec::{Decoded, Malformed};
 use crate::format::history::Teller;
 use crate::model::event::Event;
 use crate::model::note::Note;
@@ -62,16 +62,41 @@ pub(crate) struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// The rules emit only events that fit a sound state, but a checkpoint may have given another.
     #[inline]
     fn emit(&mut self, event: &Event<'_>) {
-        if self.transcript.misfit.is_some() {
-            return;
+        if self.transcribe(event) {
+            let applied = self.state.apply(event, self.by, self.now.wall);
+            self.follow_up(applied);
         }
+    }
+
+    /// The queue may not show it, and nothing else may be emitted, before [`Step::enter_gathered`].
+    fn emit_soon(&mut self, event: &Event<'_>) {
+        if self.transcribe(event) {
+            self.transcript.misfit = self.state.apply_soon(event, self.by, self.now.wall).err();
+        }
+    }
+
+    fn enter_gathered(&mut self) {
+        let applied = self.state.enter_gathered();
+        self.follow_up(applied);
+    }
+
+    /// Says whether it did, which it does not after a misfit.
+    #[inline]
+    fn transcribe(&mut self, event: &Event<'_>) -> bool {
         let (by, time) = (self.by.map(|by| &**by), self.now.wall);
-        format::event::encode(event, by, time, &mut self.transcript.record);
-        self.transcript.history.tell(event, by, time);
-        if let Err(misfit) = self.state.apply(event, self.by, time) {
+        self.transcript.misfit.is_none() && {
+            format::event::encode(event, by, time, &mut self.transcript.record);
+            self.transcript.history.tell(event, by, time);
+            true
+        }
+    }
+
+    /// The rules emit only events that fit a sound state, but a checkpoint may have given another.
+    #[inline]
+    fn follow_up(&mut self, applied: Decoded<()>) {
+        if let Err(misfit) = applied {
             self.transcript.misfit = Some(misfit);
         } else if !self.state.effects.owed.is_empty() || self.state.effects.written_off {
             transfer::debts::follow_up(self);

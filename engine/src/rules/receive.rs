@@ -63,7 +63,16 @@ pub(crate) fn lock(
 
 /// The message with that id, which must not be locked.
 pub(super) fn unlocked(view: View<'_>, queue: &QueueRef, id: u64) -> Result<StoredMessage> {
-    match view.contents().find(id) {
+    unless_locked(view, queue, id, view.contents().find(id))
+}
+
+fn unless_locked(
+    view: View<'_>,
+    queue: &QueueRef,
+    id: u64,
+    found: Option<(Place, Entry)>,
+) -> Result<StoredMessage> {
+    match found {
         None => Err(queue.message_not_found(id)),
         Some((Place::Locked, entry)) => {
             let holder = view.contents().holder_name(&entry).map(|name| name.to_string()).unwrap_or_default();
@@ -96,25 +105,25 @@ pub(crate) fn select_id(
 ) -> Result<StoredMessage> {
     let queue = &if is_forced { redrive::bring_back(step, queue, id)? } else { queue.clone() };
     let view = step.state.held.view(queue)?;
+    let mut found = view.contents().find(id);
     match session {
         None => select::check_is_plain(view)?,
         Some(own) => {
             let is_own =
-                |(_, entry): &(Place, Entry)| entry.session().is_some_and(|session| *session.name == *own);
-            view.contents().find(id).filter(is_own).ok_or_else(|| queue.message_not_found(id))?;
+                |(_, entry): &&(Place, Entry)| entry.session().is_some_and(|session| *session.name == *own);
+            found.as_ref().filter(is_own).ok_or_else(|| queue.message_not_found(id))?;
         }
     }
     if select::is_paused(view, step.now) && !is_forced {
         return Err(Error::Paused { queue: queue.name.to_string(), what: Traffic::Deliveries });
     }
-    if let Some((Place::Locked, entry)) =
-        view.contents().find(id).filter(|(_, entry)| entry.holder == holder.number)
-    {
-        let fate = fate::decide(view, &entry, Ending::released(Cause::Released), step.now);
-        move_one(step, queue.id, Place::Locked, &entry, fate);
+    if let Some((Place::Locked, entry)) = found.as_ref().filter(|(_, entry)| entry.holder == holder.number) {
+        let fate = fate::decide(view, entry, Ending::released(Cause::Released), step.now);
+        move_one(step, queue.id, Place::Locked, entry, fate);
+        found = step.state.held.view(queue)?.contents().find(id);
     }
     let view = step.state.held.view(queue)?;
-    let message = unlocked(view, queue, id)?;
+    let message = unless_locked(view, queue, id, found)?;
     if message.entry.expires_at() <= step.now.wall {
         let fate = fate::expired(&step.state.held, view, &message.entry);
         move_one(step, queue.id, message.place, &message.entry, fate);

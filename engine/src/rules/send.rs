@@ -155,6 +155,10 @@ pub(crate) fn execute(
     lifecycle::reserve_ids(step, consignment.sizes.len() as u64);
     let (first_id, mut index) = (step.state.held.next_id, 0);
     dispatch.iter_mut().for_each(|dispatch| dispatch.reserve(targets, consignment));
+    // Passing a message on, or finding its session, looks at its queue.
+    let enter_together = consignment.stretches.len() > 1
+        && dispatch.is_none()
+        && consignment.stretches.iter().all(|stretch| stretch.remark.is_none());
     for Stretch { target, terms, remark, count } in &consignment.stretches {
         let view = step.state.held.families.view(targets[*target].id).expect("the send was admitted");
         let (queue, id, arrival) = (view.id, first_id + index as u64, view.queue.next_arrival);
@@ -164,18 +168,26 @@ pub(crate) fn execute(
             reserved.bytes -= sizes.iter().copied().map(u64::from).sum::<u64>();
         }
         let passes_on = dispatch.as_mut().filter(|dispatch| relay::passes_on_at_once(view, dispatch));
-        step.emit(&Event::Store(Store {
+        let store = Event::Store(Store {
             queue,
             first_id: id,
             terms: Terms { due: due_time(terms.due, step.now), ..*terms },
             ttl: ttl(view, terms),
             remark: remark.as_ref().map(|remark| remark_in(step.state, view, remark, id)),
             sizes: Cow::Borrowed(sizes),
-        }));
+        });
+        if enter_together {
+            step.emit_soon(&store)
+        } else {
+            step.emit(&store)
+        }
         if let Some(dispatch) = passes_on {
             relay::pass_on_stored(step, queue, (id, arrival), index..index + count, dispatch);
         }
         index += count;
+    }
+    if enter_together {
+        step.enter_gathered();
     }
     for (queue, influx) in targets.iter().zip(&consignment.influxes) {
         route::make_room(step, queue.id, *influx);

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::edit::Edit;
+use super::edit::{self, Edit};
 use super::{Family, State, Timeline};
 use crate::filter::Filter;
 use crate::format::codec::{Decoded, Malformed};
@@ -12,18 +12,40 @@ use crate::format::event::checked_id;
 use crate::model::cause::{Cause, Refusal};
 use crate::model::event::{Clear, Epoch, Event, Move, Setting, Store, To};
 use crate::model::limits::ID_MAX;
+use crate::model::message::Due;
 use crate::model::note::{Note, Outcome};
 use crate::model::queue::{Definition, Kind, QueueId, Role};
 use crate::model::time::{Millis, NEVER, Now};
 
 const NO_QUEUE: Malformed = Malformed("an event names a queue that does not exist");
 const MOVING_CAPACITY_KEPT: usize = 4096;
+/// A send of this many like messages takes one descent into a table, and gains nothing from company.
+const STRETCH_LONG: usize = 64;
+/// About 15 MB, and as much again while they are sorted.
+const GATHERED_MAX: usize = 1 << 17;
+/// Ready messages of a few priorities meet few pages however many are gathered.
+const GATHERED_ALIKE_MAX: usize = 1024;
+
+/// What sends have in common that enter their queue together.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Gathering {
+    queue: QueueId,
+    are_scheduled: bool,
+}
+
+impl Gathering {
+    #[inline]
+    fn of(store: &Store<'_>) -> Gathering {
+        Gathering { queue: store.queue, are_scheduled: matches!(store.terms.due, Due::At(_)) }
+    }
+}
 
 impl State {
     #[inline]
     pub(crate) fn apply(&mut self, event: &Event<'_>, by: Option<&Arc<str>>, time: Millis) -> Decoded<()> {
+        debug_assert!(self.gathering.is_none(), "gathered sends were left out of their queue");
         match event {
-            Event::Store(store) => self.store(store, time),
+            Event::Store(store) => self.gather(store, time).and_then(|()| self.enter_gathered()),
             Event::Move(moved) => self.move_entries(moved, by, time),
             Event::Clear(Clear { queue, deletes: None, .. }) => self.clear(*queue),
             Event::Clear(Clear { queue, .. }) => self.delete(*queue),
@@ -32,6 +54,39 @@ impl State {
             Event::Epoch(epoch) => self.begin_epoch(epoch, time),
             Event::Note(note) => self.note(note),
         }
+    }
+
+    /// The same, but a send may stay out of its queue until [`State::enter_gathered`], which must come before
+    /// anything looks at its entries or counters. Sends of scattered priorities or due times then meet each
+    /// page once.
+    #[inline]
+    pub(crate) fn apply_soon(
+        &mut self,
+        event: &Event<'_>,
+        by: Option<&Arc<str>>,
+        time: Millis,
+    ) -> Decoded<()> {
+        match event {
+            Event::Store(store) if store.remark.is_none() && store.sizes.len() < STRETCH_LONG => {
+                let gathering = Gathering::of(store);
+                let is_alike = !gathering.are_scheduled
+                    && self.moving.last().is_some_and(|last| last.priority == store.terms.priority);
+                let gathered_max = if is_alike { GATHERED_ALIKE_MAX } else { GATHERED_MAX };
+                if self.gathering != Some(gathering) || self.moving.len() >= gathered_max {
+                    self.enter_gathered()?;
+                    // So that the error is about this event, and not a later one.
+                    self.held.families.get(store.queue).ok_or(NO_QUEUE)?;
+                }
+                self.gather(store, time)
+            }
+            _ => self.enter_gathered().and_then(|()| self.apply(event, by, time)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn enter_gathered(&mut self) -> Decoded<()> {
+        let Some(Gathering { queue, are_scheduled }) = self.gathering.take() else { return Ok(()) };
+        self.edit(queue, |edit| edit.store(are_scheduled)).inspect_err(|_| self.moving.clear())
     }
 
     /// Changes a queue, and keeps all that follows from its entries up to date.
@@ -57,9 +112,11 @@ impl State {
     }
 
     #[inline]
-    fn store(&mut self, store: &Store<'_>, time: Millis) -> Decoded<()> {
+    fn gather(&mut self, store: &Store<'_>, time: Millis) -> Decoded<()> {
         self.held.next_id = self.held.next_id.max(checked_id(store.first_id)? + store.sizes.len() as u64);
-        self.edit(store.queue, |edit| edit.store(store, time))
+        self.gathering = Some(Gathering::of(store));
+        edit::add_sent(&mut self.moving, store, time);
+        Ok(())
     }
 
     #[inline]

@@ -34,21 +34,14 @@ impl Edit<'_> {
         View { id: self.id, definition: self.definition, queue: self.queue }
     }
 
+    /// Takes in what [`add_sent`] has left in `entries`.
     #[inline]
-    pub(super) fn store(&mut self, store: &Store<'_>, time: Millis) -> Decoded<()> {
-        let Terms { priority, flags, lease: own_lease, ttl: own_ttl, due, .. } = store.terms;
-        let remark = store.remark.clone();
-        let mut entry =
-            Entry { sent_at: time, priority, flags, own_lease, own_ttl, remark, ..Entry::default() };
-        entry.live_for(store.ttl, if let Due::At(due) = due { due } else { time });
-        self.entries.resize(store.sizes.len(), entry);
-        for ((entry, &bytes), id) in self.entries.iter_mut().zip(&*store.sizes).zip(store.first_id..) {
-            (entry.id, entry.bytes) = (id, bytes);
-        }
-        if flags.has(Flags::OWES) {
+    pub(super) fn store(&mut self, are_scheduled: bool) -> Decoded<()> {
+        if self.entries.iter().any(|entry| entry.flags.has(Flags::OWES)) {
             self.note_debts(Cause::Sent, To::Ready);
         }
-        self.enter(if let Due::At(due) = due { Some(due) } else { None })
+        self.enter();
+        if are_scheduled { self.park(|entry| entry.parked_rank) } else { self.put(Place::Ready) }
     }
 
     /// Carries out a move as far as this queue goes. What goes on to another is left in `entries`.
@@ -97,7 +90,7 @@ impl Edit<'_> {
                     let holds_up = backs_off && (entry.parked_rank == 0 || entry.flags.has(Flags::HOLDS_UP));
                     entry.flags.set(Flags::HOLDS_UP, holds_up);
                 }
-                self.park(rank)
+                self.park(|_| rank)
             }
             To::Ready => self.make_ready(*from, time),
         }
@@ -122,7 +115,11 @@ impl Edit<'_> {
             }
             self.effects.returned.include(IdRange::of(entry.id));
         }
-        self.enter(if is_receipt { Some(AWAITING) } else { due })
+        self.enter();
+        match if is_receipt { Some(AWAITING) } else { due } {
+            Some(rank) => self.park(|_| rank),
+            None => self.put(Place::Ready),
+        }
     }
 
     pub(super) fn clear(&mut self) {
@@ -226,18 +223,14 @@ impl Edit<'_> {
     }
 
     #[inline]
-    fn enter(&mut self, parked_rank: Option<u64>) -> Decoded<()> {
+    fn enter(&mut self) {
         self.queue.entered += self.entries.len() as u64;
         self.arrive(|_| true);
-        match parked_rank {
-            Some(rank) => self.park(rank),
-            None => self.put(Place::Ready),
-        }
     }
 
-    fn park(&mut self, rank: u64) -> Decoded<()> {
+    fn park(&mut self, rank: impl Fn(&Entry) -> u64) -> Decoded<()> {
         for entry in self.entries.iter_mut() {
-            (entry.rank, entry.parked_rank) = (rank, 0);
+            (entry.rank, entry.parked_rank) = (rank(entry), 0);
             entry.flags.set(Flags::INDEXED, true);
         }
         self.put(Place::Parked)
@@ -283,6 +276,21 @@ impl Edit<'_> {
             entry.flags.set(Flags::TAKEN, lock.taken);
         }
         self.put(Place::Locked)
+    }
+}
+
+/// Adds the entries of a send. Those that are scheduled have their due time as their parked rank.
+#[inline]
+pub(super) fn add_sent(entries: &mut Vec<Entry>, store: &Store<'_>, time: Millis) {
+    let Terms { priority, flags, lease: own_lease, ttl: own_ttl, due, .. } = store.terms;
+    let (remark, start) = (store.remark.clone(), entries.len());
+    let mut entry = Entry { sent_at: time, priority, flags, own_lease, own_ttl, remark, ..Entry::default() };
+    let due = if let Due::At(due) = due { Some(due) } else { None };
+    entry.parked_rank = due.unwrap_or(0);
+    entry.live_for(store.ttl, due.unwrap_or(time));
+    entries.resize(start + store.sizes.len(), entry);
+    for ((entry, &bytes), id) in entries[start..].iter_mut().zip(&*store.sizes).zip(store.first_id..) {
+        (entry.id, entry.bytes) = (id, bytes);
     }
 }
 

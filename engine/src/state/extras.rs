@@ -1,5 +1,7 @@
 //! What a queue keeps beside its messages: the claims of duplicate detection, and values by key.
 
+use std::cmp::Ordering;
+
 use bytes::Bytes;
 
 use crate::format::codec::{Decoded, Input, OUT_OF_RANGE, put_bytes, put_delta, put_varint};
@@ -32,8 +34,7 @@ impl Extras {
                 self.apply(&Setting::Value(prefix::key(prefix::RULE, name), filter.clone().map(Bytes::from)))
             }
             Setting::Value(key, value) => {
-                let is_past_all = self.values.last().is_none_or(|last| last.key < *key);
-                if !is_past_all && self.values.get(key.clone()).is_some() {
+                if self.values.get(key).is_some() {
                     self.values.remove(key.clone(), 1, |_| {})?;
                 }
                 let pair = value.clone().map(|value| Pair { key: key.clone(), value });
@@ -103,8 +104,15 @@ impl Row for Pair {
     type Key = Bytes;
     type Summary = ();
 
+    /// A page holds few, and decoding one allocates.
+    const STRIDE: u64 = 1;
+
     fn key(&self) -> Bytes {
         self.key.clone()
+    }
+
+    fn compare(&self, key: &Bytes) -> Ordering {
+        self.key.cmp(key)
     }
 
     fn heap_bytes(&self) -> usize {

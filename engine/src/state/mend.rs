@@ -226,7 +226,7 @@ impl Mender {
             Setting::Lapsed(digests) => digests.clone(),
             _ => Vec::new(),
         };
-        digests.retain(|digest| view.queue.extras.claims.get(*digest).is_some());
+        digests.retain(|digest| view.queue.extras.claims.get(digest).is_some());
         self.run(state, Event::Set(queue, Setting::Lapsed(digests)))?;
         if matches!(setting, Setting::Lapsed(_)) {
             Ok(())

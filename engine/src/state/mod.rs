@@ -20,6 +20,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::alarms::{Alarms, Timeline};
+use self::apply::Gathering;
 use self::callers::Callers;
 pub(crate) use self::callers::LastCall;
 pub(crate) use self::extras::Pair;
@@ -153,8 +154,9 @@ pub(crate) struct State {
     pub(crate) expired_locks: u64,
     /// How many claims the queues have together.
     claims: u64,
-    /// The entries of the move that is being applied.
+    /// The entries of the move that is being applied, or of the sends that are being gathered.
     moving: Vec<Entry>,
+    gathering: Option<Gathering>,
 }
 
 impl State {
@@ -188,6 +190,7 @@ impl State {
             expired_locks: 0,
             claims: held.families.views().map(|view| view.queue.extras.claims.len()).sum(),
             moving: Vec::new(),
+            gathering: None,
             held,
         };
         ids.into_iter().for_each(|id| state.arm(id));

@@ -59,9 +59,12 @@ impl Replay {
         }
     }
 
+    /// [`Replay::after_records`] must follow the last.
     pub(super) fn record(&mut self, position: Position, record: &[u8]) -> Decoded<()> {
         match event::decode(record)? {
-            Some((time, events)) => self.events(extent_of(position, record), time, events, &mut State::apply),
+            Some((time, events)) => {
+                self.events(extent_of(position, record), time, events, &mut State::apply_soon)
+            }
             None => {
                 message::tags(record).map(|tags| self.body(position, record.len() as u32 - KIND_BYTES, tags))
             }
@@ -127,9 +130,12 @@ impl Replay {
         Ok(())
     }
 
-    /// Where the bodies begin that no record of events has followed.
-    pub(super) fn loose_end(&self) -> Option<Position> {
-        self.bodies.first().map(|(position, _)| *position)
+    /// Brings the state up to date. An error comes with the place that it is about.
+    pub(super) fn after_records(&mut self) -> Result<(), (Position, Malformed)> {
+        self.state.enter_gathered().map_err(|bad| (self.end, bad))?;
+        self.state.effects.clear();
+        // Otherwise this open would pass, and the next take them for the bodies of a later record.
+        self.bodies.first().map_or(Ok(()), |(position, _)| Err((*position, MISMATCH)))
     }
 
     pub(super) fn finish(mut self) -> (State, Locations) {

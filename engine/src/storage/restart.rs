@@ -6,7 +6,7 @@ use restante_wal::{Inspection, Position, Recovery, SegmentInfo};
 use super::blobs::{BlobFile, FileKind};
 use super::catalog::{MANIFEST, Root};
 use super::checkpoint::Loaded;
-use super::replay::{MISMATCH, Replay};
+use super::replay::Replay;
 use super::tape::{self, Passage};
 use super::upkeep::Upkeep;
 use super::{Locations, checkpoint};
@@ -100,8 +100,7 @@ fn replay_whole(recovery: &mut Recovery, replay: &mut Replay, from: Position) ->
     recovery.replay(from, |position, record| {
         replay.record(position, record).map_err(|bad| damaged(position, bad))
     })?;
-    // Otherwise this open would pass, and the next take them for the bodies of a later record.
-    replay.loose_end().map_or(Ok(()), |position| Err(damaged(position, MISMATCH)))
+    replay.after_records().map_err(|(position, bad)| damaged(position, bad))
 }
 
 /// Damage to bodies alone leaves the state whole, and their messages are set aside when a receive meets them.

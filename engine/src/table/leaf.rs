@@ -79,12 +79,12 @@ impl<R: Row> Node<R> {
         let mut split_after = None;
         (self.totals.rows, self.totals.weight) = (self.totals.rows + 1, self.totals.weight + row.weight());
         self.summary.add(row);
-        if key < page.first.key() {
+        if page.first.compare(&key).is_gt() {
             page.push_front(row.clone());
         } else {
-            let gap = page.gap(|row, _| row.key() >= key);
+            let gap = page.gap(|row, _| row.compare(&key).is_ge());
             let mut walk = page.walk_from(&gap);
-            if key == page.first.key() || !walk.advance() || walk.row.key() == key {
+            if page.first.compare(&key).is_eq() || !walk.advance() || walk.row.compare(&key).is_eq() {
                 return Err(DUPLICATE);
             }
             let (end, after) = (page.offset_of(&walk), walk.row);
@@ -155,7 +155,7 @@ impl<R: Row> Node<R> {
         taken: &mut impl FnMut(&R),
     ) -> Decoded<()> {
         let page = Node::page_to_edit(&mut self.kind);
-        if *key != page.first.key() {
+        if page.first.compare(key).is_ne() {
             return self.remove_within(key, count, taken);
         }
         let rows = u64::from(*count).min(self.totals.rows);
@@ -179,9 +179,9 @@ impl<R: Row> Node<R> {
             taken(row);
             *count > 0
         };
-        let gap: Gap<R> = page.gap(|row, _| row.key() >= *key);
+        let gap: Gap<R> = page.gap(|row, _| row.compare(key).is_ge());
         let mut walk = page.walk_from(&gap);
-        if !walk.advance() || walk.row.key() != *key {
+        if !walk.advance() || walk.row.compare(key).is_ne() {
             return Err(ABSENT);
         }
         while take(&walk.row) && walk.advance() {}

@@ -13,6 +13,7 @@ mod page;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 pub(crate) use self::cursor::Cursor;
@@ -24,7 +25,16 @@ pub(crate) trait Row: Clone + Default {
     type Key: Clone + Ord + Default;
     type Summary: Summary<Self>;
 
+    /// How many rows a search for a gap passes at a time. It decodes those of its last stride twice.
+    const STRIDE: u64 = 8;
+
     fn key(&self) -> Self::Key;
+
+    /// How its key compares with another. A row whose key is dear to copy does that in place.
+    #[inline]
+    fn compare(&self, key: &Self::Key) -> Ordering {
+        self.key().cmp(key)
+    }
 
     /// What the row adds to [`Totals::weight`].
     fn weight(&self) -> u64 {
@@ -126,6 +136,8 @@ pub(crate) trait Search<R: Row> {
 /// For this many changes in the middle of one page, packing it anew beats a scan for each.
 const REPACK_ROWS_MIN: usize = if cfg!(test) { 3 } else { 6 };
 
+const ORDER_SAMPLES: usize = 8;
+
 const DUPLICATE: Malformed = Malformed("two rows have one key");
 const ABSENT: Malformed = Malformed("a row is not where an event says it is");
 
@@ -178,8 +190,18 @@ impl<R: Row> Table<R> {
     }
 
     /// The row with this key.
-    pub(crate) fn get(&self, key: R::Key) -> Option<R> {
-        self.from(key.clone()).row().filter(|row| row.key() == key).cloned()
+    pub(crate) fn get(&self, key: &R::Key) -> Option<R> {
+        let page = self.root.as_ref()?.page_for(key);
+        match page.last.compare(key) {
+            Ordering::Less => None,
+            Ordering::Equal => Some(page.last.clone()),
+            Ordering::Greater if page.first.compare(key).is_gt() => None,
+            Ordering::Greater => {
+                let mut walk = page.walk();
+                while walk.row.compare(key).is_lt() && walk.advance() {}
+                walk.row.compare(key).is_eq().then_some(walk.row)
+            }
+        }
     }
 
     /// The row with the least `measure`. `bound` gives at most that of any row that a summary covers.
@@ -219,8 +241,9 @@ impl<R: Row> Table<R> {
     /// Inserts rows in any order. Each stretch of neighbours takes one descent.
     #[inline]
     pub(crate) fn insert(&mut self, rows: &[R]) -> Decoded<()> {
-        // The first few tell whether they are scattered, at no cost to those that are not.
-        if rows.get(..REPACK_ROWS_MIN).is_some_and(|first| !first.is_sorted_by_key(R::key)) {
+        // A few tell whether they are scattered, at no cost to those that are not.
+        let rise = |step: usize| rows.iter().step_by(step).take(ORDER_SAMPLES).is_sorted_by_key(R::key);
+        if rows.len() >= REPACK_ROWS_MIN && !(rise(1) && rise(rows.len().div_ceil(ORDER_SAMPLES))) {
             let mut sorted = rows.to_vec();
             sorted.sort_unstable_by_key(R::key);
             return self.insert_stretches(&sorted);

@@ -125,6 +125,12 @@ impl<R: Row> Node<R> {
         (self.totals, self.summary) = (totals, summary);
     }
 
+    /// The page that `key` belongs to.
+    #[inline]
+    pub(super) fn page_for(&self, key: &R::Key) -> &Page<R> {
+        self.edge_page(|children| children.get(route(children, key)))
+    }
+
     #[inline]
     pub(super) fn edge_page(&self, edge: impl Fn(&[Child<R>]) -> Option<&Child<R>>) -> &Page<R> {
         let mut node = self;

@@ -9,7 +9,6 @@ use crate::format::codec::Input;
 const TRUSTED: &str = "a page in memory holds what was encoded into it";
 /// Edits in the middle grow a page by this much. Doubling would leave a table of random keys half empty.
 const GROWTH_BYTES: usize = 128;
-const GAP_STRIDE: u64 = 8;
 
 pub(crate) struct Page<R> {
     pub(super) first: R,
@@ -141,7 +140,8 @@ impl<R: Row> Page<R> {
     pub(super) fn gap(&self, stop: impl Fn(&R, u64) -> bool) -> Gap<R> {
         let mut gap = Gap { before: self.first.clone(), rows: 1, offset: self.start };
         // A row is decoded in place, and keeping the one before costs as much again. So most are passed in strides.
-        for stride in [GAP_STRIDE, 1] {
+        let strides: &[u64] = if R::STRIDE > 1 { &[R::STRIDE, 1] } else { &[1] };
+        for &stride in strides {
             let mut walk = self.walk_from(&gap);
             while (0..stride).all(|_| walk.advance()) && !stop(&walk.row, gap.rows + stride - 1) {
                 gap.before.clone_from(&walk.row);

@@ -216,3 +216,32 @@ fn a_panic_in_making_a_segment_leaves_no_send_waiting() {
     let (confirmed, _store) = sender.join().unwrap();
     assert_survives(&disk, &confirmed);
 }
+
+#[test]
+fn a_read_that_waited_behind_a_put_shows_no_value_that_the_log_has_refused() {
+    let (disk, slow) = (SimulatedDisk::new(0), Arc::new(AtomicBool::new(false)));
+    let (is_slow, is_failing) = (Arc::clone(&slow), Arc::new(AtomicBool::new(false)));
+    let failing = Arc::clone(&is_failing);
+    let (store, _) = open(&disk, move |_, _| {
+        if std::thread::current().name() == Some("restante-spares") {
+            eventually(|| !is_slow.load(Relaxed));
+        } else if is_failing.load(Relaxed) {
+            return Err(io::Error::other("a bad sector"));
+        }
+        Ok(())
+    });
+    let queue = store.create_queue("orders", QueueOptions::new()).wait().unwrap();
+    queue.send(Message::new("first")).wait().unwrap();
+    let delivery = queue.receiver("test").receive(Receive::new()).wait().unwrap().unwrap();
+    slow.store(true, Relaxed);
+    while !simulation::has_line(&store) {
+        drop(queue.send(Message::new(noise(10_000))));
+    }
+    let (put, get) = (store.keys().put("key", "value"), store.keys().get("key"));
+    // A settlement passes the line, and its write stops the log while those two still wait.
+    failing.store(true, Relaxed);
+    let completed = delivery.complete().wait();
+    slow.store(false, Relaxed);
+    let outcomes = (completed.is_ok(), put.wait().is_ok(), get.wait().ok().flatten());
+    assert_eq!(outcomes, (false, false, None));
+}

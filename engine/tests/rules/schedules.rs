@@ -22,6 +22,38 @@ fn a_scheduled_message_is_not_delivered_before_its_time() {
 }
 
 #[test]
+fn batches_that_mix_due_times_and_priorities_keep_each_order() {
+    each_way(|world| {
+        let (queue, mut random) = (world.create(defaults()), fastrand::Rng::with_seed(1));
+        let mut terms = Vec::new();
+        for _ in 0..40 {
+            let (priority, count) = (random.u32(..100), random.usize(1..100));
+            let stretch = match random.u8(..3) {
+                0 => Vec::from_iter((0..count).map(|_| (0, random.u32(..100)))),
+                1 => Vec::from_iter((0..count).map(|_| (random.u64(1..50), priority))),
+                _ => vec![(0, priority); count],
+            };
+            terms.extend(stretch);
+        }
+        let messages = Vec::from_iter(terms.iter().enumerate().map(|(number, (delay, priority))| {
+            message(&number.to_string()).delay(seconds(*delay)).priority(*priority)
+        }));
+        for batch in messages.chunks(500) {
+            queue.send_batch(batch.to_vec()).wait().unwrap();
+        }
+        let queue = world.interrupt();
+        let (mut ready, mut scheduled): (Vec<_>, Vec<_>) = (0..terms.len()).partition(|at| terms[*at].0 == 0);
+        ready.sort_by_key(|at| !terms[*at].1);
+        scheduled.sort_by_key(|at| terms[*at].0);
+        let browse = Browse::new().state(MessageState::Scheduled).max_messages(terms.len());
+        let page = queue.browse(browse).wait().unwrap().messages;
+        assert!(page.iter().map(text).eq(scheduled.iter().map(usize::to_string)));
+        assert!(page.iter().step_by(37).all(|shown| peek_id(&queue, shown.id()).due_at() == shown.due_at()));
+        assert_eq!(drain(&queue), Vec::from_iter(ready.iter().map(usize::to_string)));
+    });
+}
+
+#[test]
 fn a_message_that_becomes_due_wakes_a_waiting_receiver() {
     each_way(|world| {
         send(&world.create(defaults()), message("a").delay(seconds(10)));

@@ -74,9 +74,12 @@ pub(crate) fn acknowledge(step: &mut Step<'_>, receipt: &Receipt) -> Option<Enve
         .families
         .view(QueueId::of_family(postmark.stream))
         .filter(|view| view.kind() == Kind::Outgoing);
-    let machine = view.map_or("", |view| machine_of(&view.definition.name)).to_owned();
+    let thanks = kept_as.map(|id| {
+        let machine = view.map_or("", |view| machine_of(&view.definition.name)).to_owned();
+        Envelope { postmark, machine, contents: Contents::Thanks(id) }
+    });
     if let Some(view) = view
-        && let Some((place, entry)) = view.contents().find(postmark.id)
+        && let Some((place, entry)) = find(view, postmark.id)
         && (entry.arrival, entry.sent_at) == (postmark.sequence, postmark.sent_at)
     {
         let queue = view.id;
@@ -84,7 +87,14 @@ pub(crate) fn acknowledge(step: &mut Step<'_>, receipt: &Receipt) -> Option<Enve
             move_one(step, queue, place, &entry, fate);
         }
     }
-    kept_as.map(|id| Envelope { postmark, machine, contents: Contents::Thanks(id) })
+    thanks
+}
+
+/// Receipts mostly come in the order of their envelopes, which spares a search.
+fn find(view: View<'_>, id: u64) -> Option<(Place, Entry)> {
+    let is_it = |entry: &&Entry| entry.id == id && !entry.flags.has(Flags::SHARED);
+    let oldest = view.place(Place::Locked).first().filter(is_it);
+    oldest.map(|entry| (Place::Locked, entry.clone())).or_else(|| view.contents().find(id))
 }
 
 /// The copy for the journal, and where the message itself goes.
