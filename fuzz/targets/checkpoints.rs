@@ -13,7 +13,7 @@ use restante_fuzz::specimen::{OLD, SETTLED};
 restante_fuzz::target!(seeds, run);
 
 /// The numbers in an outline before the history that is in no file.
-const OUTLINE_NUMBERS: usize = 8;
+const OUTLINE_NUMBERS: usize = 9;
 
 fn seeds() -> Vec<Vec<u8>> {
     let (mut blobs, outline) = pages_in_slots();
