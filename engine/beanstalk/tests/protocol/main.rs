@@ -7,3 +7,5 @@ mod conversations;
 mod limits;
 mod store;
 mod support;
+#[path = "../../../tests/common/waiting.rs"]
+mod waiting;

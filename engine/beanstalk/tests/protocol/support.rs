@@ -5,12 +5,14 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use restante::Store;
 use restante_beanstalk::{Server, ServerOptions};
 use tempfile::TempDir;
 use tokio::sync::oneshot;
+
+pub use crate::waiting::eventually;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 pub const JOB_BYTES_MAX: u32 = 100_000;
@@ -135,13 +137,4 @@ impl Client {
 pub fn dictionary(reply: &str) -> BTreeMap<String, String> {
     let pairs = reply.lines().filter_map(|line| line.split_once(": "));
     pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
-}
-
-#[track_caller]
-pub fn eventually(mut has_happened: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !has_happened() {
-        assert!(began.elapsed() < PATIENCE, "it never happened");
-        thread::sleep(Duration::from_millis(1));
-    }
 }
