@@ -1,7 +1,7 @@
 //! Replicated queues, as processes of the example `cluster` on the loopback address.
 
 #[path = "../../../engine/raft/examples/cluster"]
-mod example {
+pub mod example {
     pub mod client;
     pub mod network;
     pub mod node;
@@ -12,7 +12,7 @@ mod cycles;
 pub mod failovers;
 mod log;
 mod rabbit;
-pub mod trio;
+mod trio;
 
 use std::path::PathBuf;
 

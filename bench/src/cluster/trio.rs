@@ -34,9 +34,9 @@ impl Trio {
         let mut addresses = self.addresses();
         let leader = client::leader_among(&addresses).await;
         addresses.rotate_left(leader);
-        let mut caller =
-            Caller { client: Client::new(addresses, PATIENCE), queue: QUEUE.to_owned(), token: None };
-        caller.create().await.map(|()| caller)
+        let mut client = Client::new(addresses, PATIENCE);
+        client.call(Request::Create { queue: QUEUE.to_owned(), lock_ms: 60_000 }).await?;
+        Ok(Caller { client, token: None })
     }
 
     pub async fn kill_leader(&mut self) {
@@ -46,23 +46,17 @@ impl Trio {
 
 pub struct Caller {
     client: Client,
-    /// The one that its calls are about.
-    pub queue: String,
     token: Option<[u8; 32]>,
 }
 
 impl Caller {
-    pub async fn create(&mut self) -> Result<()> {
-        self.client.call(Request::Create { queue: self.queue.clone(), lock_ms: 60_000 }).await.map(drop)
-    }
-
     pub async fn send(&mut self, bodies: &[Bytes]) -> Result<()> {
-        self.client.call(Request::Send { queue: self.queue.clone(), bodies: bodies.to_vec() }).await.map(drop)
+        self.client.call(Request::Send { queue: QUEUE.to_owned(), bodies: bodies.to_vec() }).await.map(drop)
     }
 
     /// Locks a message, and gives its body.
     pub async fn receive(&mut self, wait: Duration) -> Result<Option<Bytes>> {
-        let request = Request::Receive { queue: self.queue.clone(), wait_ms: wait.as_millis() as u64 };
+        let request = Request::Receive { queue: QUEUE.to_owned(), wait_ms: wait.as_millis() as u64 };
         let reply = self.client.call(request).await?;
         let Reply::Received(message) = reply else { bail!("a receive gave {reply:?}") };
         self.token = message.as_ref().map(|message| message.token);

@@ -1,5 +1,6 @@
-//! A beanstalkd client, which waits for the reply to a command before it sends the next.
+//! A beanstalkd client. Commands gather, and go in one write when a reply is waited for.
 
+use std::fmt;
 use std::io::Write;
 use std::net::SocketAddr;
 
@@ -11,10 +12,9 @@ const LINE_END: &[u8] = b"\r\n";
 
 pub struct Connection {
     stream: BufReader<TcpStream>,
-    command: Vec<u8>,
-    /// The replies to the commands that go ahead of it.
-    awaited: &'static [&'static str],
-    tube: String,
+    commands: Vec<u8>,
+    /// How the replies to those commands must begin, up to the first that asks for a job.
+    awaited: Vec<&'static str>,
     reply: String,
     body: Vec<u8>,
 }
@@ -24,75 +24,56 @@ impl Connection {
     pub async fn open(address: SocketAddr) -> Result<Connection> {
         let stream = BufReader::new(TcpStream::connect(address).await?);
         stream.get_ref().set_nodelay(true)?;
-        let mut connection = Connection {
-            stream,
-            command: Vec::new(),
-            awaited: &[],
-            tube: "default".to_owned(),
-            reply: String::new(),
-            body: Vec::new(),
-        };
-        write!(connection.command, "list-tube-used")?;
-        connection.ask(&["USING"]).await.map(|()| connection)
+        let (commands, awaited, reply, body) = Default::default();
+        let mut connection = Connection { stream, commands, awaited, reply, body };
+        connection.tell(format_args!("list-tube-used"), "USING")?;
+        connection.confirm().await?;
+        Ok(connection)
     }
 
-    /// Makes it use and watch that tube alone. The commands go in one write with the next.
-    pub fn move_to(&mut self, tube: &str) -> Result<()> {
-        if tube != self.tube {
-            write!(self.command, "use {tube}\r\nwatch {tube}\r\nignore {}\r\n", self.tube)?;
-            self.awaited = &["USING", "WATCHING 2", "WATCHING 1"];
-            tube.clone_into(&mut self.tube);
-        }
+    /// Adds a command whose reply must begin with `reply`.
+    pub fn tell(&mut self, command: fmt::Arguments<'_>, reply: &'static str) -> Result<()> {
+        self.awaited.push(reply);
+        self.ask_for_job(command)
+    }
+
+    pub fn put(&mut self, priority: u32, delay_seconds: u32, body: &[u8]) -> Result<()> {
+        self.tell(format_args!("put {priority} {delay_seconds} 600 {}", body.len()), "INSERTED")?;
+        self.commands.extend_from_slice(body);
+        self.commands.extend_from_slice(LINE_END);
         Ok(())
     }
 
-    pub async fn put(&mut self, priority: u32, body: &[u8]) -> Result<()> {
-        write!(self.command, "put {priority} 0 600 {}\r\n", body.len())?;
-        self.command.extend_from_slice(body);
-        self.ask(&["INSERTED"]).await
+    /// Adds a command whose reply is for [`Connection::next_job`].
+    pub fn ask_for_job(&mut self, command: fmt::Arguments<'_>) -> Result<()> {
+        Ok(write!(self.commands, "{command}\r\n")?)
+    }
+
+    /// Sends the commands, checks the replies to those that were told, and gives the last.
+    pub async fn confirm(&mut self) -> Result<&str> {
+        self.stream.write_all(&self.commands).await?;
+        self.commands.clear();
+        for expected in self.awaited.drain(..) {
+            self.reply.clear();
+            self.stream.read_line(&mut self.reply).await?;
+            ensure!(self.reply.starts_with(expected), "the reply was {:?}, not {expected}", self.reply);
+        }
+        Ok(self.reply.trim_end())
     }
 
     /// Gives a job's id and body, unless none came in time.
-    pub async fn reserve(&mut self, timeout_seconds: Option<u32>) -> Result<Option<(u64, &[u8])>> {
-        match timeout_seconds {
-            Some(seconds) => write!(self.command, "reserve-with-timeout {seconds}")?,
-            None => write!(self.command, "reserve")?,
+    pub async fn next_job(&mut self) -> Result<Option<(u64, &[u8])>> {
+        self.awaited.push("");
+        let reply = self.confirm().await?;
+        if reply == "TIMED_OUT" {
+            return Ok(None);
         }
-        self.ask(&["RESERVED ", "TIMED_OUT"]).await?;
-        let Some(job) = self.reply.trim_end().strip_prefix("RESERVED ") else { return Ok(None) };
-        let (id, length) = job.split_once(' ').context("a job has no length")?;
+        let job = reply.strip_prefix("RESERVED ").or_else(|| reply.strip_prefix("FOUND "));
+        let job = job.and_then(|job| job.split_once(' '));
+        let (id, length) = job.with_context(|| format!("the reply was {reply:?}, not a job"))?;
         let (id, length): (u64, usize) = (id.parse()?, length.parse()?);
         self.body.resize(length + LINE_END.len(), 0);
         self.stream.read_exact(&mut self.body).await?;
         Ok(Some((id, &self.body[..length])))
-    }
-
-    pub async fn release(&mut self, id: u64) -> Result<()> {
-        write!(self.command, "release {id} 0 0")?;
-        self.ask(&["RELEASED"]).await
-    }
-
-    pub async fn delete(&mut self, id: u64) -> Result<()> {
-        write!(self.command, "delete {id}")?;
-        self.ask(&["DELETED"]).await
-    }
-
-    /// Sends what is in `command`, and reads a reply that must begin with one of `expected`.
-    async fn ask(&mut self, expected: &[&str]) -> Result<()> {
-        self.command.extend_from_slice(LINE_END);
-        self.stream.write_all(&self.command).await?;
-        self.command.clear();
-        for earlier in std::mem::take(&mut self.awaited) {
-            self.read_reply(&[earlier]).await?;
-        }
-        self.read_reply(expected).await
-    }
-
-    async fn read_reply(&mut self, expected: &[&str]) -> Result<()> {
-        self.reply.clear();
-        self.stream.read_line(&mut self.reply).await?;
-        let is_expected = expected.iter().any(|start| self.reply.starts_with(start));
-        ensure!(is_expected, "the reply was {:?}, not {}", self.reply, expected[0]);
-        Ok(())
     }
 }

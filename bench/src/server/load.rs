@@ -37,10 +37,13 @@ impl Load {
 async fn cycle_until(mut connection: Connection, body: Bytes, end: Instant) -> Result<(u64, Connection)> {
     let mut cycles = 0;
     while Instant::now() < end {
-        connection.put(1024, &body).await?;
-        let (id, received) = connection.reserve(None).await?.context("a reserve timed out")?;
+        connection.put(1024, 0, &body)?;
+        connection.confirm().await?;
+        connection.ask_for_job(format_args!("reserve"))?;
+        let (id, received) = connection.next_job().await?.context("a reserve timed out")?;
         ensure!(bodies::is_intact(received), "a body came back damaged");
-        connection.delete(id).await?;
+        connection.tell(format_args!("delete {id}"), "DELETED")?;
+        connection.confirm().await?;
         cycles += 1;
     }
     Ok((cycles, connection))

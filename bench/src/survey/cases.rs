@@ -81,6 +81,12 @@ impl Feature {
         }
     }
 
+    /// Whether a server offers it only through the options of a queue.
+    pub fn is_beyond_beanstalkd(self) -> bool {
+        use Feature::*;
+        matches!(self, TimeToLive | Journal | Topic | Forward)
+    }
+
     /// Whether the peers, which are ranges of keys with atomic batches, do the same work.
     fn has_peers(self) -> bool {
         use Feature::*;
@@ -140,46 +146,60 @@ pub enum Interface {
 
 use Interface::{Async, Blocking, Cli, Replicated, Server};
 
-const EVERYWHERE: &[Interface] = &[Cli, Server, Replicated];
+impl Interface {
+    fn offers(self, work: Work) -> bool {
+        use Feature::*;
+        match (self, work.feature) {
+            (Blocking | Async, _) => true,
+            // A server's trigger runs a program, which cannot send in the trigger's transaction.
+            (_, ReceiveAndDelete | Trigger | Transfer) => false,
+            // One process writes at a time, and the next discards what was express.
+            (Cli, feature) => work.flow != Flow::Split && !matches!(feature, Defer | Keys | Express),
+            (Server, feature) => {
+                !matches!(feature, Properties | Transaction | Duplicates | Keys | Sessions | Express)
+            }
+            (Replicated, feature) => feature != Sessions,
+        }
+    }
+}
 
-/// Every work runs through the library, and also through the interfaces beside it.
-const WORKS: &[(&str, Work, &[Interface])] = &[
-    ("plain", PLAIN, EVERYWHERE),
-    ("empty", Work { body_bytes: 0, ..PLAIN }, EVERYWHERE),
-    ("40-bytes", Work { body_bytes: 40, ..PLAIN }, EVERYWHERE),
-    ("8-mib", Work { body_bytes: 8 << 20, ..PLAIN }, EVERYWHERE),
-    ("text", Work { content: Content::Text, body_bytes: 4096, ..PLAIN }, EVERYWHERE),
-    ("properties", with(Feature::Properties), &[Cli]),
-    ("queues", Work { queues: 100_000, ..PLAIN }, EVERYWHERE),
-    ("priorities", with(Feature::Priorities), &[Cli, Server]),
+/// Each runs through every interface that offers it.
+const WORKS: &[(&str, Work)] = &[
+    ("plain", PLAIN),
+    ("empty", Work { body_bytes: 0, ..PLAIN }),
+    ("40-bytes", Work { body_bytes: 40, ..PLAIN }),
+    ("8-mib", Work { body_bytes: 8 << 20, ..PLAIN }),
+    ("text", Work { content: Content::Text, body_bytes: 4096, ..PLAIN }),
+    ("properties", with(Feature::Properties)),
+    ("queues", Work { queues: 100_000, ..PLAIN }),
+    ("priorities", with(Feature::Priorities)),
     // The bodies are small, so that a million fit in the cache and the floor need not read them.
     (
         "priority-backlog",
         Work { flow: Flow::Drain, stock: 1_000_000, body_bytes: 16, ..with(Feature::Priorities) },
-        &[],
     ),
-    ("warm", Work { flow: Flow::Drain, stock: 200_000, ..PLAIN }, &[Server, Replicated]),
-    ("cold", COLD, &[Cli, Server]),
-    ("split", Work { flow: Flow::Split, ..PLAIN }, &[Server, Replicated]),
-    ("abandon", with(Feature::Abandon), &[Cli, Server]),
-    ("refused", Work { refused: true, ..PLAIN }, EVERYWHERE),
-    ("refused-cold", Work { refused: true, ..COLD }, &[Cli]),
-    ("transaction", with(Feature::Transaction), &[]),
-    ("receive-and-delete", with(Feature::ReceiveAndDelete), &[]),
-    ("schedule", Work { stock: 40_000, ..with(Feature::Schedule) }, &[]),
-    ("time-to-live", with(Feature::TimeToLive), &[Cli]),
-    ("duplicates", with(Feature::Duplicates), &[]),
-    ("dead-letter", with(Feature::DeadLetter), &[]),
-    ("journal", with(Feature::Journal), &[Cli]),
-    ("defer", with(Feature::Defer), &[]),
-    ("peek", with(Feature::Peek), &[]),
-    ("keys", with(Feature::Keys), &[]),
-    ("topic", with(Feature::Topic), &[]),
-    ("forward", with(Feature::Forward), &[Cli]),
-    ("sessions", with(Feature::Sessions), &[]),
-    ("trigger", with(Feature::Trigger), &[]),
-    ("transfer", with(Feature::Transfer), &[]),
-    ("express", with(Feature::Express), &[]),
+    ("warm", Work { flow: Flow::Drain, stock: 200_000, ..PLAIN }),
+    ("cold", COLD),
+    ("split", Work { flow: Flow::Split, ..PLAIN }),
+    ("abandon", with(Feature::Abandon)),
+    ("refused", Work { refused: true, ..PLAIN }),
+    ("refused-cold", Work { refused: true, ..COLD }),
+    ("transaction", with(Feature::Transaction)),
+    ("receive-and-delete", with(Feature::ReceiveAndDelete)),
+    ("schedule", Work { stock: 40_000, ..with(Feature::Schedule) }),
+    ("time-to-live", with(Feature::TimeToLive)),
+    ("duplicates", with(Feature::Duplicates)),
+    ("dead-letter", with(Feature::DeadLetter)),
+    ("journal", with(Feature::Journal)),
+    ("defer", with(Feature::Defer)),
+    ("peek", with(Feature::Peek)),
+    ("keys", with(Feature::Keys)),
+    ("topic", with(Feature::Topic)),
+    ("forward", with(Feature::Forward)),
+    ("sessions", with(Feature::Sessions)),
+    ("trigger", with(Feature::Trigger)),
+    ("transfer", with(Feature::Transfer)),
+    ("express", with(Feature::Express)),
 ];
 
 #[derive(Clone, Copy)]
@@ -200,14 +220,16 @@ const LINEUPS: &[(&[Interface], Shape)] = &[
     (&[Blocking, Async], BATCH),
     (&[Cli], STREAM),
     (&[Server], SINGLE),
+    (&[Server], BATCH),
     (&[Replicated], SINGLE),
+    (&[Replicated], BATCH),
 ];
 
 /// Large bodies make for smaller batches, and then for fewer clients.
 const BATCH_BYTES_MAX: usize = 16 << 20;
 const IN_FLIGHT_BYTES_MAX: usize = 32 << 20;
-/// A server takes each job of its stock in a call of its own.
-const SERVER_STOCK_MAX: usize = 20_000;
+/// A job's shortest delay is a second, so it takes more to keep a server's workers busy meanwhile.
+const SERVER_SCHEDULE_STOCK: usize = 400_000;
 
 /// The cases that share a floor and peers.
 #[derive(Clone)]
@@ -240,6 +262,10 @@ impl Trial {
         share
     }
 
+    pub fn has_beanstalkd(&self) -> bool {
+        self.interfaces[0] == Server && !self.work.feature.is_beyond_beanstalkd()
+    }
+
     pub fn has_library_peers(&self) -> bool {
         matches!(self.interfaces[0], Blocking | Async) && self.work.feature.has_peers()
     }
@@ -251,13 +277,13 @@ pub fn is_chosen_by(name: &str, pattern: &str) -> bool {
 }
 
 pub fn all(scale: usize) -> impl Iterator<Item = Trial> {
-    WORKS.iter().flat_map(move |&(work_name, work, others)| {
-        let lineups =
-            LINEUPS.iter().filter(move |(line, _)| line[0] == Blocking || others.contains(&line[0]));
+    WORKS.iter().flat_map(move |&(work_name, work)| {
+        let lineups = LINEUPS.iter().filter(move |(line, _)| line[0].offers(work));
         lineups.map(move |&(interfaces, shape)| {
             let batch_size = shape.batch_size.min(BATCH_BYTES_MAX / work.body_bytes.max(1));
             let clients = shape.clients.min(IN_FLIGHT_BYTES_MAX / (batch_size * work.body_bytes).max(1));
-            let stock = if interfaces == [Server] { work.stock.min(SERVER_STOCK_MAX) } else { work.stock };
+            let is_for_delayed_jobs = interfaces == [Server] && work.feature == Feature::Schedule;
+            let stock = if is_for_delayed_jobs { SERVER_SCHEDULE_STOCK } else { work.stock };
             let work = Work { stock: stock.div_ceil(scale), queues: work.queues.div_ceil(scale), ..work };
             let shape = Shape { clients, batch_size, ..shape };
             Trial { work_name, work, shape, interfaces: interfaces.to_vec(), scale }

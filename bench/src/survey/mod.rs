@@ -55,6 +55,8 @@ pub struct Options {
 }
 
 const BEANSTALKD: &str = "beanstalkd";
+/// It flushes for each job, so a whole stock would take it minutes. A smaller one is no harder to drain.
+const BEANSTALKD_STOCK_MAX: usize = 10_000;
 
 fn contestant_name(name: &str) -> Result<&'static str> {
     if name == BEANSTALKD { Ok(BEANSTALKD) } else { Ok(contestants::named(name)?.name) }
@@ -152,8 +154,9 @@ impl Options {
 
     fn entrants(&self, trial: &Trial) -> Vec<Entrant> {
         let floor = match (trial.interfaces[0], trial.work.flow, trial.work.feature) {
-            (Interface::Replicated, ..) => floor::REPLICATED,
             (_, Flow::ColdDrain, _) => floor::COLD,
+            (Interface::Replicated, _, Feature::Keys) => floor::REPLICATED_KEYS,
+            (Interface::Replicated, ..) => floor::REPLICATED,
             (.., Feature::Express) => floor::VOLATILE,
             _ => floor::DURABLE,
         };
@@ -162,7 +165,7 @@ impl Options {
         (trial.interfaces.iter().copied().map(Entrant::Ours))
             .chain([Entrant::Rival(FLOOR, floor)])
             .chain(peers.filter(|_| trial.has_library_peers()))
-            .chain((trial.interfaces[0] == Interface::Server).then_some(Entrant::Beanstalkd))
+            .chain(trial.has_beanstalkd().then_some(Entrant::Beanstalkd))
             .filter(|entrant| self.only.is_empty() || self.only.contains(&entrant.name()))
             .collect()
     }
@@ -187,7 +190,10 @@ impl Options {
     }
 
     fn run_once(&self, entrant: Entrant, trial: &Trial, pool: &Arc<Pool>) -> Result<f64> {
-        let folder = self.place.fresh_folder()?;
+        let (folder, trial) = (self.place.fresh_folder()?, &mut trial.clone());
+        if let Entrant::Beanstalkd = entrant {
+            trial.work.stock = trial.work.stock.min(BEANSTALKD_STOCK_MAX);
+        }
         let run =
             |phases| entrant.run(folder.path(), &Run { trial, pool, phases, duration: self.timing.duration });
         if trial.work.flow != Flow::ColdDrain {

@@ -28,7 +28,11 @@ pub const DURABLE: Open<dyn Store> =
 /// For a backlog that is drained after a reopening. It reads the bodies from the drive.
 pub const COLD: Open<dyn Store> = |folder, workload| Ok(Box::new(Cold::open(folder, workload)?));
 /// For replicated queues: three logs, of which two must confirm a send, a lock and a completion.
-pub const REPLICATED: Open<dyn Store> = |folder, workload| Ok(Box::new(Replicas::create(folder, workload)?));
+pub const REPLICATED: Open<dyn Store> =
+    |folder, workload| Ok(Box::new(Replicas::create(folder, workload, true)?));
+/// The same for keys, which are read without a lock.
+pub const REPLICATED_KEYS: Open<dyn Store> =
+    |folder, workload| Ok(Box::new(Replicas::create(folder, workload, false)?));
 /// For express messages: a send is only the copy and the checksum. A completion is durable, as ever.
 pub const VOLATILE: Open<dyn Store> =
     |folder, workload| Ok(Box::new(Volatile(GroupCommit::create(&folder.join("log"), workload)?)));
@@ -48,23 +52,26 @@ impl Store for GroupCommit {
     }
 }
 
-struct Replicas([GroupCommit; 3]);
+struct Replicas {
+    logs: [GroupCommit; 3],
+    commits_locks: bool,
+}
 
 impl Replicas {
-    fn create(folder: &Path, workload: Workload) -> Result<Replicas> {
+    fn create(folder: &Path, workload: Workload, commits_locks: bool) -> Result<Replicas> {
         // A log that lags holds two commits of a client.
         let workload = Workload { clients: 2 * workload.clients, ..workload };
         let log = |name| GroupCommit::create(&folder.join(name), workload);
-        Ok(Replicas([log("first")?, log("second")?, log("third")?]))
+        Ok(Replicas { logs: [log("first")?, log("second")?, log("third")?], commits_locks })
     }
 }
 
 impl Store for Replicas {
     fn client(&self, number: usize) -> Result<Box<dyn Client + '_>> {
         // Clients begin at different logs, so that those are written side by side.
-        let [first, second, third] = [0, 1, 2].map(|step| &self.0[(number + step) % 3]);
+        let [first, second, third] = [0, 1, 2].map(|step| &self.logs[(number + step) % 3]);
         let mut lagging = None;
-        Ok(client(true, move |parts| {
+        Ok(client(self.commits_locks, move |parts| {
             let groups = [first, second, third].map(|log| log.join(parts));
             first.wait_for(groups[0])?;
             second.wait_for(groups[1])?;

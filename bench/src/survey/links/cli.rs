@@ -2,18 +2,22 @@
 //! The input is fixed, whatever `--seconds` says, and goes to one queue, however many the store has.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Read, Write};
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use restante::limits::BATCH_OPERATIONS_MAX;
 
 use super::library::site::{self, Site};
+use super::recipe::{INBOX, Names};
 use crate::bodies;
 use crate::survey::audit::Audit;
-use crate::survey::cases::{Feature, Flow, PRIORITIES, PROPERTIES, PROPERTY_TEXT, property_name, queue_name};
+use crate::survey::cases::{
+    Feature, Flow, PRIORITIES, PROPERTIES, PROPERTY_TEXT, SUBSCRIPTIONS, property_name, queue_name,
+};
 use crate::survey::run::{Phase, Run};
 use crate::system;
 
@@ -23,12 +27,14 @@ const PIPE_BYTES: usize = 1 << 20;
 
 pub fn run(folder: &Path, run: &Run<'_>) -> Result<f64> {
     let work = run.trial.work;
-    let count = LINES_MAX.min(INPUT_BYTES_MAX / (work.body_bytes + 1 + work.feature.extra_bytes()));
-    let lines = Lines { folder, run, count: count.div_ceil(run.trial.scale) };
+    let lines_max = if work.feature == Feature::Transaction { BATCH_OPERATIONS_MAX } else { LINES_MAX };
+    let count = lines_max.min(INPUT_BYTES_MAX / (work.body_bytes + 1 + work.feature.extra_bytes()));
+    let lines = Lines { folder, run, count: count.div_ceil(run.trial.scale).max(work.stock) };
     let took = match (work.flow, run.phases) {
-        (Flow::ColdDrain, [Phase::Timed]) => lines.receive()?,
+        (Flow::ColdDrain, [Phase::Timed]) => lines.print_all("receive")?,
         (Flow::ColdDrain, _) => lines.send()?,
-        _ => lines.send()? + lines.abandon()? + lines.receive()?,
+        (Flow::Drain, _) => lines.send().and_then(|_| lines.print_all("receive"))?,
+        _ => lines.send()? + lines.between()? + lines.print_all("receive")?,
     };
     Ok(lines.count as f64 / took.as_secs_f64())
 }
@@ -40,6 +46,10 @@ struct Lines<'a> {
 }
 
 impl Lines<'_> {
+    fn feature(&self) -> Feature {
+        self.run.trial.work.feature
+    }
+
     fn command(&self, verb: &str, queue: &str) -> Result<Command> {
         let mut command = Command::new(system::restante_program()?);
         command.arg(verb).arg(self.folder.join(site::FOLDER)).arg(queue).stdout(Stdio::null());
@@ -50,66 +60,96 @@ impl Lines<'_> {
         self.run.pool.bodies.iter().cycle().take(self.count)
     }
 
-    /// Only JSON lines can each have a priority.
-    fn write_input(&self, path: &Path) -> Result<()> {
+    /// What differs from one message to the next can only be said in JSON.
+    fn own_member(&self, index: usize, names: &mut Names) -> Option<String> {
+        Some(match self.feature() {
+            Feature::Priorities => format!(r#""priority":{}"#, fastrand::u32(..PRIORITIES)),
+            Feature::Duplicates => format!(r#""message_id":"{}""#, names.next()),
+            Feature::Sessions => format!(r#""session_id":"{:016}""#, index / self.run.trial.shape.batch_size),
+            Feature::Topic => {
+                format!(r#""properties":{{"{}":{}}}"#, property_name(0), fastrand::usize(..SUBSCRIPTIONS))
+            }
+            _ => return None,
+        })
+    }
+
+    /// Says whether it is JSON.
+    fn write_input(&self, path: &Path) -> Result<bool> {
         let mut input = BufWriter::with_capacity(PIPE_BYTES, File::create(path)?);
-        for body in self.bodies() {
-            if self.run.trial.work.feature == Feature::Priorities {
-                let (body, priority) = (BASE64_STANDARD.encode(body), fastrand::u32(..PRIORITIES));
-                write!(input, r#"{{"body_base64":"{body}","priority":{priority}}}"#)?;
+        let (mut names, mut is_json) = (Names::of(0), false);
+        for (index, body) in self.bodies().enumerate() {
+            if let Some(member) = self.own_member(index, &mut names) {
+                write!(input, r#"{{"body_base64":"{}",{member}}}"#, BASE64_STANDARD.encode(body))?;
+                is_json = true;
             } else {
                 input.write_all(body)?;
             }
             input.write_all(b"\n")?;
         }
-        Ok(input.into_inner()?.sync_all()?)
+        input.into_inner()?.sync_all()?;
+        Ok(is_json)
     }
 
     fn send(&self) -> Result<Duration> {
         let (path, site) = (self.folder.join("lines"), Site::open(self.folder, self.run.trial)?);
         let mut send = self.command("send", site.entrance.as_ref().unwrap_or(&site.queues[0]).name())?;
         site.close()?;
-        self.write_input(&path)?;
-        match self.run.trial.work.feature {
+        send.args(self.write_input(&path)?.then_some("--jsonl"));
+        match self.feature() {
             Feature::Properties => {
                 for number in (0..PROPERTIES).step_by(2) {
                     send.arg(format!("--property={}:={number}", property_name(number)));
                     send.arg(format!("--property={}={PROPERTY_TEXT}", property_name(number + 1)));
                 }
             }
-            Feature::Priorities => _ = send.arg("--jsonl"),
+            Feature::Schedule => _ = send.arg("--delay=1ms"),
             Feature::TimeToLive => _ = send.arg("--ttl=1h"),
+            Feature::Transaction => _ = send.arg("--transaction"),
             _ => {}
         }
         time(send.stdin(File::open(&path)?))
     }
 
-    fn abandon(&self) -> Result<Duration> {
-        match self.run.trial.work.feature.given_back(self.count, 0) {
-            0 => Ok(Duration::ZERO),
-            count => time(
-                self.command("receive", &queue_name(0))?.args(["--abandon", &format!("--count={count}")]),
-            ),
+    /// What comes between the send and the receive.
+    fn between(&self) -> Result<Duration> {
+        let abandon = || {
+            let count = format!("--count={}", self.feature().given_back(self.count, 0));
+            time(self.command("receive", &queue_name(0))?.args(["--abandon", &count]))
+        };
+        match self.feature() {
+            Feature::Abandon => abandon(),
+            Feature::DeadLetter => Ok(abandon()? + time(&mut self.command("redrive", &queue_name(0))?)?),
+            Feature::Peek => self.print_all("peek"),
+            _ => Ok(Duration::ZERO),
         }
     }
 
-    fn receive(&self) -> Result<Duration> {
-        let (mut audit, mut digest) = (Audit::new(self.run.pool), 0_u64);
+    /// Runs the verb on each queue that has messages, and checks that it prints what was sent.
+    fn print_all(&self, verb: &str) -> Result<Duration> {
+        let queues = match self.feature() {
+            Feature::Topic => {
+                (0..SUBSCRIPTIONS).map(|each| format!("{INBOX}/{}", queue_name(each))).collect()
+            }
+            _ => vec![queue_name(0)],
+        };
+        let (mut audit, mut digest, mut count) = (Audit::new(self.run.pool), 0_u64, 0);
         let mut line = vec![0; self.run.trial.work.body_bytes + 1];
         let began = Instant::now();
-        let mut child =
-            self.command("receive", &queue_name(0))?.arg("--all").stdout(Stdio::piped()).spawn()?;
-        let mut output = BufReader::with_capacity(PIPE_BYTES, child.stdout.take().expect("it is piped"));
-        for _ in 0..self.count {
-            output.read_exact(&mut line).context("too few lines were received")?;
-            audit.receive(line.strip_suffix(b"\n").context("a line has another length than was sent")?);
-            digest = digest.wrapping_add(audit.complete()?);
+        for queue in queues {
+            let mut child = self.command(verb, &queue)?.arg("--all").stdout(Stdio::piped()).spawn()?;
+            let mut output = BufReader::with_capacity(PIPE_BYTES, child.stdout.take().expect("it is piped"));
+            while !output.fill_buf()?.is_empty() {
+                output.read_exact(&mut line).context("a line is cut short")?;
+                audit.receive(line.strip_suffix(b"\n").context("a line has another length than was sent")?);
+                (digest, count) = (digest.wrapping_add(audit.complete()?), count + 1);
+            }
+            let status = child.wait()?;
+            ensure!(status.success(), "`restante {verb}` ended with {status}");
         }
-        ensure!(output.read(&mut line)? == 0, "too many lines were received");
-        let (status, took) = (child.wait()?, began.elapsed());
-        ensure!(status.success(), "`restante receive` ended with {status}");
+        let took = began.elapsed();
+        ensure!(count == self.count, "`restante {verb}` printed {count} lines of {}", self.count);
         let sent = self.bodies().map(|body| bodies::seal_of(body)).fold(0, u64::wrapping_add);
-        ensure!(digest == sent, "other bodies were received than sent");
+        ensure!(digest == sent, "other bodies were printed than sent");
         Ok(took)
     }
 }

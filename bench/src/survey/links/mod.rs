@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod library;
+mod recipe;
 pub mod replicated;
 pub mod rival;
 pub mod server;

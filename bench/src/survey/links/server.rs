@@ -1,70 +1,154 @@
-//! `restante serve` or beanstalkd, with all their clients on one thread. An abandon is a `release`.
+//! `restante serve` or beanstalkd, with all their clients on one thread. A batch is so many commands in one write.
 //! Tubes come into being as they are named, since beanstalkd keeps none that is empty.
+//!
+//! | Feature | In the protocol |
+//! |---|---|
+//! | Abandon | `release` |
+//! | Dead letter | `bury` and `kick` |
+//! | Defer | `release` with a long delay, and `reserve-job` |
+//! | Schedule | A delay of one second, which is the shortest |
 
 use std::collections::VecDeque;
 use std::path::Path;
+use std::{fs, mem};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use super::library::site::{self, Site};
 use crate::contestants::Batch;
 use crate::server::connection::Connection;
 use crate::server::process::{Kind, Process};
 use crate::survey::audit::Audit;
-use crate::survey::cases::{Feature, Flow, PRIORITIES, queue_name};
+use crate::survey::cases::{Feature, Flow, PRIORITIES, SUBSCRIPTIONS, queue_name};
 use crate::survey::run::{Link, Run};
 use crate::system;
 
 pub fn run(folder: &Path, run: &Run<'_>, kind: Kind) -> Result<f64> {
-    let work = run.trial.work;
+    let (work, store) = (run.trial.work, folder.join(site::FOLDER));
+    let (mut entrance, mut watched) = (None, vec![queue_name(0)]);
+    if work.feature.is_beyond_beanstalkd() {
+        let site = Site::open(folder, run.trial)?;
+        entrance = site.entrance.as_ref().map(|queue| queue.name().to_owned());
+        watched = site.queues.iter().map(|queue| queue.name().to_owned()).collect();
+        site.close()?;
+    }
+    fs::create_dir_all(&store)?;
     // When it restarts, beanstalkd counts a job's line end against its limit.
     let job_bytes_max = work.body_bytes + 2;
-    let server = Process::start(kind, &system::restante_program()?, folder, job_bytes_max)?;
+    let server = Process::start(kind, &system::restante_program()?, &store, job_bytes_max)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let links = (0..run.trial.shape.clients).map(|client| {
-        let connection = runtime.block_on(Connection::open(server.address))?;
-        let priorities = if work.feature == Feature::Priorities { PRIORITIES } else { 1 };
-        let tubes =
-            run.trial.queues_of(client).into_iter().map(queue_name).filter(|_| work.queues > 1).collect();
-        Ok(ServerLink { connection, tubes, priorities, may_find_none: work.flow == Flow::Split, id: 0 })
+        let tubes: VecDeque<_> = run.trial.queues_of(client).into_iter().map(queue_name).collect();
+        let watched = if work.queues > 1 { vec![tubes[0].clone()] } else { watched.clone() };
+        let mut connection = runtime.block_on(Connection::open(server.address))?;
+        move_to(&mut connection, entrance.as_ref().unwrap_or(&watched[0]), &watched, "default")?;
+        runtime.block_on(connection.confirm())?;
+        let (reserved, deferred) = Default::default();
+        Ok(ServerLink { connection, tubes, feature: work.feature, flow: work.flow, reserved, deferred })
     });
     run.on_tasks(&runtime, links.collect::<Result<_>>()?)
 }
 
+fn move_to(connection: &mut Connection, used: &str, watched: &[String], left: &str) -> Result<()> {
+    connection.tell(format_args!("use {used}"), "USING")?;
+    watched.iter().try_for_each(|tube| connection.tell(format_args!("watch {tube}"), "WATCHING"))?;
+    connection.tell(format_args!("ignore {left}"), "WATCHING")
+}
+
 struct ServerLink {
     connection: Connection,
-    /// Those that it takes its turns at, unless it stays with the default.
+    /// Those that it takes its turns at, beginning with the present one.
     tubes: VecDeque<String>,
-    priorities: u32,
-    may_find_none: bool,
-    /// The job that it has reserved.
-    id: u64,
+    feature: Feature,
+    flow: Flow,
+    reserved: Vec<u64>,
+    deferred: Vec<u64>,
+}
+
+impl ServerLink {
+    async fn peek(&mut self, count: usize, audit: &mut Audit) -> Result<()> {
+        (0..count).try_for_each(|_| self.connection.ask_for_job(format_args!("peek-ready")))?;
+        for _ in 0..count {
+            audit.check(self.connection.next_job().await?.context("a peek timed out")?.1);
+        }
+        Ok(())
+    }
+
+    async fn kick(&mut self, mut count: usize) -> Result<()> {
+        // Another client's kick may take those that this one has seen.
+        while count > 0 {
+            self.connection.tell(format_args!("kick {count}"), "KICKED ")?;
+            count -= self.connection.confirm().await?["KICKED ".len()..].parse::<usize>()?;
+        }
+        Ok(())
+    }
 }
 
 impl Link for ServerLink {
     async fn send(&mut self, batch: &Batch) -> Result<()> {
-        if let Some(tube) = self.tubes.pop_front() {
-            self.connection.move_to(&tube)?;
-            self.tubes.push_back(tube);
+        if self.tubes.len() > 1 {
+            self.tubes.rotate_left(1);
+            let (tube, left) = (&self.tubes[0], &self.tubes[self.tubes.len() - 1]);
+            move_to(&mut self.connection, tube, std::slice::from_ref(tube), left)?;
         }
         for body in &batch[..] {
-            self.connection.put(fastrand::u32(..self.priorities), body).await?;
+            let priority = match self.feature {
+                Feature::Priorities => fastrand::u32(..PRIORITIES),
+                // A queue's priorities run the other way.
+                Feature::Topic => u32::MAX - fastrand::u32(..SUBSCRIPTIONS as u32),
+                _ => 0,
+            };
+            self.connection.put(priority, (self.feature == Feature::Schedule).into(), body)?;
+        }
+        self.connection.confirm().await.map(drop)
+    }
+
+    async fn receive(&mut self, count: usize, audit: &mut Audit) -> Result<()> {
+        if self.feature == Feature::Peek {
+            self.peek(count, audit).await?;
+        }
+        let mut deferred = mem::take(&mut self.deferred).into_iter();
+        for index in 0..count {
+            match (deferred.next(), self.flow) {
+                (Some(id), _) => self.connection.ask_for_job(format_args!("reserve-job {id}"))?,
+                // There may be no more to come, so only the first waits, and not for ever.
+                (None, Flow::Split) => {
+                    self.connection
+                        .ask_for_job(format_args!("reserve-with-timeout {}", u8::from(index == 0)))?;
+                }
+                (None, _) => self.connection.ask_for_job(format_args!("reserve"))?,
+            }
+        }
+        for _ in 0..count {
+            if let Some((id, body)) = self.connection.next_job().await? {
+                self.reserved.push(id);
+                audit.receive(body);
+            }
         }
         Ok(())
     }
 
-    async fn receive(&mut self, _count: usize, audit: &mut Audit) -> Result<()> {
-        if let Some((id, body)) = self.connection.reserve(self.may_find_none.then_some(1)).await? {
-            self.id = id;
-            audit.receive(body);
+    async fn give_back(&mut self, count: usize) -> Result<()> {
+        for id in self.reserved.split_off(self.reserved.len() - count) {
+            match self.feature {
+                Feature::DeadLetter => self.connection.tell(format_args!("bury {id} 0"), "BURIED")?,
+                Feature::Defer => {
+                    self.deferred.push(id);
+                    self.connection.tell(format_args!("release {id} 0 3600"), "RELEASED")?;
+                }
+                _ => self.connection.tell(format_args!("release {id} 0 0"), "RELEASED")?,
+            }
         }
-        Ok(())
-    }
-
-    async fn give_back(&mut self, _count: usize) -> Result<()> {
-        self.connection.release(self.id).await
+        match self.feature {
+            Feature::DeadLetter => self.kick(count).await,
+            _ => self.connection.confirm().await.map(drop),
+        }
     }
 
     async fn complete(&mut self) -> Result<()> {
-        self.connection.delete(self.id).await
+        self.reserved
+            .drain(..)
+            .try_for_each(|id| self.connection.tell(format_args!("delete {id}"), "DELETED"))?;
+        self.connection.confirm().await.map(drop)
     }
 }

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 use restante::Store;
 
-use super::{Names, Waiting};
+use super::Waiting;
 use crate::contestants::Batch;
 use crate::survey::audit::Audit;
+use crate::survey::links::recipe::Names;
 use crate::survey::run::Link;
 
 pub struct KeysLink {

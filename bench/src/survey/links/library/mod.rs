@@ -12,7 +12,7 @@ use restante::Pending;
 use self::keys::KeysLink;
 use self::queue::QueueLink;
 use self::site::Site;
-use crate::survey::cases::{Feature, NAME_BYTES};
+use crate::survey::cases::Feature;
 use crate::survey::run::{Link, Run};
 
 #[derive(Clone, Copy)]
@@ -49,19 +49,5 @@ fn play(run: &Run<'_>, waiting: Waiting, links: Vec<impl Link + 'static>) -> Res
     match waiting {
         Waiting::Thread => run.on_threads(links),
         Waiting::Task => run.on_tasks(&tokio::runtime::Builder::new_multi_thread().build()?, links),
-    }
-}
-
-/// Names that never repeat, and that are in no order.
-struct Names(u64);
-
-impl Names {
-    fn of(client: usize) -> Names {
-        Names((client as u64) << 48)
-    }
-
-    fn next(&mut self) -> String {
-        self.0 += 1;
-        format!("{:0NAME_BYTES$x}", self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 }

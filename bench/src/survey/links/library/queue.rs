@@ -1,24 +1,21 @@
 //! One client's calls on queues, for each feature.
 
 use std::mem;
-use std::sync::LazyLock;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use restante::{
-    Browse, Delivery, Envelope, Message, Outgoing, Queue, Receipt, Receive, Receiver, Redrive, Session,
-    Settlement, Store, Token, Transaction,
+    Browse, Delivery, Envelope, Outgoing, Queue, Receipt, Receive, Receiver, Redrive, Session, Settlement,
+    Store, Token, Transaction,
 };
 
+use super::Waiting;
 use super::site::Site;
-use super::{Names, Waiting};
 use crate::contestants::Batch;
 use crate::survey::audit::Audit;
-use crate::survey::cases::{Feature, PRIORITIES, PROPERTIES, PROPERTY_TEXT, SUBSCRIPTIONS, property_name};
+use crate::survey::cases::Feature;
+use crate::survey::links::recipe::{self, Names};
 use crate::survey::run::{Link, Run, WAIT};
-
-static PROPERTY_NAMES: LazyLock<Vec<String>> = LazyLock::new(|| (0..PROPERTIES).map(property_name).collect());
 
 /// A queue that a client takes its turn at.
 struct Lane {
@@ -119,31 +116,12 @@ impl QueueLink {
     }
 }
 
-fn message(body: &Bytes, feature: Feature, names: &mut Names, session_id: &str) -> Message {
-    let message = Message::new(body.clone());
-    match feature {
-        Feature::Properties => {
-            PROPERTY_NAMES.chunks(2).zip(0_i64..).fold(message, |message, (pair, number)| {
-                message.property(&pair[0], number).property(&pair[1], PROPERTY_TEXT)
-            })
-        }
-        Feature::Priorities => message.priority(fastrand::u32(..PRIORITIES)),
-        Feature::Schedule => message.delay(Duration::from_millis(5)),
-        Feature::TimeToLive => message.ttl(Duration::from_secs(3600)),
-        Feature::Duplicates => message.message_id(names.next()),
-        Feature::Topic => message.property(&PROPERTY_NAMES[0], fastrand::i64(0..SUBSCRIPTIONS as i64)),
-        Feature::Sessions => message.session_id(session_id),
-        Feature::Express => message.express(),
-        _ => message,
-    }
-}
-
 impl Link for QueueLink {
     async fn send(&mut self, batch: &Batch) -> Result<()> {
         self.lane = (self.lane + 1) % self.lanes.len();
         let (entrance, feature, names) = (&self.lanes[self.lane].entrance, self.feature, &mut self.names);
         let session_id = if feature == Feature::Sessions { names.next() } else { String::new() };
-        let mut message = |body: &Bytes| message(body, feature, names, &session_id);
+        let mut message = |body: &Bytes| recipe::message(body, feature, names, &session_id);
         match &batch[..] {
             bodies if feature == Feature::Transaction => {
                 let mut transaction = self.store.transaction();

@@ -1,17 +1,16 @@
 //! A store with the queues that a work needs.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use restante::{
-    Filter, Message, Outgoing, Pending, Queue, QueueOptions, Store, TransferOptions, Trigger, TriggerOptions,
+    Message, Outgoing, Pending, Queue, QueueOptions, Store, TransferOptions, Trigger, TriggerOptions,
 };
 
-use crate::survey::cases::{Feature, SUBSCRIPTIONS, Trial, property_name, queue_name};
+use crate::survey::cases::{Feature, Interface, SUBSCRIPTIONS, Trial, property_name, queue_name};
+use crate::survey::links::recipe::{self, INBOX, TIME_TO_LIVE};
 
 pub const FOLDER: &str = "store";
-const INBOX: &str = "inbox";
 const MACHINE: &str = "depot";
 
 pub struct Site {
@@ -30,20 +29,19 @@ impl Site {
         let store = Store::open(folder.join(FOLDER))?;
         let mut site = Site { store, entrance: None, queues: Vec::new(), sender: None, trigger: None };
         let (store, plain) = (&site.store, QueueOptions::new);
+        // A job has neither properties nor a time to live of its own.
+        let is_for_jobs = trial.interfaces[0] == Interface::Server;
+        let field = if is_for_jobs { "sys.priority".to_owned() } else { property_name(0) };
         let options = match trial.work.feature {
-            Feature::Abandon => plain().max_deliveries(None),
-            Feature::Duplicates => plain().duplicate_window(Duration::from_secs(600)),
-            Feature::Journal => plain().journal(true),
-            Feature::Sessions => plain().sessions(true),
-            _ => plain(),
+            Feature::TimeToLive if is_for_jobs => plain().ttl(TIME_TO_LIVE),
+            feature => recipe::queue_options(feature),
         };
         let creations: Vec<_> = match trial.work.feature {
             Feature::Topic => {
                 let topic = store.create_topic(INBOX, plain()).wait()?;
                 site.entrance = Some(Queue::clone(&topic));
                 let subscribe = |number: usize| {
-                    let range = format!("{0} >= {number} AND {0} < {1}", property_name(0), number + 1);
-                    anyhow::Ok(topic.subscribe(&queue_name(number), Filter::sql(&range)?, plain()))
+                    anyhow::Ok(topic.subscribe(&queue_name(number), recipe::filter(&field, number)?, plain()))
                 };
                 (0..SUBSCRIPTIONS).map(subscribe).collect::<Result<_>>()?
             }
