@@ -2,6 +2,7 @@
 
 mod inspecting;
 mod producing;
+mod settling;
 mod working;
 
 use std::sync::atomic::AtomicU64;
@@ -10,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use indexmap::IndexMap;
 use restante::{Error, Pending, Receiver, Sent, Store, StoredMessage};
 
+use self::settling::{Settling, Verdict};
 use crate::command::{self, Command, Unreadable};
 use crate::job::Whereabouts;
 use crate::reservations::Reservations;
@@ -112,6 +114,8 @@ struct Connection<'a> {
     reservations: Reservations,
     /// Puts that came one behind the other, and so share a flush. All are to the tube that is used.
     puts: Vec<Pending<Sent>>,
+    /// The same for deletes, releases and buries, by job. Either these or the puts are empty.
+    settlings: IndexMap<u64, Settling>,
     as_producer: Option<Counted<'a>>,
     as_worker: Option<Counted<'a>>,
 }
@@ -143,6 +147,7 @@ pub(crate) async fn serve(shared: &Shared, mut wire: Wire, client: &str, is_welc
         watched: IndexMap::from([(DEFAULT_TUBE.to_owned(), watched)]),
         reservations: Reservations::default(),
         puts: Vec::new(),
+        settlings: IndexMap::new(),
         as_producer: None,
         as_worker: None,
         shared,
@@ -173,16 +178,13 @@ impl Connection<'_> {
                 Err(Unreadable::BadFormat) => Err(Failure::Refused("BAD_FORMAT")),
             };
             if let Err(failure) = outcome {
-                self.answer_puts().await;
-                match failure {
-                    Failure::Refused(word) => self.wire.say(word, &[]),
-                    Failure::Store(error) => self.wire.say(word_for(&error, self.receiver.name()), &[]),
-                    Failure::Ended(end) => return Err(end),
-                }
+                self.answer_earlier().await?;
+                self.answer_failure(failure)?;
             }
             // Commands that are answered at once would otherwise keep the thread from other connections.
             tokio::task::coop::consume_budget().await;
             if self.wire.is_output_full() {
+                self.answer_earlier().await?;
                 self.wire.flush().await?;
             }
         }
@@ -190,14 +192,35 @@ impl Connection<'_> {
 
     /// Answers all that has been asked, and waits for more.
     async fn fill(&mut self) -> Result<(), End> {
-        self.answer_puts().await;
+        self.answer_earlier().await?;
         self.wire.flush().await?;
         self.wire.fill().await
     }
 
+    /// Answers the commands that wait for a flush.
+    async fn answer_earlier(&mut self) -> Result<(), End> {
+        self.answer_puts().await;
+        self.answer_settlings().await
+    }
+
+    fn answer_failure(&mut self, failure: Failure) -> Result<(), End> {
+        match failure {
+            Failure::Refused(word) => self.wire.say(word, &[]),
+            Failure::Store(error) => self.wire.say(word_for(&error, self.receiver.name()), &[]),
+            Failure::Ended(end) => return Err(end),
+        }
+        Ok(())
+    }
+
     async fn carry_out(&mut self, command: Command<'_>) -> Outcome {
-        if !matches!(command, Command::Put(_)) {
-            self.answer_puts().await;
+        match command {
+            Command::Put(_) => self.answer_settlings().await?,
+            Command::Delete(id) | Command::Release { id, .. } | Command::Bury { id, .. }
+                if self.is_free_to_settle(id) =>
+            {
+                self.answer_puts().await;
+            }
+            _ => self.answer_earlier().await?,
         }
         match command {
             Command::Put(put) => self.put(put).await,
@@ -206,11 +229,11 @@ impl Connection<'_> {
             Command::Ignore(name) => self.ignore(name).await,
             Command::Reserve { timeout_seconds } => self.reserve(timeout_seconds).await,
             Command::ReserveJob(id) => self.reserve_job(id).await,
-            Command::Delete(id) => self.delete(id).await,
+            Command::Delete(id) => self.settle(id, Verdict::Delete).await,
             Command::Release { id, priority, delay_seconds } => {
-                self.release(id, priority, delay_seconds).await
+                self.settle(id, Verdict::Release { priority, delay_seconds }).await
             }
-            Command::Bury { id, priority } => self.bury(id, priority).await,
+            Command::Bury { id, priority } => self.settle(id, Verdict::Bury { priority }).await,
             Command::Touch(id) => self.touch(id).await,
             Command::Kick(bound) => self.kick(bound).await,
             Command::KickJob(id) => self.kick_job(id).await,

@@ -1,12 +1,11 @@
-//! The commands of a worker.
+//! The commands with which a worker gets jobs and keeps them.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use restante::{Delivery, Error, Receive, Settlement};
+use restante::{Delivery, Receive};
 
-use super::{Connection, Counted, Failure, NOT_FOUND, Outcome, let_others_join};
-use crate::job;
+use super::{Connection, Counted, Failure, NOT_FOUND, Outcome};
 use crate::reservations::Reservation;
 use crate::wire::End;
 
@@ -85,46 +84,6 @@ impl Connection<'_> {
     async fn hand_over(&mut self, delivery: &Delivery) -> Outcome {
         self.reservations.add(delivery);
         self.say_job("RESERVED", delivery).await
-    }
-
-    pub(super) async fn delete(&mut self, id: u64) -> Outcome {
-        match self.settle(id, |_| Settlement::complete()).await {
-            Ok(reservation) => self.shared.tubes.note_delete(&reservation.tube).await,
-            // Anybody may delete a job that is not reserved, also one whose time has just run out.
-            Err(Failure::Refused(_) | Failure::Store(Error::LockLost { .. })) => {
-                let (place, ()) = self.with_job(id, |place| place.queue.remove(id)).await?;
-                self.shared.tubes.note_delete(place.tube()).await;
-            }
-            Err(failure) => return Err(failure),
-        }
-        self.say("DELETED", &[])
-    }
-
-    pub(super) async fn release(&mut self, id: u64, priority: u32, delay_seconds: u32) -> Outcome {
-        self.settle(id, |reserved| job::release(priority, delay_seconds, reserved.delay_seconds)).await?;
-        self.say("RELEASED", &[])
-    }
-
-    pub(super) async fn bury(&mut self, id: u64, priority: u32) -> Outcome {
-        self.settle(id, |_| job::bury(priority)).await?;
-        self.say("BURIED", &[])
-    }
-
-    /// The reservation stays if the store refuses for another reason than a lost lock, so the client can try again.
-    async fn settle(
-        &mut self,
-        id: u64,
-        how: impl FnOnce(&Reservation) -> Settlement,
-    ) -> Outcome<Reservation> {
-        let reserved = self.reservations.get(id).ok_or(NOT_FOUND)?;
-        let token = reserved.token;
-        let settled = self.store.settle(token, how(reserved));
-        let_others_join().await;
-        let settled = self.shared.confirm(settled).await;
-        let has_ended = matches!(settled, Ok(()) | Err(Error::LockLost { .. }));
-        let ended = has_ended.then(|| self.reservations.take(token)).flatten();
-        settled?;
-        ended.ok_or(NOT_FOUND)
     }
 
     pub(super) async fn touch(&mut self, id: u64) -> Outcome {

@@ -118,6 +118,33 @@ conversations! {
         other.expect(&[("stats-tube b", "NOT_FOUND")]);
     }
 
+    fn verdicts_sent_together_have_the_answers_that_they_would_have_one_by_one(socket) {
+        let mut client = Client::connect(socket);
+        for (id, time_to_run) in [(1, 60), (2, 60), (3, 60), (4, 60), (5, 1), (6, 1)] {
+            assert_eq!(client.ask(&format!("put 1 0 {time_to_run} 1\r\na")), format!("INSERTED {id}"));
+            assert_eq!(client.ask(&format!("reserve-job {id}")), format!("RESERVED {id} 1\r\na"));
+        }
+        client.await_figures("stats", "job-timeouts", "2");
+        let conversation = [
+            ("delete 1", "DELETED"),
+            ("delete 5", "DELETED"),
+            ("bury 6 1", "NOT_FOUND"),
+            ("release 2 0 0", "RELEASED"),
+            ("bury 2 1", "NOT_FOUND"),
+            ("bury 3 1", "BURIED"),
+            ("delete 3", "DELETED"),
+            ("put 1 0 60 1\r\nb", "INSERTED 7"),
+            ("delete 4", "DELETED"),
+            ("delete 1", "NOT_FOUND"),
+            ("reserve", "RESERVED 2 1\r\na"),
+            ("delete 2", "DELETED"),
+            ("pot", "UNKNOWN_COMMAND"),
+        ];
+        client.send(&conversation.map(|(command, _)| command).join("\r\n"));
+        assert_eq!(conversation.map(|_| client.reply()), conversation.map(|(_, reply)| reply));
+        assert_eq!(client.figures("stats", "current-jobs-ready current-jobs-reserved current-jobs-buried"), "2 0 0");
+    }
+
     fn commands_sent_together_are_answered_in_order_and_a_bad_one_harms_no_other(socket) {
         let (mut client, largest) = (Client::connect(socket), "x".repeat(JOB_BYTES_MAX as usize));
         let conversation = [

@@ -39,6 +39,23 @@ fn jobs_keep_their_states_and_counts_across_a_restart() {
 }
 
 #[test]
+fn deletes_that_are_sent_together_share_their_flushes() {
+    const JOBS: u64 = 200;
+    let ours = Ours::start();
+    let mut client = ours.connect();
+    let mut all_at_once = |command: fn(u64) -> String, word: &str| {
+        client.send(&Vec::from_iter((1..=JOBS).map(command)).join("\r\n"));
+        assert!((1..=JOBS).all(|_| client.reply().starts_with(word)));
+    };
+    let flushes = || ours.store.stats().wait().unwrap().flushes.group_size.count();
+    all_at_once(|_| "put 1 0 600 1\r\na".to_owned(), "INSERTED");
+    all_at_once(|_| "reserve".to_owned(), "RESERVED");
+    let before = flushes();
+    all_at_once(|id| format!("delete {id}"), "DELETED");
+    assert!((1..JOBS / 2).contains(&(flushes() - before)));
+}
+
+#[test]
 fn a_trace_of_a_jobs_id_names_its_clients() {
     let ours = Ours::start();
     ours.connect().expect(&[
