@@ -1,7 +1,6 @@
 //! A line of `send --jsonl`.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
@@ -47,7 +46,7 @@ pub fn read_message(line: &[u8]) -> Result<(Bytes, Attributes)> {
         anyhow!("{problem} at column {column}; each line must be one whole JSON object")
     })?;
     let (mut body, mut attributes) = (None, Attributes::default());
-    for (key, json) in members.unique()? {
+    for (Text(key), json) in members.unique()? {
         read_member(&key, json.get(), &mut body, &mut attributes).with_context(|| format!("{key:?}"))?;
     }
     Ok((body.context(r#"there is no "body" or "body_base64""#)?, attributes))
@@ -60,7 +59,7 @@ fn read_member(key: &str, json: &str, body: &mut Option<Bytes>, attributes: &mut
         let text = parse::<Option<String>>(json, r#"a duration such as "30s""#)?;
         text.as_deref().map(read).transpose().map_err(anyhow::Error::msg)
     };
-    let base64 = || text()?.as_deref().map(read_base64).transpose();
+    let base64 = || parse::<Option<Text<'_>>>(json, "text")?.map(|text| read_base64(&text.0)).transpose();
     match key {
         "body" if json == "null" || json.starts_with('"') => set_once(body, text()?.map(Bytes::from))?,
         "body" => set_once(body, Some(Bytes::copy_from_slice(json.as_bytes())))?,
@@ -104,9 +103,9 @@ fn read_priority(json: &str) -> Result<Option<u32>> {
 
 fn read_properties(json: &str) -> Result<Vec<(String, Value)>> {
     let Some(members) = parse::<Option<Members<'_>>>(json, "an object")? else { return Ok(Vec::new()) };
-    let read = |(name, json): (String, &RawValue)| {
+    let read = |(Text(name), json): Member<'_>| {
         let value = read_value(json.get()).with_context(|| format!("{name:?}"))?;
-        Ok((name, value))
+        Ok((name.into_owned(), value))
     };
     members.unique()?.into_iter().filter(|(_, json)| json.get() != "null").map(read).collect()
 }
@@ -124,16 +123,24 @@ fn set_once(place: &mut Option<Bytes>, bytes: Option<Bytes>) -> Result<()> {
     Ok(())
 }
 
+/// A string, which is copied only if it has escapes.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+type Member<'a> = (Text<'a>, &'a RawValue);
+
 /// An object with its values still as text. A plain map would drop the first of two equal keys in silence.
 #[derive(Default)]
-struct Members<'a> {
-    values: BTreeMap<String, &'a RawValue>,
-    repeated_key: Option<String>,
-}
+struct Members<'a>(Vec<Member<'a>>);
 
 impl<'a> Members<'a> {
-    fn unique(self) -> Result<BTreeMap<String, &'a RawValue>> {
-        self.repeated_key.map_or(Ok(self.values), |key| Err(anyhow!("{key:?} is given twice")))
+    /// In order of keys.
+    fn unique(mut self) -> Result<Vec<Member<'a>>> {
+        self.0.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+        match self.0.array_windows().find(|[(one, _), (next, _)]| one == next) {
+            Some([(Text(key), _), _]) => bail!("{key:?} is given twice"),
+            None => Ok(self.0),
+        }
     }
 }
 
@@ -151,11 +158,8 @@ impl<'a> Visitor<'a> for Members<'a> {
     }
 
     fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Members<'a>, M::Error> {
-        while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
-            match self.values.entry(key) {
-                Entry::Vacant(entry) => _ = entry.insert(value),
-                Entry::Occupied(entry) => self.repeated_key = Some(entry.key().clone()),
-            }
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
         }
         Ok(self)
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use restante::limits::BATCH_OPERATIONS_MAX;
 use restante::{Delivery, Options, Pending, Queue, Receiver, Session, Settlement, Store, Token};
 
 use crate::arguments::{Amount, MessageForm, QueuePath};
@@ -13,6 +14,8 @@ use crate::progress::Counter;
 use crate::{relays, report, store};
 
 const BATCH_MESSAGES: usize = 16_384;
+/// Priorities scatter a batch over the log, so that each reads most of it. Then fewer and larger ones are quicker.
+const SCATTERED_BATCH_MESSAGES: usize = BATCH_OPERATIONS_MAX;
 const BATCH_BYTES: u64 = 8 << 20;
 
 /// Print messages, and remove each once its output is written
@@ -88,18 +91,19 @@ impl Receive {
     }
 
     fn print_plain(&self, receiver: &Receiver, settler: &mut Settler<'_>, counter: Counter) -> Result<()> {
-        let ask = |wanted: u64| (wanted > 0).then(|| receiver.receive_batch(batch_of(wanted), terms()));
+        let ask = |count: usize| (count > 0).then(|| receiver.receive_batch(count, terms()));
         let mut wanted = self.amount.limit();
         let mut output = Output::new()?;
-        let mut next = ask(wanted);
+        let mut next = ask(at_most(wanted, BATCH_MESSAGES));
         while let Some(pending) = next {
             let deliveries = pending.wait()?;
             if deliveries.is_empty() {
                 break;
             }
             wanted -= deliveries.len() as u64;
+            let is_in_order = deliveries.is_sorted_by_key(|delivery| delivery.id());
             // The store reads the next batch while this one is written.
-            next = ask(wanted);
+            next = ask(at_most(wanted, if is_in_order { BATCH_MESSAGES } else { SCATTERED_BATCH_MESSAGES }));
             self.print_batch(&deliveries, &mut output)?;
             settler.settle(&deliveries)?;
             counter.advance(deliveries.len());
@@ -121,7 +125,7 @@ impl Receive {
         }
         let (mut wanted, mut output) = (self.amount.limit(), Output::new()?);
         loop {
-            let deliveries = self.gather(queue, held, batch_of(wanted))?;
+            let deliveries = self.gather(queue, held, at_most(wanted, BATCH_MESSAGES))?;
             if deliveries.is_empty() {
                 return Ok(());
             }
@@ -173,8 +177,8 @@ fn terms() -> restante::Receive {
     restante::Receive::new().lock(Duration::MAX).max_bytes(BATCH_BYTES)
 }
 
-fn batch_of(wanted: u64) -> usize {
-    wanted.min(BATCH_MESSAGES as u64) as usize
+fn at_most(wanted: u64, count_max: usize) -> usize {
+    wanted.min(count_max as u64) as usize
 }
 
 fn close(receivers: impl IntoIterator<Item = Receiver>) -> restante::Result<()> {

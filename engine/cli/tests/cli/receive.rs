@@ -48,6 +48,15 @@ fn abandon_takes_each_message_once_however_many() {
 }
 
 #[test]
+fn a_count_is_kept_to_when_priorities_scatter_the_messages() {
+    let folder = Folder::with_queue("");
+    let line = |number: u32| format!("{{\"body\":{number},\"priority\":{}}}\n", 50_000 - number);
+    folder.feed("send store q --jsonl", String::from_iter((1..=40_000).rev().map(line))).text();
+    assert!(folder.run("receive store q --count 39990").text() == numbers(1..=39_990));
+    assert_eq!(folder.bodies("q"), numbers(39_991..=40_000));
+}
+
+#[test]
 fn a_closed_pipe_neither_completes_nor_fails_what_was_not_written() {
     let folder = Folder::with_queue("--max-deliveries 1");
     folder.feed("send store q", long_lines()).text();
