@@ -62,6 +62,7 @@ fn main() -> Result<()> {
         Command::Node(node) => node.run(),
         Command::Child(order) => (order.perform::<compare::BacklogJob>())
             .or_else(|| order.perform::<features::DuplicatesJob>())
+            .or_else(|| order.perform::<features::MemoryJob>())
             .or_else(|| order.perform::<features::ScheduledJob>())
             .or_else(|| order.perform::<scale::ScaleJob>())
             .context("there is no such job")?,

@@ -9,8 +9,10 @@ mod fanout;
 mod idle;
 mod load;
 mod lock;
+mod memory;
 mod report;
 mod rules;
+mod scattered;
 mod scheduled;
 mod sessions;
 mod trace;
@@ -25,6 +27,7 @@ use clap::builder::PossibleValuesParser;
 use tempfile::TempDir;
 
 pub use self::duplicates::DuplicatesJob;
+pub use self::memory::MemoryJob;
 use self::report::Figure;
 pub use self::scheduled::ScheduledJob;
 use crate::alternation;
@@ -33,6 +36,8 @@ use crate::flags::Place;
 const ROWS: &[Row] = &[
     transaction::ROW,
     scheduled::ROW,
+    memory::ROW,
+    scattered::ROW,
     expiry::ROW,
     duplicates::ROW,
     trace::ROW,

@@ -34,7 +34,7 @@ impl Connection {
     /// Adds a command whose reply must begin with `reply`.
     pub fn tell(&mut self, command: fmt::Arguments<'_>, reply: &'static str) -> Result<()> {
         self.awaited.push(reply);
-        self.ask_for_job(command)
+        self.ask(command)
     }
 
     pub fn put(&mut self, priority: u32, delay_seconds: u32, body: &[u8]) -> Result<()> {
@@ -44,8 +44,8 @@ impl Connection {
         Ok(())
     }
 
-    /// Adds a command whose reply is for [`Connection::next_job`].
-    pub fn ask_for_job(&mut self, command: fmt::Arguments<'_>) -> Result<()> {
+    /// Adds a command. Unless it was told, its reply is left for [`Connection::next_job`].
+    pub fn ask(&mut self, command: fmt::Arguments<'_>) -> Result<()> {
         Ok(write!(self.commands, "{command}\r\n")?)
     }
 

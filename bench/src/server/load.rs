@@ -39,7 +39,7 @@ async fn cycle_until(mut connection: Connection, body: Bytes, end: Instant) -> R
     while Instant::now() < end {
         connection.put(1024, 0, &body)?;
         connection.confirm().await?;
-        connection.ask_for_job(format_args!("reserve"))?;
+        connection.ask(format_args!("reserve"))?;
         let (id, received) = connection.next_job().await?.context("a reserve timed out")?;
         ensure!(bodies::is_intact(received), "a body came back damaged");
         connection.tell(format_args!("delete {id}"), "DELETED")?;

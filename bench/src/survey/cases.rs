@@ -1,5 +1,7 @@
 //! The cases of the survey, as data: each is one work, in one shape, through one interface.
 
+use std::time::Duration;
+
 use crate::bodies::Content;
 
 /// What is done to a message besides sending, receiving and completing it.
@@ -12,6 +14,10 @@ pub enum Feature {
     Priorities,
     /// Every other message is abandoned once, which is a third of the deliveries.
     Abandon,
+    /// The same, and it comes again after a few milliseconds. A stock keeps receivers busy meanwhile.
+    Backoff,
+    /// Each lock is renewed once.
+    Renew,
     /// One transaction sends, and another receives and completes.
     Transaction,
     ReceiveAndDelete,
@@ -75,7 +81,7 @@ impl Feature {
     /// How many messages of a client's batch go back after their first delivery.
     pub fn given_back(self, batch_size: usize, turn: usize) -> usize {
         match self {
-            Feature::Abandon => (batch_size + turn % 2) / 2,
+            Feature::Abandon | Feature::Backoff => (batch_size + turn % 2) / 2,
             Feature::DeadLetter | Feature::Defer => batch_size,
             _ => 0,
         }
@@ -153,11 +159,13 @@ impl Interface {
             (Blocking | Async, _) => true,
             // A server's trigger runs a program, which cannot send in the trigger's transaction.
             (_, ReceiveAndDelete | Trigger | Transfer) => false,
-            // One process writes at a time, and the next discards what was express.
-            (Cli, feature) => work.flow != Flow::Split && !matches!(feature, Defer | Keys | Express),
-            (Server, feature) => {
-                !matches!(feature, Properties | Transaction | Duplicates | Keys | Sessions | Express)
-            }
+            // One process writes at a time. The next begins cold, and discards what was express.
+            (Cli, Plain) => !matches!(work.flow, Flow::Split | Flow::Drain),
+            (Cli, feature) => !matches!(feature, Backoff | Renew | Defer | Keys | Express),
+            (Server, feature) => !matches!(
+                feature,
+                Properties | Backoff | Transaction | Duplicates | Keys | Sessions | Express
+            ),
             (Replicated, feature) => feature != Sessions,
         }
     }
@@ -182,6 +190,8 @@ const WORKS: &[(&str, Work)] = &[
     ("cold", COLD),
     ("split", Work { flow: Flow::Split, ..PLAIN }),
     ("abandon", with(Feature::Abandon)),
+    ("backoff", Work { stock: 40_000, ..with(Feature::Backoff) }),
+    ("renew", with(Feature::Renew)),
     ("refused", Work { refused: true, ..PLAIN }),
     ("refused-cold", Work { refused: true, ..COLD }),
     ("transaction", with(Feature::Transaction)),
@@ -228,7 +238,8 @@ const LINEUPS: &[(&[Interface], Shape)] = &[
 /// Large bodies make for smaller batches, and then for fewer clients.
 const BATCH_BYTES_MAX: usize = 16 << 20;
 const IN_FLIGHT_BYTES_MAX: usize = 32 << 20;
-/// A job's shortest delay is a second, so it takes more to keep a server's workers busy meanwhile.
+/// The shortest that a server knows. It takes a large stock to keep its workers busy meanwhile.
+pub const JOB_DELAY_SECONDS: u32 = 1;
 const SERVER_SCHEDULE_STOCK: usize = 400_000;
 
 /// The cases that share a floor and peers.
@@ -262,6 +273,19 @@ impl Trial {
         share
     }
 
+    /// How long the clients work before the clock starts, if it then runs for `duration`.
+    pub fn warm_up(&self, duration: Duration) -> Duration {
+        match self.work.flow {
+            // It would use up the stock, and warm what should be cold.
+            Flow::Drain | Flow::ColdDrain => Duration::ZERO,
+            // Until the stock has fallen due.
+            _ if has_delayed_jobs(&self.interfaces, self.work) => {
+                Duration::from_secs(JOB_DELAY_SECONDS.into())
+            }
+            Flow::Cycle | Flow::Split => duration / 2,
+        }
+    }
+
     pub fn has_beanstalkd(&self) -> bool {
         self.interfaces[0] == Server && !self.work.feature.is_beyond_beanstalkd()
     }
@@ -269,6 +293,10 @@ impl Trial {
     pub fn has_library_peers(&self) -> bool {
         matches!(self.interfaces[0], Blocking | Async) && self.work.feature.has_peers()
     }
+}
+
+fn has_delayed_jobs(interfaces: &[Interface], work: Work) -> bool {
+    interfaces == [Server] && work.feature == Feature::Schedule
 }
 
 /// Whether `pattern` begins the name, or begins what follows one of its slashes.
@@ -282,9 +310,11 @@ pub fn all(scale: usize) -> impl Iterator<Item = Trial> {
         lineups.map(move |&(interfaces, shape)| {
             let batch_size = shape.batch_size.min(BATCH_BYTES_MAX / work.body_bytes.max(1));
             let clients = shape.clients.min(IN_FLIGHT_BYTES_MAX / (batch_size * work.body_bytes).max(1));
-            let is_for_delayed_jobs = interfaces == [Server] && work.feature == Feature::Schedule;
-            let stock = if is_for_delayed_jobs { SERVER_SCHEDULE_STOCK } else { work.stock };
-            let work = Work { stock: stock.div_ceil(scale), queues: work.queues.div_ceil(scale), ..work };
+            let stock = if has_delayed_jobs(interfaces, work) { SERVER_SCHEDULE_STOCK } else { work.stock };
+            let flow =
+                if interfaces == [Cli] && work.flow == Flow::Drain { Flow::ColdDrain } else { work.flow };
+            let work =
+                Work { flow, stock: stock.div_ceil(scale), queues: work.queues.div_ceil(scale), ..work };
             let shape = Shape { clients, batch_size, ..shape };
             Trial { work_name, work, shape, interfaces: interfaces.to_vec(), scale }
         })

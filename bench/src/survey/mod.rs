@@ -154,6 +154,7 @@ impl Options {
 
     fn entrants(&self, trial: &Trial) -> Vec<Entrant> {
         let floor = match (trial.interfaces[0], trial.work.flow, trial.work.feature) {
+            (Interface::Replicated, Flow::ColdDrain, _) => floor::REPLICATED_COLD,
             (_, Flow::ColdDrain, _) => floor::COLD,
             (Interface::Replicated, _, Feature::Keys) => floor::REPLICATED_KEYS,
             (Interface::Replicated, ..) => floor::REPLICATED,

@@ -33,6 +33,11 @@ pub trait Link: Send {
         async { bail!("this interface gives no message back") }
     }
 
+    /// Renews all its locks.
+    fn renew(&mut self) -> impl Future<Output = Result<()>> + Send {
+        async { bail!("this interface renews no lock") }
+    }
+
     /// Completes all that it has locked.
     fn complete(&mut self) -> impl Future<Output = Result<()>> + Send;
 }
@@ -102,11 +107,8 @@ impl Run<'_> {
             busy: Duration::ZERO,
         });
         let mut clients: Vec<_> = clients.collect();
-        // A drain has no warm-up, which would use up its stock and warm what should be cold.
-        let warm_up =
-            if matches!(work.flow, Flow::Cycle | Flow::Split) { self.duration / 2 } else { Duration::ZERO };
         for phase in self.phases {
-            clients = all_at_once(clients, *phase, Instant::now() + warm_up)?;
+            clients = all_at_once(clients, *phase, Instant::now() + self.trial.warm_up(self.duration))?;
         }
         // Clients may share a queue, so only the sum comes to zero, and only if no stock is left.
         let balance = clients.iter().map(|client| client.balance).fold(0, u64::wrapping_add);
@@ -174,6 +176,9 @@ impl<L: Link> Client<L> {
                 self.link.give_back(count).await?;
                 self.audit.give_back(count);
                 self.fill_batch().await?;
+            }
+            if self.feature == Feature::Renew {
+                self.link.renew().await?;
             }
             self.complete(start).await?;
             turn += 1;

@@ -18,6 +18,20 @@ fn every_work_gets_back_what_it_sent() {
 }
 
 #[test]
+fn the_other_interfaces_get_back_what_they_sent_too() {
+    let names = [
+        "replicated/cold/batch",
+        "cli/dead-letter/batch",
+        "server/dead-letter/batch",
+        "replicated/keys/batch",
+        "server/topic/batch",
+    ];
+    let cases = json(survey(&names).arg("--only=restante"));
+    assert_eq!(Vec::from_iter(cases.iter().map(|case| case["name"].as_str().unwrap())), names);
+    assert!(cases.iter().all(|case| case["results"]["restante"].is_number()), "{cases:?}");
+}
+
+#[test]
 fn the_table_ranks_every_interface_by_its_distance_from_the_floor() {
     let table = lines(&mut survey(&["plain/single", "cli/cold", "--only=restante,floor"]));
     let distance = |line: &String| line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap();

@@ -10,9 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use memmap2::MmapMut;
 
-use super::MARK;
-use super::group_commit::GroupCommit;
-use crate::contestants::{Batch, Client, Store, Workload};
+use crate::contestants::{Batch, Client, Open, Store, Workload};
 use crate::direct_io::{self, BLOCK_BYTES};
 
 /// So many bodies of any one size fill whole blocks.
@@ -21,17 +19,25 @@ const BODIES_IN_A_READ: usize = BLOCK_BYTES;
 pub struct Cold {
     folder: PathBuf,
     body_bytes: usize,
-    log: GroupCommit,
+    /// Each of its completions stands for a small commit.
+    logs: Box<dyn Store>,
+    commits_locks: bool,
 }
 
 impl Cold {
-    pub fn open(folder: &Path, workload: Workload) -> Result<Cold> {
-        let path = folder.join("log");
+    pub fn open(
+        folder: &Path,
+        workload: Workload,
+        open_logs: Open<dyn Store>,
+        commits_locks: bool,
+    ) -> Result<Cold> {
+        let path = folder.join("logs");
         if path.exists() {
-            fs::remove_file(&path)?;
+            fs::remove_dir_all(&path)?;
         }
-        let log = GroupCommit::create(&path, workload)?;
-        Ok(Cold { folder: folder.to_owned(), body_bytes: workload.body_bytes, log })
+        fs::create_dir(&path)?;
+        let logs = open_logs(&path, workload)?;
+        Ok(Cold { folder: folder.to_owned(), body_bytes: workload.body_bytes, logs, commits_locks })
     }
 }
 
@@ -39,7 +45,9 @@ impl Store for Cold {
     fn client(&self, number: usize) -> Result<Box<dyn Client + '_>> {
         let path = self.folder.join(format!("bodies-{number}"));
         Ok(Box::new(ColdClient {
-            store: self,
+            body_bytes: self.body_bytes,
+            commits_locks: self.commits_locks,
+            logs: self.logs.client(number)?,
             writer: File::options().create(true).append(true).open(&path)?,
             reader: direct_io::open(File::options().read(true), &path, 0)?,
             buffer: direct_io::random_buffer(BODIES_IN_A_READ * self.body_bytes)?,
@@ -49,7 +57,9 @@ impl Store for Cold {
 }
 
 struct ColdClient<'a> {
-    store: &'a Cold,
+    body_bytes: usize,
+    commits_locks: bool,
+    logs: Box<dyn Client + 'a>,
     writer: File,
     reader: File,
     buffer: MmapMut,
@@ -62,7 +72,7 @@ impl Client for ColdClient<'_> {
     }
 
     fn receive(&mut self, count: usize, read: &mut dyn FnMut(&[u8])) -> Result<()> {
-        let body_bytes = self.store.body_bytes;
+        let body_bytes = self.body_bytes;
         for _ in 0..count {
             if self.unread.is_empty() {
                 self.unread = 0..self.reader.read(&mut self.buffer)?;
@@ -72,10 +82,10 @@ impl Client for ColdClient<'_> {
             read(&self.buffer[self.unread.start..][..body_bytes]);
             self.unread.start += body_bytes;
         }
-        Ok(())
+        if self.commits_locks { self.logs.complete() } else { Ok(()) }
     }
 
     fn complete(&mut self) -> Result<()> {
-        self.store.log.commit(&MARK)
+        self.logs.complete()
     }
 }

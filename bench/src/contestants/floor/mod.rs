@@ -26,13 +26,17 @@ pub const CONTESTANT: Contestant = Contestant {
 pub const DURABLE: Open<dyn Store> =
     |folder, workload| Ok(Box::new(GroupCommit::create(&folder.join("log"), workload)?));
 /// For a backlog that is drained after a reopening. It reads the bodies from the drive.
-pub const COLD: Open<dyn Store> = |folder, workload| Ok(Box::new(Cold::open(folder, workload)?));
+pub const COLD: Open<dyn Store> =
+    |folder, workload| Ok(Box::new(Cold::open(folder, workload, DURABLE, false)?));
 /// For replicated queues: three logs, of which two must confirm a send, a lock and a completion.
 pub const REPLICATED: Open<dyn Store> =
     |folder, workload| Ok(Box::new(Replicas::create(folder, workload, true)?));
 /// The same for keys, which are read without a lock.
 pub const REPLICATED_KEYS: Open<dyn Store> =
     |folder, workload| Ok(Box::new(Replicas::create(folder, workload, false)?));
+/// The same for a backlog that is drained after a reopening.
+pub const REPLICATED_COLD: Open<dyn Store> =
+    |folder, workload| Ok(Box::new(Cold::open(folder, workload, REPLICATED, true)?));
 /// For express messages: a send is only the copy and the checksum. A completion is durable, as ever.
 pub const VOLATILE: Open<dyn Store> =
     |folder, workload| Ok(Box::new(Volatile(GroupCommit::create(&folder.join("log"), workload)?)));

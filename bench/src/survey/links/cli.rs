@@ -1,10 +1,12 @@
 //! `restante send` of a file of lines, and `restante receive --all` into a pipe, each as a whole command.
 //! The input is fixed, whatever `--seconds` says, and goes to one queue, however many the store has.
+//! Only the send can be a transaction, and that bounds its lines.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -12,11 +14,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use restante::limits::BATCH_OPERATIONS_MAX;
 
 use super::library::site::{self, Site};
-use super::recipe::{INBOX, Names};
+use super::recipe::{DELAY, INBOX, Names, TIME_TO_LIVE};
 use crate::bodies;
 use crate::survey::audit::Audit;
 use crate::survey::cases::{
-    Feature, Flow, PRIORITIES, PROPERTIES, PROPERTY_TEXT, SUBSCRIPTIONS, property_name, queue_name,
+    Feature, Flow, NAME_BYTES, PRIORITIES, PROPERTIES, PROPERTY_TEXT, SUBSCRIPTIONS, property_name,
+    queue_name,
 };
 use crate::survey::run::{Phase, Run};
 use crate::system;
@@ -33,7 +36,6 @@ pub fn run(folder: &Path, run: &Run<'_>) -> Result<f64> {
     let took = match (work.flow, run.phases) {
         (Flow::ColdDrain, [Phase::Timed]) => lines.print_all("receive")?,
         (Flow::ColdDrain, _) => lines.send()?,
-        (Flow::Drain, _) => lines.send().and_then(|_| lines.print_all("receive"))?,
         _ => lines.send()? + lines.between()? + lines.print_all("receive")?,
     };
     Ok(lines.count as f64 / took.as_secs_f64())
@@ -65,7 +67,9 @@ impl Lines<'_> {
         Some(match self.feature() {
             Feature::Priorities => format!(r#""priority":{}"#, fastrand::u32(..PRIORITIES)),
             Feature::Duplicates => format!(r#""message_id":"{}""#, names.next()),
-            Feature::Sessions => format!(r#""session_id":"{:016}""#, index / self.run.trial.shape.batch_size),
+            Feature::Sessions => {
+                format!(r#""session_id":"{:0NAME_BYTES$}""#, index / self.run.trial.shape.batch_size)
+            }
             Feature::Topic => {
                 format!(r#""properties":{{"{}":{}}}"#, property_name(0), fastrand::usize(..SUBSCRIPTIONS))
             }
@@ -102,8 +106,8 @@ impl Lines<'_> {
                     send.arg(format!("--property={}={PROPERTY_TEXT}", property_name(number + 1)));
                 }
             }
-            Feature::Schedule => _ = send.arg("--delay=1ms"),
-            Feature::TimeToLive => _ = send.arg("--ttl=1h"),
+            Feature::Schedule => _ = send.arg(format!("--delay={}ms", DELAY.as_millis())),
+            Feature::TimeToLive => _ = send.arg(format!("--ttl={}s", TIME_TO_LIVE.as_secs())),
             Feature::Transaction => _ = send.arg("--transaction"),
             _ => {}
         }
@@ -118,10 +122,24 @@ impl Lines<'_> {
         };
         match self.feature() {
             Feature::Abandon => abandon(),
-            Feature::DeadLetter => Ok(abandon()? + time(&mut self.command("redrive", &queue_name(0))?)?),
+            Feature::DeadLetter => Ok(abandon()? + self.redrive()?),
+            // So that all are due. The wait is not timed.
+            Feature::Schedule => {
+                thread::sleep(DELAY);
+                Ok(Duration::ZERO)
+            }
             Feature::Peek => self.print_all("peek"),
             _ => Ok(Duration::ZERO),
         }
+    }
+
+    fn redrive(&self) -> Result<Duration> {
+        let began = Instant::now();
+        let output = self.command("redrive", &queue_name(0))?.stdout(Stdio::piped()).output()?;
+        let took = began.elapsed();
+        let moved = String::from_iter(output.stdout.into_iter().filter(u8::is_ascii_digit).map(char::from));
+        ensure!(moved == self.count.to_string(), "`restante redrive` moved {moved:?} of {}", self.count);
+        Ok(took)
     }
 
     /// Runs the verb on each queue that has messages, and checks that it prints what was sent.

@@ -12,6 +12,7 @@ use crate::survey::cases::{
 
 /// Where clients send, if that is not where they receive.
 pub const INBOX: &str = "inbox";
+pub const DELAY: Duration = Duration::from_millis(5);
 pub const TIME_TO_LIVE: Duration = Duration::from_hours(1);
 
 static PROPERTY_NAMES: LazyLock<Vec<String>> = LazyLock::new(|| (0..PROPERTIES).map(property_name).collect());
@@ -25,7 +26,7 @@ pub fn message(body: &Bytes, feature: Feature, names: &mut Names, session_id: &s
             })
         }
         Feature::Priorities => message.priority(fastrand::u32(..PRIORITIES)),
-        Feature::Schedule => message.delay(Duration::from_millis(5)),
+        Feature::Schedule => message.delay(DELAY),
         Feature::TimeToLive => message.ttl(TIME_TO_LIVE),
         Feature::Duplicates => message.message_id(names.next()),
         Feature::Topic => message.property(&PROPERTY_NAMES[0], fastrand::i64(0..SUBSCRIPTIONS as i64)),
@@ -40,6 +41,7 @@ pub fn queue_options(feature: Feature) -> QueueOptions {
     let plain = QueueOptions::new();
     match feature {
         Feature::Abandon => plain.max_deliveries(None),
+        Feature::Backoff => plain.max_deliveries(None).backoff(DELAY),
         // The program has no other way to make a dead letter.
         Feature::DeadLetter => plain.max_deliveries(1),
         Feature::Duplicates => plain.duplicate_window(Duration::from_mins(10)),

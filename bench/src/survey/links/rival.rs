@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use crate::contestants::{Batch, Client, Open, Pile, Store, Workload};
 use crate::survey::audit::Audit;
-use crate::survey::cases::{Feature, Flow, Trial};
+use crate::survey::cases::{Feature, Flow, Interface, Trial};
 use crate::survey::run::{Link, PATIENCE, Run, WAIT};
 use crate::system::flush_filesystem;
 
@@ -38,11 +38,20 @@ pub fn run(folder: &Path, run: &Run<'_>, open: Open<dyn Store>) -> Result<f64> {
         let pairs = (0..shape.clients / 2).map(|_| Ok(Partner::pair(lanes(LEAD_MAX)?)));
         return run.on_threads(pairs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect());
     }
+    let is_replicated = run.trial.interfaces[0] == Interface::Replicated;
     let links = (0..shape.clients).map(|client| {
         let (mut queues, aside) = (lanes(run.trial.queues_of(client).len())?, lanes(1)?.remove(0));
         fastrand::shuffle(&mut queues);
         let marks = Marks { lane: aside, mark: Batch::from([Bytes::from_static(&[0; 8])]), is_held: false };
-        Ok(Rival { feature: work.feature, lanes: queues, lane: 0, marks, sent: None, is_given_back: false })
+        Ok(Rival {
+            feature: work.feature,
+            is_replicated,
+            lanes: queues,
+            lane: 0,
+            marks,
+            sent: None,
+            is_given_back: false,
+        })
     });
     run.on_threads(links.collect::<Result<_>>()?)
 }
@@ -67,6 +76,7 @@ impl Marks<'_> {
 
 struct Rival<'a> {
     feature: Feature,
+    is_replicated: bool,
     /// One for each of its queues.
     lanes: Vec<Lane<'a>>,
     lane: usize,
@@ -107,6 +117,11 @@ impl Link for Rival<'_> {
         // The redrive is a write of its own.
         let writes = if self.feature == Feature::DeadLetter { 2 } else { 1 };
         (0..writes).try_for_each(|_| self.marks.write())
+    }
+
+    /// Only a group's locks outlast the process that gave them.
+    async fn renew(&mut self) -> Result<()> {
+        if self.is_replicated { self.marks.write() } else { Ok(()) }
     }
 
     async fn complete(&mut self) -> Result<()> {

@@ -19,7 +19,7 @@ use crate::contestants::Batch;
 use crate::server::connection::Connection;
 use crate::server::process::{Kind, Process};
 use crate::survey::audit::Audit;
-use crate::survey::cases::{Feature, Flow, PRIORITIES, SUBSCRIPTIONS, queue_name};
+use crate::survey::cases::{Feature, Flow, JOB_DELAY_SECONDS, PRIORITIES, SUBSCRIPTIONS, queue_name};
 use crate::survey::run::{Link, Run};
 use crate::system;
 
@@ -67,7 +67,7 @@ struct ServerLink {
 
 impl ServerLink {
     async fn peek(&mut self, count: usize, audit: &mut Audit) -> Result<()> {
-        (0..count).try_for_each(|_| self.connection.ask_for_job(format_args!("peek-ready")))?;
+        (0..count).try_for_each(|_| self.connection.ask(format_args!("peek-ready")))?;
         for _ in 0..count {
             audit.check(self.connection.next_job().await?.context("a peek timed out")?.1);
         }
@@ -98,7 +98,11 @@ impl Link for ServerLink {
                 Feature::Topic => u32::MAX - fastrand::u32(..SUBSCRIPTIONS as u32),
                 _ => 0,
             };
-            self.connection.put(priority, (self.feature == Feature::Schedule).into(), body)?;
+            self.connection.put(
+                priority,
+                if self.feature == Feature::Schedule { JOB_DELAY_SECONDS } else { 0 },
+                body,
+            )?;
         }
         self.connection.confirm().await.map(drop)
     }
@@ -110,13 +114,12 @@ impl Link for ServerLink {
         let mut deferred = mem::take(&mut self.deferred).into_iter();
         for index in 0..count {
             match (deferred.next(), self.flow) {
-                (Some(id), _) => self.connection.ask_for_job(format_args!("reserve-job {id}"))?,
+                (Some(id), _) => self.connection.ask(format_args!("reserve-job {id}"))?,
                 // There may be no more to come, so only the first waits, and not for ever.
                 (None, Flow::Split) => {
-                    self.connection
-                        .ask_for_job(format_args!("reserve-with-timeout {}", u8::from(index == 0)))?;
+                    self.connection.ask(format_args!("reserve-with-timeout {}", u8::from(index == 0)))?;
                 }
-                (None, _) => self.connection.ask_for_job(format_args!("reserve"))?,
+                (None, _) => self.connection.ask(format_args!("reserve"))?,
             }
         }
         for _ in 0..count {
@@ -143,6 +146,13 @@ impl Link for ServerLink {
             Feature::DeadLetter => self.kick(count).await,
             _ => self.connection.confirm().await.map(drop),
         }
+    }
+
+    async fn renew(&mut self) -> Result<()> {
+        self.reserved
+            .iter()
+            .try_for_each(|id| self.connection.tell(format_args!("touch {id}"), "TOUCHED"))?;
+        self.connection.confirm().await.map(drop)
     }
 
     async fn complete(&mut self) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use restante::{
     Browse, Delivery, Envelope, Outgoing, Queue, Receipt, Receive, Receiver, Redrive, Session, Settlement,
@@ -100,6 +100,7 @@ impl QueueLink {
             audit.check(self.waiting.on(queue.peek()).await?.context("a peek found nothing")?.body());
         } else {
             let page = self.waiting.on(queue.browse(Browse::new().max_messages(count))).await?;
+            ensure!(page.messages.len() == count, "a browse found too few");
             page.messages.iter().for_each(|message| audit.check(message.body()));
         }
         Ok(())
@@ -193,6 +194,10 @@ impl Link for QueueLink {
             }
             _ => self.settle_from(first, Settlement::abandon()).await,
         }
+    }
+
+    async fn renew(&mut self) -> Result<()> {
+        Ok(self.waiting.on(self.store.renew_batch(self.tokens.iter().copied())).await?)
     }
 
     async fn complete(&mut self) -> Result<()> {

@@ -5,7 +5,7 @@ mod group;
 use std::mem;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use restante::{Browse, QueueOptions, Receive, Redrive, Settlement, Token};
 use restante_raft::{Delivery, Pending, Queue, Receiver, Store, Transaction};
 
@@ -100,6 +100,7 @@ impl ReplicatedLink {
     async fn peek(&self, count: usize, audit: &mut Audit) -> Result<()> {
         let queue = self.store.view().await?.queue(self.lanes[self.lane].0.name())?;
         let page = queue.browse(Browse::new().max_messages(count)).await?;
+        ensure!(page.messages.len() == count, "a browse found too few");
         page.messages.iter().for_each(|message| audit.check(message.body()));
         Ok(())
     }
@@ -169,6 +170,10 @@ impl Link for ReplicatedLink {
             left -= self.lanes[self.lane].0.dead_letters().redrive(Redrive::all().first(left)).await?;
         }
         Ok(())
+    }
+
+    async fn renew(&mut self) -> Result<()> {
+        Ok(self.store.renew_batch(self.tokens.iter().copied()).await?)
     }
 
     async fn complete(&mut self) -> Result<()> {
