@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crate::driver::Urgency;
 use crate::model::queue::QueueId;
 use crate::rules::keys;
-use crate::state::Pair;
+use crate::state::{Pair, PairKey};
 use crate::table::Table;
 use crate::{Pending, Store, Transaction};
 
@@ -36,15 +36,15 @@ pub struct Keys {
 impl Keys {
     /// The value under a key.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Pending<Option<Bytes>> {
-        let key = Bytes::copy_from_slice(key.as_ref());
+        let key = PairKey::from(key.as_ref());
         Pending::new(self.store.handle.call(Urgency::Look, &(), move |turn, ()| {
-            turn.reply_about(&key, keys::get(&turn.state().held, QueueId::STORE, key.clone()))
+            turn.reply_about(&key, keys::get(&turn.state().held, QueueId::STORE, &key))
         }))
     }
 
     /// The keys that begin with a prefix and their values, in order, all from one moment.
     pub fn scan(&self, prefix: impl AsRef<[u8]>) -> Pending<Scan> {
-        let prefix = Bytes::copy_from_slice(prefix.as_ref());
+        let prefix = PairKey::from(prefix.as_ref());
         Pending::new(self.store.handle.call(Urgency::Look, &(), move |turn, ()| {
             let values = keys::values(&turn.state().held, QueueId::STORE);
             turn.reply(Ok(Scan { values, next: Some(prefix.clone()), prefix, unpacked: VecDeque::new() }))
@@ -82,8 +82,8 @@ impl Keys {
 /// Some keys, each with its value. Later changes do not show in it.
 pub struct Scan {
     values: Table<Pair>,
-    prefix: Bytes,
-    next: Option<Bytes>,
+    prefix: PairKey,
+    next: Option<PairKey>,
     unpacked: VecDeque<Pair>,
 }
 
@@ -97,12 +97,17 @@ impl Iterator for Scan {
             self.unpacked.extend(pairs.by_ref().take(SCAN_PAIRS));
             self.next = pairs.next().map(|pair| pair.key);
         }
-        self.unpacked.pop_front().map(|pair| (pair.key, pair.value))
+        self.unpacked
+            .pop_front()
+            .map(|pair| (Bytes::copy_from_slice(&pair.key), Bytes::from_owner(pair.value)))
     }
 }
 
 impl fmt::Debug for Scan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Scan").field("prefix", &self.prefix).finish_non_exhaustive()
+        formatter
+            .debug_struct("Scan")
+            .field("prefix", &Bytes::copy_from_slice(&self.prefix))
+            .finish_non_exhaustive()
     }
 }

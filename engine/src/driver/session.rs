@@ -47,9 +47,9 @@ impl Seat {
     }
 
     pub(crate) fn value(self: &Arc<Seat>, key: Bytes) -> Reply<Option<Bytes>> {
-        self.call(Urgency::InOrder, |turn, _, number| {
+        self.call(Urgency::InOrder, move |turn, _, number| {
             let (held, queue) = (&turn.state().held, turn.queue_of(number));
-            turn.reply(held.view(queue).map(|_| keys::get(held, queue.id, key)))
+            turn.reply(held.view(queue).map(|_| keys::get(held, queue.id, &key)))
         })
     }
 }

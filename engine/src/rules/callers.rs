@@ -43,7 +43,7 @@ fn key(index: u64) -> Bytes {
 /// The oldest first, each with its index. One that cannot be read is passed over, by every store alike.
 fn heads(held: &Snapshot, most: usize) -> Vec<(u64, Head)> {
     let values = keys::values(held, QueueId::DRIVEN);
-    let heads = values.from(key(0)).filter_map(|pair| {
+    let heads = values.from(key(0)[..].into()).filter_map(|pair| {
         let index = u64::from_be_bytes(pair.key.strip_prefix(prefix::CALL)?.try_into().ok()?);
         Some((index, Input(&pair.value).get().ok()?))
     });
@@ -61,7 +61,7 @@ fn last_calls(state: &mut State) -> &mut HashMap<u128, LastCall> {
 pub(crate) fn recall(state: &mut State, call: Call) -> Result<Option<Answer>> {
     let last = last_calls(state).get(&call.id.caller).copied();
     let Some(last) = last.filter(|last| last.number >= call.id.number) else { return Ok(None) };
-    let value = keys::get(&state.held, QueueId::DRIVEN, key(last.index)).unwrap_or_default();
+    let value = keys::get(&state.held, QueueId::DRIVEN, &key(last.index)).unwrap_or_default();
     match Input(&value).whole::<(Head, Answer)>() {
         Ok((head, answer)) if (head.id, head.fingerprint) == (call.id, call.fingerprint) => Ok(Some(answer)),
         Ok((head, _)) if head.id == call.id => {
@@ -104,7 +104,7 @@ fn set(step: &mut Step<'_>, key: Bytes, value: Option<Bytes>) {
 }
 
 pub(crate) fn memo(held: &Snapshot) -> Option<Bytes> {
-    keys::get(held, QueueId::DRIVEN, prefix::MEMO.into())
+    keys::get(held, QueueId::DRIVEN, prefix::MEMO)
 }
 
 pub(crate) fn set_memo(step: &mut Step<'_>, memo: Bytes) {

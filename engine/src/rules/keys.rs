@@ -35,8 +35,8 @@ pub(crate) fn values(held: &Snapshot, queue: QueueId) -> Table<Pair> {
     held.families.view(queue).map_or(Table::EMPTY, |view| view.queue.extras.values.clone())
 }
 
-pub(crate) fn get(held: &Snapshot, queue: QueueId, key: Bytes) -> Option<Bytes> {
-    held.families.view(queue)?.queue.extras.values.get(&key).map(|pair| pair.value)
+pub(crate) fn get(held: &Snapshot, queue: QueueId, key: &[u8]) -> Option<Bytes> {
+    held.families.view(queue)?.queue.extras.values.get(&key.into()).map(|pair| Bytes::from_owner(pair.value))
 }
 
 /// Each condition sees the changes before it.
@@ -49,7 +49,7 @@ pub(super) fn admit(held: &Snapshot, changes: &[Change]) -> Result<()> {
     for Change { queue, key, expected, value } in &changes[..conditional] {
         let earlier = changed.insert((*queue, key), value);
         let Some(expected) = expected else { continue };
-        let found = earlier.cloned().unwrap_or_else(|| get(held, *queue, key.clone()));
+        let found = earlier.cloned().unwrap_or_else(|| get(held, *queue, key));
         if found != *expected {
             return Err(Error::KeyChanged { key: key.clone(), found });
         }

@@ -1,8 +1,10 @@
 //! What a queue keeps beside its messages: the claims of duplicate detection, and values by key.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use crate::format::codec::{Decoded, Input, OUT_OF_RANGE, put_bytes, put_delta, put_varint};
 use crate::model::claim::{Claim, Digest};
@@ -34,10 +36,11 @@ impl Extras {
                 self.apply(&Setting::Value(prefix::key(prefix::RULE, name), filter.clone().map(Bytes::from)))
             }
             Setting::Value(key, value) => {
-                if self.values.get(key).is_some() {
+                let key = PairKey::from(&key[..]);
+                if self.values.get(&key).is_some() {
                     self.values.remove(key.clone(), 1, |_| {})?;
                 }
-                let pair = value.clone().map(|value| Pair { key: key.clone(), value });
+                let pair = value.as_deref().map(|value| Pair { key, value: value.into() });
                 self.values.insert(pair.as_slice())
             }
         }
@@ -94,24 +97,27 @@ impl Row for Claim {
     }
 }
 
+/// Most keys are short, and a search then copies and compares them without leaving the node.
+pub(crate) type PairKey = SmallVec<u8, 32>;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Pair {
-    pub(crate) key: Bytes,
-    pub(crate) value: Bytes,
+    pub(crate) key: PairKey,
+    pub(crate) value: Arc<[u8]>,
 }
 
 impl Row for Pair {
-    type Key = Bytes;
+    type Key = PairKey;
     type Summary = ();
 
     /// A page holds few, and decoding one allocates.
     const STRIDE: u64 = 1;
 
-    fn key(&self) -> Bytes {
+    fn key(&self) -> PairKey {
         self.key.clone()
     }
 
-    fn compare(&self, key: &Bytes) -> Ordering {
+    fn compare(&self, key: &PairKey) -> Ordering {
         self.key.cmp(key)
     }
 
@@ -131,10 +137,13 @@ impl Row for Pair {
     }
 
     fn decode_next(&mut self, input: &mut Input<'_>) -> Decoded<()> {
-        let shared = self.key.get(..input.get::<u32>()? as usize).ok_or(OUT_OF_RANGE)?;
-        let (rest, value) = (input.bytes()?, input.bytes()?);
-        let mut both = Bytes::from([shared, rest, value].concat());
-        *self = Pair { key: both.split_to(shared.len() + rest.len()), value: both };
+        let shared = input.get::<u32>()? as usize;
+        if shared > self.key.len() {
+            return Err(OUT_OF_RANGE);
+        }
+        self.key.truncate(shared);
+        self.key.extend(input.bytes()?);
+        self.value = input.bytes()?.into();
         Ok(())
     }
 }

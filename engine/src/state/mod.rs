@@ -23,7 +23,7 @@ pub(crate) use self::alarms::{Alarms, Timeline};
 use self::apply::Gathering;
 use self::callers::Callers;
 pub(crate) use self::callers::LastCall;
-pub(crate) use self::extras::Pair;
+pub(crate) use self::extras::{Pair, PairKey};
 pub(crate) use self::families::{Families, Family, View};
 pub(crate) use self::mend::Mender;
 pub(crate) use self::queue::{Contents, Hold, Queue};

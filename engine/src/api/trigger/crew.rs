@@ -51,7 +51,7 @@ impl Crew {
             if options.retrieves || !view.has_sessions() {
                 select::check_is_plain(view)?;
             }
-            Result::<_>::Ok(keys::get(held, own.id, prefix::key(prefix::TRIGGER, name)))
+            Result::<_>::Ok(keys::get(held, own.id, &prefix::key(prefix::TRIGGER, name)))
         })??;
         let progress = progress.filter(|_| !options.starts_over).unwrap_or_default();
         let agenda = Agenda::new(options.concurrency, &progress);

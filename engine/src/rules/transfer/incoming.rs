@@ -55,7 +55,7 @@ pub(crate) struct Arrival {
 impl Arrival {
     pub(crate) fn new(step: &mut Step<'_>, postmark: Postmark, letter: &Letter) -> Result<Arrival> {
         let incoming = queue(step, postmark.sender)?.id;
-        let stored = keys::get(&step.state.held, incoming, key_of(postmark))
+        let stored = keys::get(&step.state.held, incoming, &key_of(postmark))
             .map(|bytes| Input(&bytes).whole::<Window>());
         let bad =
             |_| Error::Internal { problem: "the record of another store's envelopes is bad".to_owned() };
