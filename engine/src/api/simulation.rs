@@ -6,7 +6,7 @@ pub use restante_wal::disk::{Disk, Fault, IoPath, SimulatedDisk, SystemDisk};
 
 use crate::driven::Driven;
 use crate::format::codec::Codec;
-use crate::state::Snapshot;
+use crate::state::{Pair, Snapshot};
 use crate::storage::restart;
 use crate::storage::upkeep::Urge;
 use crate::{Options, Report, Result, Store, StoreFiles};
@@ -83,13 +83,21 @@ pub fn describe_replayed(disk: &SimulatedDisk) -> Result<String> {
     Ok(text_of(&restart::restart(&mut recovery)?.state.held))
 }
 
+/// With its bytes as strings, and not as lists of numbers.
+fn as_text(Pair { key, value }: Pair) -> impl std::fmt::Debug {
+    let (key, value) = (bytes::Bytes::from_owner(key), bytes::Bytes::from_owner(value));
+    std::fmt::from_fn(move |out| out.debug_struct("Pair").field("key", &key).field("value", &value).finish())
+}
+
 fn text_of(held: &Snapshot) -> String {
     let queues = held.families.views().map(|view| {
         let (queue, contents) = (view.queue, view.contents());
         let counters =
             (view.id, queue.next_arrival, queue.highest_id, queue.entered, queue.left, contents.express);
-        let (claims, values) =
-            (Vec::from_iter(queue.extras.claims.rows()), Vec::from_iter(queue.extras.values.rows()));
+        let (claims, values) = (
+            Vec::from_iter(queue.extras.claims.rows()),
+            Vec::from_iter(queue.extras.values.rows().map(as_text)),
+        );
         let extras = (
             queue.refused,
             queue.duplicates,

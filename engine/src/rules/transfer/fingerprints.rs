@@ -52,12 +52,13 @@ impl Fingerprint {
     /// Deletes sheets of its stream whose numbers all lie below `unsettled`.
     pub(super) fn forget_below(&self, step: &mut Step<'_>, unsettled: u64) {
         let needed = self.key(unsettled - unsettled % NUMBERS_PER_SHEET);
-        let settled: Vec<Bytes> = (keys::values(&step.state.held, self.incoming)
-            .from(self.key(0)[..].into()))
-        .map(|pair| Bytes::copy_from_slice(&pair.key))
-        .take_while(|key| *key < needed)
-        .take(SHEETS_FORGOTTEN_AT_ONCE)
-        .collect();
+        let sheets = keys::values(&step.state.held, self.incoming);
+        let settled: Vec<Bytes> = sheets
+            .from(self.key(0)[..].into())
+            .map(|pair| Bytes::copy_from_slice(&pair.key))
+            .take_while(|key| *key < needed)
+            .take(SHEETS_FORGOTTEN_AT_ONCE)
+            .collect();
         for key in settled {
             step.emit(&Event::Set(self.incoming, Setting::Value(key, None)));
         }
