@@ -182,9 +182,9 @@ impl Link for ReplicatedLink {
             let transaction = self.transaction.insert(self.store.transaction());
             self.keys.iter().for_each(|key| transaction.delete(key));
         }
-        Ok(match self.transaction.take() {
-            Some(transaction) => transaction.commit().await.map(drop)?,
-            None => self.store.complete_batch(tokens).await?,
-        })
+        match self.transaction.take() {
+            Some(transaction) => Ok(transaction.commit().await.map(drop)?),
+            None => Ok(self.store.complete_batch(tokens).await?),
+        }
     }
 }
