@@ -20,7 +20,11 @@ impl Pool {
     }
 
     pub fn message(&self, number: usize) -> Message {
-        Message::new(self.0[number % self.0.len()].clone())
+        Message::new(self.body(number).clone())
+    }
+
+    pub fn body(&self, number: usize) -> &Bytes {
+        &self.0[number % self.0.len()]
     }
 
     /// Sends that many messages in batches, each as `dress` leaves it.

@@ -1,9 +1,10 @@
 //! Memory for messages that are unlike each other: one child fills a store and is killed, and another reopens it.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use restante::{Message, Receive};
+use restante::{Browse, Message, Receive};
 use serde::{Deserialize, Serialize};
 
 use super::load::{BODY_BYTES, Pool};
@@ -66,5 +67,9 @@ fn reopen(folder: &Path, messages: usize) -> Result<()> {
     let resident_bytes = system::resident_bytes()?.saturating_sub(resident_before);
     let held = engine.queue.stats().wait()?.held.total();
     ensure!(held == messages as u64, "{messages} were sent, and {held} are held");
+    let first = engine.queue.browse(Browse::new().max_messages(100)).wait()?.messages;
+    let traits =
+        HashSet::<_>::from_iter(first.iter().map(|message| (message.body().len(), message.priority())));
+    ensure!(traits.len() > first.len() / 2, "the messages came back alike");
     report_and_wait(&resident_bytes)
 }

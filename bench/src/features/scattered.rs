@@ -12,7 +12,7 @@ use restante::{Delivery, Pending, QueueOptions, Receive, Store};
 use super::load::{BODY_BYTES, IN_FLIGHT, Pool};
 use super::{Figure, Options, Row};
 use crate::direct_io::{self, BLOCK_BYTES};
-use crate::{bodies, pipeline, system};
+use crate::{pipeline, system};
 
 pub const ROW: Row = Row { name: "scattered", description: "100,000 queues, drained one by one", measure };
 
@@ -25,7 +25,7 @@ const DRAINED_ONE_IN: usize = 20;
 fn measure(options: &Options) -> Result<Vec<Figure>> {
     let (folder, queues) = (options.folder()?, options.count(QUEUES));
     let ours = drain_rate(&folder.path().join("store"), queues)?;
-    let drive = read_rate(&folder.path().join("file"), queues)?;
+    let drive = read_rate(folder.path(), queues)?;
     Ok(vec![
         Figure::new("messages", ours, "a second"),
         Figure::new("the drive's random reads", drive, "a second"),
@@ -38,18 +38,23 @@ fn drain_rate(path: &Path, queues: usize) -> Result<f64> {
     let names = Vec::from_iter((0..queues).map(|number| format!("queue-{number}")));
     let created = Vec::from_iter(names.iter().map(|name| store.create_queue(name, QueueOptions::new())));
     let created = created.into_iter().map(Pending::wait).collect::<Result<Vec<_>, _>>()?;
-    let sends = (0..queues * MESSAGES_EACH).map(|number| created[number % queues].send(pool.message(number)));
+    let round =
+        |turn: usize| created.iter().zip(turn..).map(|(queue, number)| queue.send(pool.message(number)));
+    let sends = (0..MESSAGES_EACH).flat_map(round);
     pipeline::run(IN_FLIGHT, sends)?;
     store.close()?;
     system::evict_from_page_cache(path)?;
 
     let (store, mut completions) = (Store::open(path)?, Vec::new());
     let began = Instant::now();
-    for name in names.iter().step_by(DRAINED_ONE_IN) {
+    for (first, name) in names.iter().enumerate().step_by(DRAINED_ONE_IN) {
         let receiver = store.queue(name)?.receiver("drain");
         let deliveries = receiver.receive_batch(MESSAGES_EACH, Receive::new()).wait()?;
-        let intact = deliveries.iter().filter(|delivery| bodies::is_intact(delivery.body())).count();
-        ensure!(intact == MESSAGES_EACH, "{name} gave {intact} messages intact");
+        let sent = (first..first + MESSAGES_EACH).map(|number| pool.body(number));
+        ensure!(
+            deliveries.iter().map(|delivery| delivery.body()).eq(sent),
+            "{name} gave other bodies than were sent"
+        );
         completions.push(store.complete_batch(deliveries.iter().map(Delivery::token)));
     }
     let messages = completions.len() * MESSAGES_EACH;
@@ -57,11 +62,14 @@ fn drain_rate(path: &Path, queues: usize) -> Result<f64> {
     Ok(messages as f64 / began.elapsed().as_secs_f64())
 }
 
-fn read_rate(path: &Path, queues: usize) -> Result<f64> {
-    let (file, contents) =
-        (direct_io::create(path, 0)?, direct_io::random_buffer(queues * MESSAGES_EACH * BODY_BYTES)?);
+fn read_rate(folder: &Path, queues: usize) -> Result<f64> {
+    let (file, contents) = (
+        direct_io::create(&folder.join("file"), 0)?,
+        direct_io::random_buffer(queues * MESSAGES_EACH * BODY_BYTES)?,
+    );
     file.write_all_at(&contents, 0)?;
     file.sync_all()?;
+    system::evict_from_page_cache(folder)?;
     let (blocks, reads_each) = (contents.len() / BLOCK_BYTES, queues / DRAINED_ONE_IN);
     let read = || -> Result<()> {
         let mut block = direct_io::random_buffer(BLOCK_BYTES)?;
