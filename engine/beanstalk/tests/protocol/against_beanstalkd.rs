@@ -53,7 +53,9 @@ impl Drop for Theirs {
 fn beanstalkd_has_the_same_conversations() {
     std::thread::scope(|scope| {
         for conversation in conversations::ALL {
-            scope.spawn(|| conversation(&Theirs::start().socket));
+            let converse = || conversation(&Theirs::start().socket);
+            // beanstalkd forgets a job's time-out if it wakes at the very deadline. A real difference fails twice.
+            scope.spawn(move || std::panic::catch_unwind(converse).unwrap_or_else(|_| converse()));
         }
     });
 }
