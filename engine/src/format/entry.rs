@@ -1,7 +1,7 @@
 //! An entry in a page: a byte that says which fields are not as expected, and then those fields.
 //!
 //! The arrival is expected to be one higher than in the entry before, the id to have moved as far as the
-//! arrival has, and all else to be the same. So a backlog of like messages takes a byte for each.
+//! arrival has, the rank to have fallen as far as the priority has risen, and all else to be the same. So a backlog of like messages takes a byte for each.
 
 use super::codec::{Codec, Decoded, Input, codec_for_struct, known_bits, put_delta, put_varint};
 use crate::model::entry::Entry;
@@ -42,10 +42,16 @@ pub(crate) fn encode_continuation(entry: &Entry, before: &Entry, out: &mut Vec<u
     true
 }
 
+/// The rank that is expected of an entry with that priority.
+#[inline]
+fn rank_after(before: &Entry, priority: u32) -> u64 {
+    before.rank.wrapping_add(before.priority.into()).wrapping_sub(priority.into())
+}
+
 pub(crate) fn encode(entry: &Entry, before: &Entry, out: &mut Vec<u8>) {
     let bit = |changed: bool, bit: u8| u8::from(changed) * bit;
     let expected_id = before.id.wrapping_add(entry.arrival.wrapping_sub(before.arrival));
-    let mask = bit(entry.rank != before.rank, RANK)
+    let mask = bit(entry.rank != rank_after(before, entry.priority), RANK)
         | bit(entry.arrival != before.arrival.wrapping_add(1), ARRIVAL)
         | bit(entry.id != expected_id, ID)
         | bit(entry.bytes != before.bytes, BYTES)
@@ -124,7 +130,11 @@ fn decode_fields(mask: u8, entry: &mut Entry, input: &mut Input<'_>) -> Decoded<
         entry.deadline = input.delta(entry.deadline)?;
     }
     if mask & PRIORITY != 0 {
-        entry.priority = input.delta(entry.priority.into())? as u32;
+        let priority = input.delta(entry.priority.into())? as u32;
+        if mask & RANK == 0 {
+            entry.rank = rank_after(entry, priority);
+        }
+        entry.priority = priority;
     }
     if mask & RARE != 0 { decode_rare(entry, input) } else { Ok(()) }
 }
@@ -178,6 +188,7 @@ rare_fields! {
 mod tests {
     use super::*;
     use crate::format::codec::Malformed;
+    use crate::model::entry::rank_of_priority;
 
     fn decoded(row: &[u8]) -> Decoded<Entry> {
         let mut entry = Entry::default();
@@ -190,6 +201,20 @@ mod tests {
         let (arrived_at, failures, life, own_ttl) = (11, 22, 33, 44);
         let entry = Entry { id: 1, arrival: 1, arrived_at, failures, life, own_ttl, ..Entry::default() };
         assert_eq!(decoded(&row), Ok(entry));
+    }
+
+    #[test]
+    fn a_rank_is_stored_only_where_it_does_not_follow_from_the_priority() {
+        let before = Entry { rank: rank_of_priority(3), priority: 3, ..Entry::default() };
+        for (rank, row) in
+            [(rank_of_priority(1), &[PRIORITY, 3][..]), (before.rank, &[RANK | PRIORITY, 0, 3])]
+        {
+            let entry = Entry { id: 1, arrival: 1, rank, priority: 1, ..Entry::default() };
+            let (mut out, mut decoded) = (Vec::new(), before.clone());
+            encode(&entry, &before, &mut out);
+            assert_eq!(out, row);
+            assert_eq!(decode_next(&mut decoded, &mut Input(row)).map(|()| decoded), Ok(entry));
+        }
     }
 
     #[test]
