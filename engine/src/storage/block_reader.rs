@@ -8,12 +8,14 @@ use restante_wal::disk::{Directory, Gather};
 use rustc_hash::FxHashMap;
 
 use super::blobs::{Blob, BlobFile, FileKind, Image};
-use super::blocks::{BlockFile, find_block, rebuild_directory};
+use super::blocks::{BlockFile, blocks_from, rebuild_directory};
 use super::squeeze;
 use crate::format::codec::Decoded;
 use crate::model::error::{Error, Result};
 
 const CACHE_ENTRY_BYTES: usize = 96;
+/// The blocks of an id table are so small that this many more come at the cost of one read.
+const ID_BLOCKS_AHEAD: usize = 15;
 
 /// Checked and decompressed blobs, of which the oldest go first.
 struct BlobCache {
@@ -75,25 +77,33 @@ impl BlockReader {
         mut visit: impl FnMut(usize, Range<usize>, &[u8]) -> Decoded<()>,
         mut fail: impl FnMut(Range<usize>, Error),
     ) {
-        let mut blocks = Vec::new();
-        let mut stretches = Vec::new();
-        let directories: Vec<_> = files.iter().map(|(file, _)| (&file.file, file.directory)).collect();
-        self.load(&directories, false, |index, directory| {
-            let mut rest = files[index].1.clone();
-            match directory {
-                Ok(directory) => {
-                    while let Some((blob, last_id)) =
-                        rest.clone().next().and_then(|at| find_block(directory, ids[at]))
+        let (mut directories, mut blocks, mut stretches) = (Vec::new(), Vec::new(), Vec::new());
+        let wanted: Vec<_> = files.iter().map(|(file, _)| (&file.file, file.directory)).collect();
+        self.load(&wanted, false, |index, directory| match directory {
+            Ok(directory) => directories.push((index, directory.clone())),
+            Err(error) => fail(files[index].1.clone(), error),
+        });
+        for (index, directory) in directories {
+            let (file, mut rest) = (&files[index].0.file, files[index].1.clone());
+            while !rest.is_empty() {
+                let mut following = blocks_from(&directory, ids[rest.start]);
+                let Some((blob, last_id)) = following.next() else { break };
+                let end = rest.start + ids[rest.clone()].partition_point(|id| *id <= last_id).max(1);
+                blocks.push((file, blob));
+                stretches.push((index, rest.start..end));
+                rest.start = end;
+                if file.kind == FileKind::Ids && self.cache.get(file, blob).is_none() {
+                    // They are read for no id, so what is wrong with them fails none.
+                    let is_unwanted = |last_id| ids[rest.clone()].first().is_none_or(|id| *id > last_id);
+                    for (blob, _) in
+                        following.take(ID_BLOCKS_AHEAD).take_while(|(_, last_id)| is_unwanted(*last_id))
                     {
-                        let end = rest.start + ids[rest.clone()].partition_point(|id| *id <= last_id).max(1);
-                        blocks.push((&files[index].0.file, blob));
-                        stretches.push((index, rest.start..end));
-                        rest.start = end;
+                        blocks.push((file, blob));
+                        stretches.push((index, end..end));
                     }
                 }
-                Err(error) => fail(rest, error),
             }
-        });
+        }
         let directory = self.gather.directory().clone();
         self.load(&blocks, true, |which, block| {
             let ((index, stretch), (file, blob)) = (stretches[which].clone(), blocks[which]);
@@ -110,7 +120,7 @@ impl BlockReader {
         &mut self,
         blobs: &[(&BlobFile, Blob)],
         are_blocks: bool,
-        mut visit: impl FnMut(usize, Result<&[u8]>),
+        mut visit: impl FnMut(usize, Result<&Bytes>),
     ) {
         let mut missing = Vec::new();
         for (index, (file, blob)) in blobs.iter().enumerate() {
@@ -140,7 +150,7 @@ impl BlockReader {
                 }
                 other => other,
             };
-            visit(missing[which], payload.as_deref().map_err(Error::clone));
+            visit(missing[which], payload.as_ref().map_err(Error::clone));
             if let Ok(payload) = payload {
                 self.cache.insert(file, blob, payload);
             }

@@ -52,10 +52,10 @@ fn block_and_last_id(entry: &[u8; DIRECTORY_ENTRY_BYTES]) -> (Blob, u64) {
     (Blob { offset: (bits >> 64) as u32, bytes: (bits >> 96) as u32 }, bits as u64)
 }
 
-/// The first block that may hold the id, and that block's last id.
-pub(super) fn find_block(directory: &[u8], id: u64) -> Option<(Blob, u64)> {
+/// The blocks from the first that may hold the id, each with its last id.
+pub(super) fn blocks_from(directory: &[u8], id: u64) -> impl Iterator<Item = (Blob, u64)> {
     let (entries, _) = directory.as_chunks();
-    entries.get(entries.partition_point(|entry| block_and_last_id(entry).1 < id)).map(block_and_last_id)
+    entries[entries.partition_point(|entry| block_and_last_id(entry).1 < id)..].iter().map(block_and_last_id)
 }
 
 /// Works a damaged directory out from the blocks. Later ids are led to the first that is damaged too, if one is.

@@ -113,3 +113,24 @@ fn a_restart_reads_no_old_bodies() {
     assert!((read_bytes.load(Relaxed) as u64) < 6 * SEGMENT_BYTES, "{read_bytes:?} of 200 segments");
     assert_same(&contents(&store.queue("backlog").unwrap()), &sent);
 }
+
+#[test]
+fn scattered_bodies_after_a_restart_share_the_reads_of_their_id_table() {
+    let options = small().segment_bytes(1 << 20).cache_bytes(1 << 20);
+    let rig = Rig::open(SimulatedDisk::new(0), options.clone(), Threads::Without).unwrap();
+    let sent = Vec::from_iter((0..10).flat_map(|_| rig.send(&rig.queue("backlog"), 800, 100)));
+    rig.pass_segments(40);
+    let (disk, reads) = (rig.close(), Arc::new(AtomicUsize::new(0)));
+    let count = Arc::clone(&reads);
+    let watched = Watched::new(&disk, move |name, io| {
+        count.fetch_add(usize::from(name.ends_with("ids") && matches!(io, Io::Read(_))), Relaxed);
+        Ok(())
+    });
+    let store = simulation::open_on(&options, watched).unwrap();
+    let (backlog, before) = (store.queue("backlog").unwrap(), reads.load(Relaxed));
+    for (id, body) in sent.iter().step_by(300) {
+        assert_eq!(backlog.peek_id(*id).wait().unwrap().body(), body);
+    }
+    // Each of the 27 is in a block of its own.
+    assert!((1..=4).contains(&(reads.load(Relaxed) - before)), "{reads:?} less {before}");
+}
