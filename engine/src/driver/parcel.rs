@@ -11,6 +11,7 @@ use crate::model::error::{Error, Result};
 use crate::model::limits::{self, BATCH_BYTES_MAX, BATCH_OPERATIONS_MAX, METADATA_BYTES_MAX, NAME_BYTES_MAX};
 use crate::model::message::{Message, Metadata};
 use crate::model::note::Tags;
+use crate::model::properties::PROPERTY_BYTES_GUESS;
 use crate::model::remark::{Remark, SessionTag};
 use crate::rules::relay::{Dispatch, List};
 use crate::rules::send::Consignment;
@@ -20,7 +21,6 @@ const RECORD_OVERHEAD_BYTES: usize = RECORD_HEADER_BYTES + KIND_BYTES as usize;
 const EVENT_BYTES_PER_MESSAGE: usize = 100;
 const EVENT_BYTES: usize = 400;
 const METADATA_BYTES_GUESS: usize = 96;
-const PROPERTY_BYTES_GUESS: usize = 24;
 
 #[derive(Default)]
 pub(crate) struct Parcel {

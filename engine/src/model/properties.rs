@@ -28,13 +28,16 @@ pub(crate) enum Lent<'a> {
 }
 
 /// A guess at the length of a name and its text.
-const PROPERTY_BYTES: usize = 24;
+pub(crate) const PROPERTY_BYTES_GUESS: usize = 24;
 /// Up to here, copying a text costs less than keeping its allocation.
 const SHORT_TEXT_BYTES: usize = 128;
 
 impl Properties {
     pub(crate) fn with_capacity(count: usize) -> Properties {
-        Properties { texts: String::with_capacity(count * PROPERTY_BYTES), slots: Vec::with_capacity(count) }
+        Properties {
+            texts: String::with_capacity(count * PROPERTY_BYTES_GUESS),
+            slots: Vec::with_capacity(count),
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -59,7 +62,7 @@ impl Properties {
                 if self.len() == self.slots.capacity() {
                     let more = (3 * self.len()).max(2);
                     self.slots.reserve_exact(more);
-                    self.texts.reserve(more * PROPERTY_BYTES);
+                    self.texts.reserve(more * PROPERTY_BYTES_GUESS);
                 }
                 let slot = match value {
                     Value::Text(text) if text.len() <= SHORT_TEXT_BYTES => self.slot_for(&text),
