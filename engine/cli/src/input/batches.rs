@@ -2,6 +2,7 @@
 //!
 //! Nothing waits for a batch to fill, so a lone line goes at once and a flood goes in large batches.
 
+use std::mem;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 
@@ -27,33 +28,38 @@ pub struct Batch {
     weight: usize,
 }
 
+/// What the reader hears when a batch is taken.
+struct Taken {
+    weight: usize,
+    /// The batch before it. Freeing it on another thread would hold up the reader's allocations.
+    _spent: Batch,
+}
+
 pub struct Batches {
     pieces: Receiver<Batch>,
-    taken_weights: Sender<usize>,
+    taken: Sender<Taken>,
+    current: Batch,
     reader: Option<JoinHandle<Result<()>>>,
 }
 
 impl Batches {
     /// The thread is not waited for after a refusal, since it may be blocked on the input for ever.
     pub fn read(source: Source, parser: Parser) -> Result<Batches> {
-        let ((piece_sender, pieces), (taken_weights, weight_receiver)) = (mpsc::channel(), mpsc::channel());
-        let mut outbox = Outbox {
-            piece: Batch::default(),
-            pieces: piece_sender,
-            taken_weights: weight_receiver,
-            weight_ahead: 0,
-        };
+        let ((piece_sender, pieces), (taken, taken_receiver)) = (mpsc::channel(), mpsc::channel());
+        let mut outbox =
+            Outbox { piece: Batch::default(), pieces: piece_sender, taken: taken_receiver, weight_ahead: 0 };
         let reader = thread::Builder::new().name("restante-input".to_owned()).spawn(move || {
             let read = read_messages(source, &parser, &mut outbox);
             // The lines before a bad one are still to be sent.
             outbox.hand_over();
             read
         });
-        Ok(Batches { pieces, taken_weights, reader: Some(reader.context("cannot start a thread")?) })
+        let reader = Some(reader.context("cannot start a thread")?);
+        Ok(Batches { pieces, taken, current: Batch::default(), reader })
     }
 
     /// A batch is never empty. A bad line fails this only once all before it have been handed out.
-    pub fn next(&mut self) -> Result<Option<Batch>> {
+    pub fn next(&mut self) -> Result<Option<&mut Batch>> {
         let Ok(mut batch) = self.pieces.recv() else {
             let ended = self.reader.take().map_or(Ok(Ok(())), JoinHandle::join);
             return ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| None);
@@ -66,8 +72,9 @@ impl Batches {
             batch.weight += piece.weight;
         }
         // The reader may have reached the end already.
-        let _ = self.taken_weights.send(batch.weight);
-        Ok(Some(batch))
+        let _ =
+            self.taken.send(Taken { weight: batch.weight, _spent: mem::replace(&mut self.current, batch) });
+        Ok(Some(&mut self.current))
     }
 }
 
@@ -75,7 +82,7 @@ impl Batches {
 struct Outbox {
     piece: Batch,
     pieces: Sender<Batch>,
-    taken_weights: Receiver<usize>,
+    taken: Receiver<Taken>,
     weight_ahead: usize,
 }
 
@@ -83,13 +90,13 @@ impl Outbox {
     /// Blocks while too much waits to be sent. Says whether more is wanted.
     fn hand_over(&mut self) -> bool {
         self.weight_ahead += self.piece.weight;
-        if !self.piece.messages.is_empty() && self.pieces.send(std::mem::take(&mut self.piece)).is_err() {
+        if !self.piece.messages.is_empty() && self.pieces.send(mem::take(&mut self.piece)).is_err() {
             return false;
         }
-        self.weight_ahead -= self.taken_weights.try_iter().sum::<usize>();
+        self.weight_ahead -= self.taken.try_iter().map(|taken| taken.weight).sum::<usize>();
         while self.weight_ahead >= READ_AHEAD_WEIGHT {
-            let Ok(taken) = self.taken_weights.recv() else { return false };
-            self.weight_ahead -= taken;
+            let Ok(taken) = self.taken.recv() else { return false };
+            self.weight_ahead -= taken.weight;
         }
         true
     }

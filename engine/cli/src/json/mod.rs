@@ -1,5 +1,6 @@
 //! The JSON forms. Whatever [`Shown`] writes, [`read_message`] reads back as the same message.
 
+mod base64;
 mod files;
 mod read;
 mod shown;

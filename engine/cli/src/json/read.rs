@@ -10,7 +10,8 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::value::{read_base64, read_value};
+use super::base64;
+use super::value::read_value;
 use crate::input::Attributes;
 use crate::{moment, units};
 
@@ -59,7 +60,7 @@ fn read_member(key: &str, json: &str, body: &mut Option<Bytes>, attributes: &mut
         let text = parse::<Option<String>>(json, r#"a duration such as "30s""#)?;
         text.as_deref().map(read).transpose().map_err(anyhow::Error::msg)
     };
-    let base64 = || parse::<Option<Text<'_>>>(json, "text")?.map(|text| read_base64(&text.0)).transpose();
+    let base64 = || parse::<Option<Text<'_>>>(json, "text")?.map(|text| base64::decode(&text.0)).transpose();
     match key {
         "body" if json == "null" || json.starts_with('"') => set_once(body, text()?.map(Bytes::from))?,
         "body" => set_once(body, Some(Bytes::copy_from_slice(json.as_bytes())))?,

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Not;
 use std::time::{Duration, SystemTime};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use restante::{Delivery, MessageState, StoredMessage};
 use serde::Serialize;
 
+use super::base64;
 use super::value::ShownValue;
 use crate::moment::timestamp;
 use crate::units;
@@ -170,6 +170,6 @@ impl<'a> Shown<'a> {
 pub(super) fn text_or_base64(bytes: Option<&[u8]>) -> (Option<&str>, Option<String>) {
     match bytes.map(str::from_utf8).transpose() {
         Ok(text) => (text, None),
-        Err(_) => (None, bytes.map(|bytes| BASE64_STANDARD.encode(bytes))),
+        Err(_) => (None, bytes.map(base64::encode)),
     }
 }

@@ -3,11 +3,12 @@
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
-use restante::{Bytes, Value};
+use restante::Value;
 use serde::ser::Error;
 use serde::{Deserialize, Serialize, Serializer};
+
+use super::base64;
 
 const EXPECTED: &str =
     r#"expected text, a number, true, false, {"base64": "…"}, {"time": "…"} or {"float": "…"}"#;
@@ -32,7 +33,7 @@ impl Serialize for ShownValue<'_> {
             Value::Boolean(boolean) => return serializer.serialize_bool(*boolean),
             Value::Float(float) if float.is_finite() => return serializer.serialize_f64(*float),
             Value::Float(float) => Tagged::Float(float.to_string()),
-            Value::Bytes(bytes) => Tagged::Base64(BASE64_STANDARD.encode(bytes)),
+            Value::Bytes(bytes) => Tagged::Base64(base64::encode(bytes)),
             Value::Time(time) => match Timestamp::try_from(*time) {
                 Ok(timestamp) => Tagged::Time(timestamp.to_string()),
                 Err(_) => Tagged::SinceEpoch(
@@ -64,7 +65,7 @@ pub fn read_value(json: &str) -> Result<Value> {
 
 fn read_tagged(tagged: Tagged) -> Result<Value> {
     Ok(match tagged {
-        Tagged::Base64(text) => Value::Bytes(read_base64(&text)?),
+        Tagged::Base64(text) => Value::Bytes(base64::decode(&text)?),
         Tagged::Float(text) => Value::Float(text.parse().map_err(|_| anyhow!("{text:?} is not a float"))?),
         Tagged::Time(text) => match text.parse::<Timestamp>() {
             Ok(timestamp) => Value::Time(timestamp.try_into()?),
@@ -77,8 +78,4 @@ fn read_tagged(tagged: Tagged) -> Result<Value> {
             )
         }
     })
-}
-
-pub fn read_base64(text: &str) -> Result<Bytes> {
-    Ok(BASE64_STANDARD.decode(text).context("not base64")?.into())
 }

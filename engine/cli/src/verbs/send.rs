@@ -147,8 +147,8 @@ impl Sender<'_> {
     fn send_together(&mut self, mut batches: Batches) -> Result<()> {
         let (mut transaction, mut line_numbers) = (self.target.store.transaction(), Vec::new());
         while let Some(batch) = batches.next().context("nothing was stored")? {
-            batch.messages.into_iter().for_each(|message| transaction.send(&self.target.queue, message));
-            line_numbers.extend(batch.line_numbers);
+            batch.messages.drain(..).for_each(|message| transaction.send(&self.target.queue, message));
+            line_numbers.append(&mut batch.line_numbers);
         }
         match transaction.commit().wait() {
             Ok(confirmed) => self
