@@ -61,6 +61,17 @@ impl Batch {
         self.bytes.extend_from_slice(tail);
     }
 
+    /// Adds a record whose payload is what `write` appends, which spares a copy.
+    #[doc(hidden)]
+    pub fn with_written<E>(mut self, write: impl FnOnce(Vec<u8>) -> Result<Vec<u8>, E>) -> Result<Batch, E> {
+        self.bytes.extend_from_slice(&[0; RECORD_HEADER_BYTES]);
+        let (start, mut bytes) = (self.bytes.len(), write(self.bytes)?);
+        let (before, payload) = bytes.split_at_mut(start);
+        let header = Header { length: payload.len() as u32, checksum: crc32c::crc32c(payload) };
+        before[start - RECORD_HEADER_BYTES..].copy_from_slice(&header.encode());
+        Ok(Batch { bytes })
+    }
+
     /// The size of the records, headers included.
     pub fn bytes(&self) -> usize {
         self.bytes.len()

@@ -140,27 +140,22 @@ impl<C: RaftTypeConfig> LogStore<C> {
 
     /// About a request's worth, which share one append and one buffer.
     fn write_some(&self, entries: &mut impl Iterator<Item = C::Entry>) -> io::Result<()> {
-        let (mut records, mut ends) = (Vec::new(), Vec::new());
-        while records.len() < REQUEST_BYTES as usize
+        let (mut batch, mut ends) = (Batch::new(), Vec::new());
+        while batch.bytes() < REQUEST_BYTES as usize
             && let Some(entry) = entries.next()
         {
-            record::encode_into(&mut records, record::ENTRY, &(entry.index(), &entry))?;
-            ends.push((entry.index(), records.len()));
+            batch = batch.with_written(|out| record::encode(out, record::ENTRY, &(entry.index(), &entry)))?;
+            ends.push((entry.index(), batch.bytes()));
         }
-        let mut batch = Batch::with_capacity(records.len() + ends.len() * RECORD_HEADER_BYTES);
-        ends.iter().fold(0, |start, (_, end)| {
-            batch.push(&records[start..*end]);
-            *end
-        });
         let first = self.shared.log.append(&batch).map_err(io::Error::other)?.start;
         // The cache counts what the records take, and not what growing has left spare.
-        let (mut records, mut offset) = (Bytes::from(records.into_boxed_slice()), first.offset());
-        let (mut table, durable) = (self.index(), self.shared.log.durable());
-        for ((index, _), payload) in ends.into_iter().zip(batch.payloads()) {
-            let slot =
-                Slot { index, position: Position::new(first.segment(), offset), bytes: payload.len() as u32 };
-            table.append(slot, records.split_to(payload.len()), durable);
-            offset += RECORD_HEADER_BYTES as u32 + slot.bytes;
+        let records = Bytes::from(Vec::from(batch.into_bytes()).into_boxed_slice());
+        let (mut table, durable, mut start) = (self.index(), self.shared.log.durable(), 0);
+        for (index, end) in ends {
+            let record = records.slice(start + RECORD_HEADER_BYTES..end);
+            let slot = Slot { index, position: first.advanced(start as u32), bytes: record.len() as u32 };
+            table.append(slot, record, durable);
+            start = end;
         }
         Ok(())
     }
@@ -174,7 +169,7 @@ impl<C: RaftTypeConfig> LogStore<C> {
         let mut index = self.index();
         let mut marks = index.marks.clone();
         change(&mut marks);
-        let record = record::encode(record::MARKS, &marks)?;
+        let record = record::encode(Vec::new(), record::MARKS, &marks)?;
         self.write(&record)?;
         index.set_marks(marks);
         Ok(record)
@@ -281,7 +276,7 @@ impl<C: RaftTypeConfig> RaftLogStorage<C> for LogStore<C> {
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<C>>) -> io::Result<()> {
         let from = last.map_or(0, |last| last.index() + 1);
-        self.write(&record::encode(record::CUT, &from)?)?;
+        self.write(&record::encode(Vec::new(), record::CUT, &from)?)?;
         self.index().cut(from);
         // A snapshot may be installed next, and must never be found beside entries that it has overruled.
         self.commit().await.map_err(io::Error::other)

@@ -37,15 +37,10 @@ pub(super) fn unknown_kind() -> io::Error {
     invalid("a later release wrote it, or it is of another kind of log")
 }
 
-pub(super) fn encode(kind: u8, fields: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut record = Vec::new();
-    encode_into(&mut record, kind, fields).map(|()| record)
-}
-
-pub(super) fn encode_into(out: &mut Vec<u8>, kind: u8, fields: &impl Serialize) -> io::Result<()> {
+/// Appends the record.
+pub(super) fn encode(mut out: Vec<u8>, kind: u8, fields: &impl Serialize) -> io::Result<Vec<u8>> {
     out.push(kind);
-    *out = postcard::serialize_with_flavor(fields, std::mem::take(out)).map_err(io::Error::other)?;
-    Ok(())
+    postcard::serialize_with_flavor(fields, out).map_err(io::Error::other)
 }
 
 /// All of its fields. Bytes beyond them would be a later release's, or of another kind of log.
