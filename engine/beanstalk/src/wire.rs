@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
+use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, Ready};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::watch;
@@ -14,7 +15,7 @@ use crate::command::LINE_BYTES_MAX;
 
 /// Most connections are idle, and most commands short.
 const READ_BYTES_MIN: usize = 1 << 10;
-const BUFFER_BYTES: usize = 32 << 10;
+pub(crate) const BUFFER_BYTES: usize = 32 << 10;
 /// How long a client that reads slowly can hold up a stop.
 const STOP_GRACE: Duration = Duration::from_secs(1);
 
@@ -53,12 +54,21 @@ pub(crate) struct Wire {
     input: BytesMut,
     /// Whether the last read filled the buffer, so that more is likely to be there.
     is_streaming: bool,
+    /// What has been read since the last wait for input.
+    streamed_bytes: u64,
     output: Vec<u8>,
 }
 
 impl Wire {
     pub(crate) fn new(stream: Box<dyn Stream>, stop: Stop) -> Wire {
-        Wire { stream, stop, input: BytesMut::new(), is_streaming: false, output: Vec::new() }
+        Wire {
+            stream,
+            stop,
+            input: BytesMut::new(),
+            is_streaming: false,
+            streamed_bytes: 0,
+            output: Vec::new(),
+        }
     }
 
     /// The next line without its CRLF, if that has arrived. One that is too long comes cut, and still too long.
@@ -94,6 +104,17 @@ impl Wire {
 
     /// Waits for more input.
     pub(crate) async fn fill(&mut self) -> Result<(), End> {
+        self.streamed_bytes = 0;
+        self.read().await
+    }
+
+    /// Takes in more if it has arrived, up to about `bytes_max` since the last wait, and says whether it has.
+    /// The end of the input is left for [`Wire::fill`] to find.
+    pub(crate) fn fill_at_once(&mut self, bytes_max: u64) -> bool {
+        self.is_streaming && self.streamed_bytes < bytes_max && self.read().now_or_never() == Some(Ok(()))
+    }
+
+    async fn read(&mut self) -> Result<(), End> {
         self.stop.has_changed().map_err(|_| End::Stopped)?;
         self.input.reserve(if self.is_streaming { BUFFER_BYTES } else { READ_BYTES_MIN });
         let room = self.input.capacity() - self.input.len();
@@ -102,6 +123,7 @@ impl Wire {
             read = self.stream.read_buf(&mut self.input) => {
                 let bytes = read.ok().filter(|bytes| *bytes > 0).ok_or(End::HungUp)?;
                 self.is_streaming = bytes == room;
+                self.streamed_bytes += bytes as u64;
                 Ok(())
             }
             _ = self.stop.changed() => Err(End::Stopped),

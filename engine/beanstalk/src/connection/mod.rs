@@ -2,13 +2,16 @@
 
 mod inspecting;
 mod producing;
+mod reserving;
 mod settling;
 mod working;
 
+use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use restante::{Error, Pending, Receiver, Sent, Store, StoredMessage};
 
 use self::settling::{Settling, Verdict};
@@ -17,7 +20,11 @@ use crate::job::Whereabouts;
 use crate::reservations::Reservations;
 use crate::stats::Totals;
 use crate::tubes::{DEFAULT_TUBE, Reference, Tubes};
-use crate::wire::{End, Wire};
+use crate::wire::{BUFFER_BYTES, End, Wire};
+
+/// What the connections together may hold for commands that are answered together, and the most for one.
+const SHARES_BYTES: u64 = 16 << 20;
+const SHARE_BYTES_MAX: u64 = 1 << 20;
 
 /// What all connections have in common.
 pub(crate) struct Shared {
@@ -29,6 +36,11 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    fn share_bytes(&self) -> u64 {
+        let connections = self.totals.connections.load(Relaxed).max(1);
+        (SHARES_BYTES / connections).clamp(BUFFER_BYTES as u64, SHARE_BYTES_MAX)
+    }
+
     /// A lone client has nobody to share a flush with, and a write on this thread spares two hand-overs.
     /// [`let_others_join`] must come first, so that a new client is held up by one flush at most.
     async fn confirm<T>(&self, change: Pending<T>) -> Result<T, Error> {
@@ -112,10 +124,15 @@ struct Connection<'a> {
     used: Reference,
     watched: IndexMap<String, Reference>,
     reservations: Reservations,
-    /// Puts that came one behind the other, and so share a flush. All are to the tube that is used.
+    // Commands of one kind that came one behind the other are answered together, so three of these four are empty.
+    /// All are to the tube that is used.
     puts: Vec<Pending<Sent>>,
-    /// The same for deletes, releases and buries, by job. Either these or the puts are empty.
+    /// Deletes, releases and buries, by job.
     settlings: IndexMap<u64, Settling>,
+    /// How long each reserve may wait.
+    reserves: VecDeque<Duration>,
+    /// The jobs that `reserve-job` has named.
+    claims: IndexSet<u64>,
     as_producer: Option<Counted<'a>>,
     as_worker: Option<Counted<'a>>,
 }
@@ -148,6 +165,8 @@ pub(crate) async fn serve(shared: &Shared, mut wire: Wire, client: &str, is_welc
         reservations: Reservations::default(),
         puts: Vec::new(),
         settlings: IndexMap::new(),
+        reserves: VecDeque::new(),
+        claims: IndexSet::new(),
         as_producer: None,
         as_worker: None,
         shared,
@@ -190,17 +209,21 @@ impl Connection<'_> {
         }
     }
 
-    /// Answers all that has been asked, and waits for more.
+    /// Takes in what else has arrived. If that is nothing, it answers all that has been asked, and waits for more.
     async fn fill(&mut self) -> Result<(), End> {
+        if self.wire.fill_at_once(self.shared.share_bytes()) {
+            return Ok(());
+        }
         self.answer_earlier().await?;
         self.wire.flush().await?;
         self.wire.fill().await
     }
 
-    /// Answers the commands that wait for a flush.
     async fn answer_earlier(&mut self) -> Result<(), End> {
         self.answer_puts().await;
-        self.answer_settlings().await
+        self.answer_settlings().await?;
+        self.answer_reserves().await?;
+        self.answer_claims().await
     }
 
     fn answer_failure(&mut self, failure: Failure) -> Result<(), End> {
@@ -212,23 +235,30 @@ impl Connection<'_> {
         Ok(())
     }
 
-    async fn carry_out(&mut self, command: Command<'_>) -> Outcome {
+    /// Whether the command can be answered together with those that have no answer yet.
+    fn joins_earlier(&self, command: Command<'_>) -> bool {
         match command {
-            Command::Put(_) => self.answer_settlings().await?,
-            Command::Delete(id) | Command::Release { id, .. } | Command::Bury { id, .. }
-                if self.is_free_to_settle(id) =>
-            {
-                self.answer_puts().await;
+            Command::Put(_) => !self.puts.is_empty(),
+            Command::Delete(id) | Command::Release { id, .. } | Command::Bury { id, .. } => {
+                !self.settlings.is_empty() && self.is_free_to_settle(id)
             }
-            _ => self.answer_earlier().await?,
+            Command::Reserve { .. } => !self.reserves.is_empty(),
+            Command::ReserveJob(id) => !self.claims.is_empty() && !self.claims.contains(&id),
+            _ => false,
+        }
+    }
+
+    async fn carry_out(&mut self, command: Command<'_>) -> Outcome {
+        if !self.joins_earlier(command) {
+            self.answer_earlier().await?;
         }
         match command {
             Command::Put(put) => self.put(put).await,
             Command::Use(name) => self.use_tube(name).await,
             Command::Watch(name) => self.watch(name).await,
             Command::Ignore(name) => self.ignore(name).await,
-            Command::Reserve { timeout_seconds } => self.reserve(timeout_seconds).await,
-            Command::ReserveJob(id) => self.reserve_job(id).await,
+            Command::Reserve { timeout_seconds } => self.reserve(timeout_seconds),
+            Command::ReserveJob(id) => self.claim(id),
             Command::Delete(id) => self.settle(id, Verdict::Delete).await,
             Command::Release { id, priority, delay_seconds } => {
                 self.settle(id, Verdict::Release { priority, delay_seconds }).await

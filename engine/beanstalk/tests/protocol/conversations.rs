@@ -145,6 +145,30 @@ conversations! {
         assert_eq!(client.figures("stats", "current-jobs-ready current-jobs-reserved current-jobs-buried"), "2 0 0");
     }
 
+    fn reserves_sent_together_have_the_answers_that_they_would_have_one_by_one(socket) {
+        let (mut client, mut other) = (Client::connect(socket), Client::connect(socket));
+        for (id, (priority, delay)) in (1..).zip([(2, 0), (1, 0), (1, 600), (1, 600), (3, 0), (1, 600)]) {
+            assert_eq!(client.ask(&format!("put {priority} {delay} 60 1\r\n{id}")), format!("INSERTED {id}"));
+        }
+        other.expect(&[("reserve-job 4", "RESERVED 4 1\r\n4")]);
+        let conversation = [
+            ("reserve-job 3", "RESERVED 3 1\r\n3"),
+            ("reserve-job 4", "NOT_FOUND"),
+            ("reserve-job 9", "NOT_FOUND"),
+            ("reserve-job 5", "RESERVED 5 1\r\n5"),
+            ("reserve-job 3", "NOT_FOUND"),
+            ("reserve", "RESERVED 2 1\r\n2"),
+            ("reserve-with-timeout 0", "RESERVED 1 1\r\n1"),
+            ("reserve-with-timeout 0", "TIMED_OUT"),
+            ("release 1 1 0", "RELEASED"),
+            ("reserve", "RESERVED 1 1\r\n1"),
+        ];
+        client.send(&format!("{}\r\nreserve\r\ndelete 6", conversation.map(|(command, _)| command).join("\r\n")));
+        assert_eq!(conversation.map(|_| client.reply()), conversation.map(|(_, reply)| reply));
+        other.expect(&[("kick-job 6", "KICKED")]);
+        assert_eq!([client.reply(), client.reply()], ["RESERVED 6 1\r\n6", "DELETED"]);
+    }
+
     fn commands_sent_together_are_answered_in_order_and_a_bad_one_harms_no_other(socket) {
         let (mut client, largest) = (Client::connect(socket), "x".repeat(JOB_BYTES_MAX as usize));
         let conversation = [

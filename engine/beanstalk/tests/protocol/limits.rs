@@ -35,6 +35,21 @@ fn a_client_that_never_reads_is_not_read_from_and_holds_up_no_other_nor_a_stop()
 }
 
 #[test]
+fn a_client_that_asks_for_many_jobs_and_never_reads_gets_only_a_few() {
+    const JOBS: u64 = 100;
+    for command in [|_| "reserve".to_owned(), |id| format!("reserve-job {id}")] {
+        let ours = Ours::start();
+        let (mut deaf, mut other) = (ours.connect(), ours.connect());
+        let put = format!("put 1 0 600 {JOB_BYTES_MAX}\r\n{}", "x".repeat(JOB_BYTES_MAX as usize));
+        assert!((0..JOBS).all(|_| other.ask(&put).starts_with("INSERTED")));
+        deaf.send(&Vec::from_iter((1..=JOBS).map(command)).join("\r\n"));
+        assert!(deaf.reply().starts_with("RESERVED 1 "));
+        assert!(other.figures("stats", "current-jobs-reserved").parse::<u64>().unwrap() < JOBS / 3);
+        assert!((2..=JOBS).all(|id| deaf.reply().starts_with(&format!("RESERVED {id} "))));
+    }
+}
+
+#[test]
 fn a_waiting_client_that_keeps_sending_is_not_read_from() {
     let ours = Ours::start();
     let mut waiting = ours.connect();

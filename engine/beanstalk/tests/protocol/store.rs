@@ -39,20 +39,20 @@ fn jobs_keep_their_states_and_counts_across_a_restart() {
 }
 
 #[test]
-fn deletes_that_are_sent_together_share_their_flushes() {
+fn commands_that_are_sent_together_share_their_flushes() {
     const JOBS: u64 = 200;
     let ours = Ours::start();
     let mut client = ours.connect();
-    let mut all_at_once = |command: fn(u64) -> String, word: &str| {
+    let flushes = || ours.store.stats().wait().unwrap().flushes.group_size.count();
+    let mut flushes_for = |command: fn(u64) -> String, word: &str| {
+        let before = flushes();
         client.send(&Vec::from_iter((1..=JOBS).map(command)).join("\r\n"));
         assert!((1..=JOBS).all(|_| client.reply().starts_with(word)));
+        flushes() - before
     };
-    let flushes = || ours.store.stats().wait().unwrap().flushes.group_size.count();
-    all_at_once(|_| "put 1 0 600 1\r\na".to_owned(), "INSERTED");
-    all_at_once(|_| "reserve".to_owned(), "RESERVED");
-    let before = flushes();
-    all_at_once(|id| format!("delete {id}"), "DELETED");
-    assert!((1..JOBS / 2).contains(&(flushes() - before)));
+    assert!((1..JOBS / 2).contains(&flushes_for(|_| "put 1 600 600 1\r\na".to_owned(), "INSERTED")));
+    assert!((1..JOBS / 2).contains(&flushes_for(|id| format!("reserve-job {id}"), "RESERVED")));
+    assert!((1..JOBS / 2).contains(&flushes_for(|id| format!("delete {id}"), "DELETED")));
 }
 
 #[test]
