@@ -57,6 +57,7 @@ impl Receive {
     }
 
     /// The most bytes in a batch of more than one message. 256 MiB by default, and never more.
+    /// [`Receiver::receive_id`] of a larger message fails with [`Error::LimitExceeded`], and changes nothing.
     pub fn max_bytes(mut self, bytes: u64) -> Receive {
         self.0.budget.bytes = bytes.min(BATCH_BYTES_MAX as u64);
         self

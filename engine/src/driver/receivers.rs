@@ -158,7 +158,8 @@ impl Seat {
                 _ => {
                     let session = turn.session_of(number, queue.id);
                     let step = &mut turn.step_by(ask.is_forced.then_some(&holder.name));
-                    receive::select_id(step, &queue, id, (&holder, session.as_deref()), ask.is_forced)
+                    let terms = (ask.is_forced, ask.budget.bytes);
+                    receive::select_id(step, &queue, id, (&holder, session.as_deref()), terms)
                 }
             };
             let is_wanted = |message: &StoredMessage| !ask.only_ready || message.place == Place::Ready;

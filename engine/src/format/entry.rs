@@ -1,7 +1,8 @@
 //! An entry in a page: a byte that says which fields are not as expected, and then those fields.
 //!
 //! The arrival is expected to be one higher than in the entry before, the id to have moved as far as the
-//! arrival has, the rank to have fallen as far as the priority has risen, and all else to be the same. So a backlog of like messages takes a byte for each.
+//! arrival has, the rank to have fallen as far as the priority has risen, and all else to be the same.
+//! So a backlog of like messages takes a byte for each.
 
 use super::codec::{Codec, Decoded, Input, codec_for_struct, known_bits, put_delta, put_varint};
 use crate::model::entry::Entry;

@@ -9,6 +9,7 @@ use crate::model::cause::Cause;
 use crate::model::entry::{AWAITING, Entry, Key, MessageState, Place};
 use crate::model::error::{Error, Result, Traffic};
 use crate::model::event::{Fate, Lock, To};
+use crate::model::limits::{self, MESSAGE_BYTES_MAX};
 use crate::model::queue::QueueRef;
 use crate::model::stored::StoredMessage;
 use crate::model::time::{self, Lease, Millis, NEVER, Now};
@@ -101,8 +102,13 @@ pub(crate) fn select_id(
     queue: &QueueRef,
     id: u64,
     (holder, session): (&Holder, Option<&str>),
-    is_forced: bool,
+    (is_forced, bytes_max): (bool, u64),
 ) -> Result<StoredMessage> {
+    if bytes_max < MESSAGE_BYTES_MAX as u64
+        && let Some((_, entry)) = step.state.held.view(queue)?.contents().find(id)
+    {
+        limits::check("bytes in a message that is received by id", entry.bytes as usize, bytes_max as usize)?;
+    }
     let queue = &if is_forced { redrive::bring_back(step, queue, id)? } else { queue.clone() };
     let view = step.state.held.view(queue)?;
     let mut found = view.contents().find(id);

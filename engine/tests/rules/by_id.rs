@@ -20,6 +20,20 @@ fn the_store_says_which_queues_hold_a_message() {
 }
 
 #[test]
+fn a_receive_by_id_leaves_a_message_that_is_over_its_limit_where_it_is() {
+    each_way(|world| {
+        let (queue, [id]) = world.filled(defaults(), ["four"]);
+        settle(&queue, Settlement::dead_letter("bad", ""));
+        let dead = world.interrupt().dead_letters();
+        let receiver = dead.receiver("worker");
+        let take = |bytes| receiver.receive_id(&dead, id, Receive::new().force().max_bytes(bytes)).wait();
+        assert_fails!(take(3), Error::LimitExceeded { found: 4, limit: 3, .. });
+        assert_eq!(holders(world, id), ["orders/$deadletter"]);
+        assert_eq!(text(&take(4).unwrap()), "four");
+    });
+}
+
+#[test]
 fn a_forced_receive_frees_a_message_of_what_held_it_back_and_no_waiting_receiver_gets_it_first() {
     each_way(|world| {
         let (queue, [dead, deferred]) = world.filled(defaults(), ["dead", "deferred"]);

@@ -209,9 +209,13 @@ fn lock(step: &mut Step<'_>, pickup: &Pickup) -> Result<Vec<Token>> {
     queues.dedup_by_key(|queue| queue.id);
     let mut selected = Vec::new();
     match (pickup.id, &queues[..]) {
-        (Some(id), [queue]) => {
-            selected.push(receive::select_id(step, queue, id, (&holder, None), pickup.is_forced)?)
-        }
+        (Some(id), [queue]) => selected.push(receive::select_id(
+            step,
+            queue,
+            id,
+            (&holder, None),
+            (pickup.is_forced, pickup.bytes),
+        )?),
         _ => {
             let budget = Budget {
                 messages: (pickup.messages as usize).min(BATCH_OPERATIONS_MAX),
