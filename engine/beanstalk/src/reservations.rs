@@ -9,7 +9,7 @@ use crate::job;
 
 /// In a job's last second its worker is not made to wait for another.
 const SAFETY_MARGIN: Duration = Duration::from_secs(1);
-/// The store's deadline is a little later than ours, and decides.
+/// The store's deadline differs a little from ours, and decides.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(1);
 
 pub(crate) struct Reservation {

@@ -1,5 +1,5 @@
-//! The bytes of one connection. It holds one job in each direction at most, and takes memory for a
-//! body only as that arrives.
+//! The bytes of one connection. Its buffers hold one job in each direction at most, and take memory
+//! for a body only as that arrives.
 
 use std::io;
 use std::pin::Pin;

@@ -6,7 +6,6 @@ mod reserving;
 mod settling;
 mod working;
 
-use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -25,6 +24,9 @@ use crate::wire::{BUFFER_BYTES, End, Wire};
 /// What the connections together may hold for commands that are answered together, and the most for one.
 const SHARES_BYTES: u64 = 16 << 20;
 const SHARE_BYTES_MAX: u64 = 1 << 20;
+/// Each command takes memory beyond its bytes, and more together would gain little.
+const PUTS_MAX: usize = 4096;
+const RESERVES_MAX: usize = 256;
 
 /// What all connections have in common.
 pub(crate) struct Shared {
@@ -130,7 +132,7 @@ struct Connection<'a> {
     /// Deletes, releases and buries, by job.
     settlings: IndexMap<u64, Settling>,
     /// How long each reserve may wait.
-    reserves: VecDeque<Duration>,
+    reserves: Vec<Duration>,
     /// The jobs that `reserve-job` has named.
     claims: IndexSet<u64>,
     as_producer: Option<Counted<'a>>,
@@ -165,7 +167,7 @@ pub(crate) async fn serve(shared: &Shared, mut wire: Wire, client: &str, is_welc
         reservations: Reservations::default(),
         puts: Vec::new(),
         settlings: IndexMap::new(),
-        reserves: VecDeque::new(),
+        reserves: Vec::new(),
         claims: IndexSet::new(),
         as_producer: None,
         as_worker: None,
@@ -238,12 +240,14 @@ impl Connection<'_> {
     /// Whether the command can be answered together with those that have no answer yet.
     fn joins_earlier(&self, command: Command<'_>) -> bool {
         match command {
-            Command::Put(_) => !self.puts.is_empty(),
+            Command::Put(_) => (1..PUTS_MAX).contains(&self.puts.len()),
             Command::Delete(id) | Command::Release { id, .. } | Command::Bury { id, .. } => {
                 !self.settlings.is_empty() && self.is_free_to_settle(id)
             }
-            Command::Reserve { .. } => !self.reserves.is_empty(),
-            Command::ReserveJob(id) => !self.claims.is_empty() && !self.claims.contains(&id),
+            Command::Reserve { .. } => (1..RESERVES_MAX).contains(&self.reserves.len()),
+            Command::ReserveJob(id) => {
+                (1..RESERVES_MAX).contains(&self.claims.len()) && !self.claims.contains(&id)
+            }
             _ => false,
         }
     }

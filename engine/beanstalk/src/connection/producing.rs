@@ -37,7 +37,7 @@ impl Connection<'_> {
         if !self.puts.is_empty() {
             let_others_join().await;
         }
-        for put in self.puts.drain(..) {
+        for put in std::mem::take(&mut self.puts) {
             match self.shared.confirm(put).await {
                 Ok(sent) => {
                     self.shared.totals.jobs.fetch_add(1, Relaxed);

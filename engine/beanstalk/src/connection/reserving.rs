@@ -3,41 +3,53 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use restante::{Delivery, Receive};
+use restante::{Delivery, Error, Receive};
 
 use super::{Connection, Counted, Failure, NOT_FOUND, Outcome};
 use crate::reservations::Reservation;
 use crate::wire::End;
 
-/// More would gain little, since these already share a flush.
-const CLAIMS_AT_ONCE_MAX: u64 = 256;
+/// What has come of one command.
+enum Catch {
+    Job(Delivery),
+    Nothing(Failure),
+    /// The job with this id is too large to be held beside the others, and is taken when its turn comes.
+    Later(u64),
+}
+
+impl Catch {
+    fn job(&self) -> Option<&Delivery> {
+        if let Catch::Job(delivery) = self { Some(delivery) } else { None }
+    }
+}
 
 impl Connection<'_> {
     /// Its answer comes from [`Connection::answer_reserves`].
     pub(super) fn reserve(&mut self, timeout_seconds: Option<u64>) -> Outcome {
         self.count_as_worker();
-        self.reserves.push_back(timeout_seconds.map_or(Duration::MAX, Duration::from_secs));
+        self.reserves.push(timeout_seconds.map_or(Duration::MAX, Duration::from_secs));
         Ok(())
     }
 
     pub(super) async fn answer_reserves(&mut self) -> Result<(), End> {
-        while let Some(&timeout) = self.reserves.front() {
-            let outcomes = match self.take_jobs(timeout).await {
-                Ok(deliveries) => deliveries.into_iter().map(Ok).collect(),
-                Err(failure) => vec![Err(failure)],
+        let mut timeouts = &std::mem::take(&mut self.reserves)[..];
+        while !timeouts.is_empty() {
+            let catches = match self.take_jobs(timeouts).await {
+                Ok(deliveries) => deliveries.into_iter().map(Catch::Job).collect(),
+                Err(failure) => vec![Catch::Nothing(failure)],
             };
-            self.reserves.drain(..outcomes.len());
-            self.hand_over(outcomes).await?;
+            timeouts = &timeouts[catches.len()..];
+            self.hand_over(catches).await?;
         }
         Ok(())
     }
 
     /// One job for the first reserve, and for those behind it any that are there.
-    async fn take_jobs(&mut self, timeout: Duration) -> Outcome<Vec<Delivery>> {
+    async fn take_jobs(&mut self, timeouts: &[Duration]) -> Outcome<Vec<Delivery>> {
         let at_once = Receive::new().max_bytes(self.shared.share_bytes());
         // A job that is there goes even to a client that has closed its side of the connection.
-        let deliveries = self.receiver.receive_batch(self.reserves.len(), at_once).await?;
-        Ok(if deliveries.is_empty() { vec![self.wait_for_job(timeout).await?] } else { deliveries })
+        let deliveries = self.receiver.receive_batch(timeouts.len(), at_once).await?;
+        Ok(if deliveries.is_empty() { vec![self.wait_for_job(timeouts[0]).await?] } else { deliveries })
     }
 
     async fn wait_for_job(&mut self, timeout: Duration) -> Outcome<Delivery> {
@@ -67,45 +79,58 @@ impl Connection<'_> {
     }
 
     pub(super) async fn answer_claims(&mut self) -> Result<(), End> {
-        if self.claims.is_empty() {
-            return Ok(());
-        }
-        // A job's size is known only once it is read, so each counts as the largest that can be put.
-        let at_once = self.shared.share_bytes() / u64::from(self.shared.job_bytes_max.max(1));
-        let claims = Vec::from_iter(std::mem::take(&mut self.claims));
-        for ids in claims.chunks(at_once.clamp(1, CLAIMS_AT_ONCE_MAX) as usize) {
-            let outcomes = join_all(ids.iter().map(|id| self.take_job(*id))).await;
-            self.hand_over(outcomes).await?;
-        }
-        Ok(())
+        let ids = std::mem::take(&mut self.claims);
+        let Some(bytes_each) = self.shared.share_bytes().checked_div(ids.len() as u64) else { return Ok(()) };
+        let outcomes = join_all(ids.iter().map(|id| self.take_job(*id, bytes_each))).await;
+        let catches = ids.into_iter().zip(outcomes).map(|(id, outcome)| match outcome {
+            Ok(delivery) => Catch::Job(delivery),
+            Err(Failure::Store(Error::LimitExceeded { .. })) => Catch::Later(id),
+            Err(failure) => Catch::Nothing(failure),
+        });
+        self.hand_over(catches.collect()).await
     }
 
-    async fn take_job(&self, id: u64) -> Outcome<Delivery> {
+    async fn take_job(&self, id: u64, bytes_max: u64) -> Outcome<Delivery> {
         if self.reservations.get(id).is_some_and(Reservation::is_running) {
             return Err(NOT_FOUND);
         }
-        let forced = Receive::new().force();
+        let forced = Receive::new().force().max_bytes(bytes_max);
         Ok(self.with_job(id, |place| self.receiver.receive_id(&place.queue, id, forced)).await?.1)
     }
 
-    async fn hand_over(&mut self, outcomes: Vec<Outcome<Delivery>>) -> Result<(), End> {
+    async fn hand_over(&mut self, catches: Vec<Catch>) -> Result<(), End> {
         // Their time runs already, however long the client takes to read them.
-        for delivery in outcomes.iter().flatten() {
-            self.count_as_worker();
-            self.reservations.add(delivery);
-        }
-        for outcome in outcomes {
-            let said = match outcome {
-                Ok(delivery) => self.say_job("RESERVED", &delivery).await,
-                Err(failure) => Err(failure),
-            };
-            said.or_else(|failure| self.answer_failure(failure))?;
-            if self.wire.is_output_full() {
-                self.wire.flush().await?;
+        catches.iter().filter_map(Catch::job).for_each(|delivery| self.note_reservation(delivery));
+        let mut catches = catches.into_iter();
+        while let Some(catch) = catches.next() {
+            if let Err(end) = self.say_catch(catch).await.or_else(|failure| self.answer_failure(failure)) {
+                // A worker cannot have died of the jobs that it was never sent.
+                catches.as_slice().iter().filter_map(Catch::job).for_each(|unsent| drop(unsent.release()));
+                return Err(end);
             }
         }
         tokio::task::coop::consume_budget().await;
         Ok(())
+    }
+
+    async fn say_catch(&mut self, catch: Catch) -> Outcome {
+        let delivery = match catch {
+            Catch::Job(delivery) => delivery,
+            Catch::Nothing(failure) => return Err(failure),
+            Catch::Later(id) => {
+                self.take_job(id, u64::MAX).await.inspect(|job| self.note_reservation(job))?
+            }
+        };
+        self.say_job("RESERVED", &delivery).await?;
+        if self.wire.is_output_full() {
+            self.wire.flush().await?;
+        }
+        Ok(())
+    }
+
+    fn note_reservation(&mut self, delivery: &Delivery) {
+        self.count_as_worker();
+        self.reservations.add(delivery);
     }
 
     fn count_as_worker(&mut self) {

@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::time::Duration;
 
-use restante_beanstalk::ServerOptions;
+use restante::Message;
+use restante_beanstalk::{ServerOptions, tube_options};
 
 use crate::support::{JOB_BYTES_MAX, Ours, eventually};
 
@@ -34,18 +35,39 @@ fn a_client_that_never_reads_is_not_read_from_and_holds_up_no_other_nor_a_stop()
     assert_eq!(other.reply(), "");
 }
 
+const RESERVES: [fn(u64) -> String; 2] = [|_| "reserve".to_owned(), |id| format!("reserve-job {id}")];
+
+/// A server whose jobs are buried at their first failure. `bytes` gives their sizes by id.
+fn with_jobs(count: u64, bytes: impl Fn(u64) -> u32) -> Ours {
+    Ours::with(ServerOptions::new(), |store| {
+        let tube = store.create_queue("default", tube_options().max_deliveries(1)).wait().unwrap();
+        tube.send_batch((1..=count).map(|id| Message::new("x".repeat(bytes(id) as usize)))).wait().unwrap();
+    })
+}
+
 #[test]
-fn a_client_that_asks_for_many_jobs_and_never_reads_gets_only_a_few() {
-    const JOBS: u64 = 100;
-    for command in [|_| "reserve".to_owned(), |id| format!("reserve-job {id}")] {
-        let ours = Ours::start();
+fn a_client_that_asks_for_many_large_jobs_and_does_not_read_gets_only_a_few() {
+    const JOBS: u64 = 40;
+    for command in RESERVES {
+        let ours = with_jobs(JOBS, |id| if id == JOBS / 2 { 1 } else { 5 * JOB_BYTES_MAX });
         let (mut deaf, mut other) = (ours.connect(), ours.connect());
-        let put = format!("put 1 0 600 {JOB_BYTES_MAX}\r\n{}", "x".repeat(JOB_BYTES_MAX as usize));
-        assert!((0..JOBS).all(|_| other.ask(&put).starts_with("INSERTED")));
         deaf.send(&Vec::from_iter((1..=JOBS).map(command)).join("\r\n"));
         assert!(deaf.reply().starts_with("RESERVED 1 "));
-        assert!(other.figures("stats", "current-jobs-reserved").parse::<u64>().unwrap() < JOBS / 3);
+        assert!(other.figures("stats", "current-jobs-reserved").parse::<u64>().unwrap() <= 6);
         assert!((2..=JOBS).all(|id| deaf.reply().starts_with(&format!("RESERVED {id} "))));
+    }
+}
+
+#[test]
+fn a_hang_up_fails_none_of_the_jobs_that_were_not_yet_on_their_way() {
+    const JOBS: u64 = 250;
+    for command in RESERVES {
+        let ours = with_jobs(JOBS, |_| 4000);
+        let (mut worker, mut other) = (ours.connect(), ours.connect());
+        worker.0.get_ref().shutdown(std::net::Shutdown::Read).unwrap();
+        worker.send(&Vec::from_iter((1..=JOBS).map(command)).join("\r\n"));
+        // The ninth fills the buffer, and that cannot be written.
+        other.await_figures("stats", "current-jobs-buried current-jobs-ready", "9 241");
     }
 }
 
